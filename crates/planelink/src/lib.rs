@@ -1,0 +1,1 @@
+//! Runs CUDA and HIP work on a renderer's frames.
