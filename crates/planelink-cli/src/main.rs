@@ -1,0 +1,31 @@
+//! The `planelink` command. Each subcommand is one module with an `Args` and a `run`.
+
+mod completions;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Runs CUDA and HIP work on a renderer's frames, and probes, times, captures and replays that work.
+#[derive(Parser)]
+#[command(name = "planelink", bin_name = "planelink", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Completions(completions::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Completions(args) => completions::run(args),
+    };
+    outcome.unwrap_or_else(|error| {
+        output::error(&error);
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,4 @@
+//! The command, run as its users run it. One module for each subcommand.
+
+mod general;
+mod support;

@@ -1,0 +1,92 @@
+# shellcheck shell=bash
+# Shared by the scripts: where things are, and helpers that install what is missing and say so.
+#
+#   source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"     (../lib.sh from scripts/checks)
+#
+#   ROOT, TARGET, TOOLS        the checkout, cargo's target folder, and the folder under it for installed tools
+#   need_apt PACKAGE...        Debian or Ubuntu packages, as root or through sudo
+#   need_pip REQUIREMENT...    Python packages, into the environment $VENV, whose programs go on PATH
+#   need_conda NAME SPEC...    conda-forge packages, into the folder $TOOLS/NAME
+#   need_rust, need_vulkan     what every build needs, and what every run needs
+#   say TEXT, die TEXT         a remark on standard error; `die` then exits
+
+set -euo pipefail
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+TARGET=$(realpath -m "${CARGO_TARGET_DIR:-$ROOT/target}")
+export CARGO_TARGET_DIR=$TARGET
+TOOLS=$TARGET/tools
+VENV=$TOOLS/venv
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+    printf 'error: %s\n' "$*" >&2
+    exit 1
+}
+
+have() { command -v "$1" >/dev/null; }
+
+# Prints the comment at the top of the calling script, which is its manual.
+usage() { sed -n '2,/^[^#]/s/^# \?//p' "$0"; }
+
+need_apt() {
+    if ! have dpkg-query; then
+        say "Not Debian or Ubuntu, so assuming that you have the equivalents of: $*"
+        return
+    fi
+    local package missing=() sudo=()
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Abbrev}' "$package" 2>/dev/null) == *[ih]i* ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+
+    if ((EUID != 0)); then
+        have sudo || die "packages are missing; as root, run: apt-get install ${missing[*]}"
+        sudo=(sudo)
+    fi
+    say "Installing with apt: ${missing[*]}"
+    local apt=("${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+    local install=("${apt[@]}" install -y --no-install-recommends "${missing[@]}")
+    # The package lists are often absent or stale, but refreshing them every time is slow.
+    "${install[@]}" >/dev/null 2>&1 && return
+    "${apt[@]}" update >&2 || true
+    "${install[@]}" >/dev/null || die "apt could not install: ${missing[*]}"
+}
+
+need_pip() {
+    if ! "$VENV/bin/python" -c 'import pip' 2>/dev/null; then
+        python3 -c 'import ensurepip' 2>/dev/null || need_apt python3 python3-venv
+        python3 -m venv --clear "$VENV"
+    fi
+    [[ :$PATH: == *":$VENV/bin:"* ]] || export PATH=$VENV/bin:$PATH
+    local stamp
+    stamp=$VENV/installed-$(cksum <<<"$*" | cut -d' ' -f1)
+    [[ -e $stamp ]] && return
+    say "Installing with pip, into $VENV: $*"
+    "$VENV/bin/python" -m pip install --quiet --disable-pip-version-check "$@" >&2
+    touch "$stamp"
+}
+
+need_conda() {
+    local prefix=$TOOLS/$1 client
+    shift
+    [[ $(cat "$prefix/installed" 2>/dev/null) == "$*" ]] && return
+    say "Installing from conda-forge, into $prefix: $*"
+    rm -rf "$prefix"
+    if client=$(command -v micromamba || command -v mamba || command -v conda); then
+        "$client" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2
+    else
+        need_pip 'py-rattler>=0.15'
+        "$VENV/bin/python" "$ROOT/scripts/conda_install.py" "$prefix" "$@"
+    fi
+    echo "$*" >"$prefix/installed"
+}
+
+need_rust() {
+    have cargo || die "cargo is not on PATH; install Rust from https://rustup.rs"
+    have cc || need_apt gcc libc6-dev
+}
+
+# The loader, and lavapipe for a machine with no GPU.
+need_vulkan() { need_apt libvulkan1 mesa-vulkan-drivers; }
