@@ -2,6 +2,9 @@
 
 mod completions;
 mod output;
+#[allow(dead_code)]
+mod report;
+mod staged;
 
 use std::process::ExitCode;
 
