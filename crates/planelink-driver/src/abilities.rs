@@ -1,0 +1,58 @@
+//! What each driver can share with a graphics API.
+
+use crate::{Api, Driver, Result, device, raw};
+
+/// What a context can import. Each field is `Ok`, or the reason why not.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Abilities {
+    /// Memory, mapped as a linear buffer.
+    pub import_buffers: Result<(), String>,
+    /// Memory, mapped as an array.
+    pub import_images: Result<(), String>,
+    /// Vulkan timeline semaphores.
+    pub timeline_semaphores: Result<(), String>,
+    /// Vulkan binary semaphores.
+    pub binary_semaphores: Result<(), String>,
+    /// Direct3D 12 fences.
+    pub d3d12_fences: Result<(), String>,
+}
+
+impl Abilities {
+    /// A missing symbol rules an ability out. Only what is known of the API rules one in.
+    pub(crate) fn of(driver: &Driver, device: i32) -> Result<Self> {
+        fn present<F: Copy>(entry: &raw::Entry<F>) -> Result<(), String> {
+            entry.get().map(drop).map_err(|error| error.to_string())
+        }
+        let no = |why: &str| Err(why.to_owned());
+        let functions = driver.functions();
+        let import_buffers =
+            driver.importer().map_err(|error| error.to_string()).and_then(|importer| present(&importer.import_memory));
+        let import_images = match driver.api() {
+            Api::Cuda => present(&functions.cuda_map_mipmap),
+            Api::Hip => present(&functions.hip_map_mipmap),
+            Api::Zluda => no("ZLUDA cannot import images and has no surfaces"),
+        };
+        let binary_semaphores = match driver.api() {
+            Api::Hip if !cfg!(windows) => no("HIP on Linux cannot import semaphores"),
+            Api::Cuda | Api::Hip => present(&functions.import_semaphore),
+            Api::Zluda => no("ZLUDA cannot import semaphores"),
+        };
+        let timeline_semaphores = match driver.api() {
+            _ if binary_semaphores.is_err() => binary_semaphores.clone(),
+            Api::Cuda if has_timelines(driver, device)? => Ok(()),
+            Api::Cuda => no("this CUDA device cannot import timeline semaphores"),
+            _ => no("HIP imports binary semaphores and D3D12 fences, but no timeline semaphores"),
+        };
+        let d3d12_fences = if cfg!(windows) { binary_semaphores.clone() } else { no("D3D12 fences need Windows") };
+        Ok(Self { import_buffers, import_images, timeline_semaphores, binary_semaphores, d3d12_fences })
+    }
+}
+
+fn has_timelines(driver: &Driver, device: i32) -> Result<bool> {
+    match device::attribute(driver.functions(), raw::CUDA_DEVICE_TIMELINE_SEMAPHORES, device) {
+        // Drivers from before timelines do not know the attribute.
+        Err(error) if error.code() == Some(raw::ERROR_INVALID_VALUE) => Ok(false),
+        other => other.map(|value| value != 0),
+    }
+}

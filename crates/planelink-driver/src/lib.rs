@@ -1,0 +1,50 @@
+//! Loads CUDA, HIP 6 or 7, or ZLUDA at run time. Building needs no SDK, and a missing library or symbol is an
+//! [`Error`], never a panic.
+//!
+//! [`raw`] holds the C structs and the function tables, whose calls return [`Result`]. The rest are owning handles:
+//! each is `Send + Sync`, keeps its [`Context`] alive, frees its object on drop, and leaves the thread's current
+//! context as it found it. Launches, waits, signals, copies and events make no heap allocation when they succeed.
+//!
+//! ```no_run
+//! use planelink_driver::{Api, Context, DeviceBuffer, Driver, Stream};
+//!
+//! let driver = Driver::load(Api::Cuda, None)?;
+//! let context = Context::primary(&driver, 0)?;
+//! let (buffer, stream) = (DeviceBuffer::new(&context, 4096)?, Stream::new(&context)?);
+//! // SAFETY: the range is the buffer, which outlives the work.
+//! unsafe { stream.fill(buffer.address(), 0xff, 4096)? };
+//! stream.synchronize()?;
+//! # Ok::<(), planelink_driver::Error>(())
+//! ```
+
+mod abilities;
+mod array;
+mod code;
+mod compile;
+mod context;
+mod copy;
+mod device;
+mod driver;
+mod error;
+mod event;
+mod external;
+mod launch;
+mod memory;
+mod module;
+pub mod raw;
+mod stream;
+
+pub use abilities::Abilities;
+pub use array::{Array, ArrayShape, Element, Filter, Surface, Texture};
+pub use code::{Code, CodeKind, Parameter};
+pub use compile::compile;
+pub use context::{Context, Current};
+pub use copy::Place;
+pub use device::{DeviceInfo, PciAddress};
+pub use driver::{Api, Driver};
+pub use error::{Error, Result};
+pub use event::Event;
+pub use external::{ExternalMemory, ExternalSemaphore, Handle, MappedBuffer, SemaphoreKind};
+pub use memory::{DeviceBuffer, HostRegistration, PinnedBuffer};
+pub use module::{Function, Module};
+pub use stream::Stream;

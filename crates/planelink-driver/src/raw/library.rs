@@ -1,0 +1,104 @@
+//! Shared libraries that stay loaded.
+
+use std::mem::ManuallyDrop;
+use std::path::{Path, PathBuf};
+
+#[cfg(unix)]
+use libloading::os::unix as os;
+#[cfg(windows)]
+use libloading::os::windows as os;
+
+use crate::{Error, Result};
+
+/// A loaded library. It is never unloaded, since drivers leave threads and exit handlers behind.
+#[derive(Debug)]
+pub struct Library {
+    library: ManuallyDrop<os::Library>,
+    path: PathBuf,
+}
+
+impl Library {
+    /// Loads a library by path, or by name from the system's search path.
+    ///
+    /// # Safety
+    /// The library's initialisers run.
+    pub unsafe fn open(path: &Path) -> Result<Self> {
+        // SAFETY: passed on to the caller.
+        match unsafe { open(path) } {
+            Ok(library) => Ok(Self { library: ManuallyDrop::new(library), path: path.into() }),
+            Err(error) => {
+                let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
+                let prefix = format!("{}: ", path.display());
+                Err(Error::refused("load", format!("{prefix}{}", cause.strip_prefix(&prefix).unwrap_or(&cause))))
+            }
+        }
+    }
+
+    /// The library of this name, if the process has loaded it already.
+    pub fn loaded(name: &Path) -> Option<Self> {
+        #[cfg(unix)]
+        let library = {
+            const RTLD_NOLOAD: i32 = if cfg!(target_vendor = "apple") { 0x10 } else { 4 };
+            // SAFETY: with RTLD_NOLOAD nothing is loaded, so no initialiser runs.
+            unsafe { os::Library::open(Some(name), os::RTLD_LAZY | RTLD_NOLOAD) }
+        };
+        #[cfg(windows)]
+        let library = os::Library::open_already_loaded(name);
+        Some(Self { library: ManuallyDrop::new(library.ok()?), path: name.into() })
+    }
+
+    /// The first of `names` that is loaded already, or else the first that loads, from the search path and then
+    /// from `folders`. The error is that of the first name.
+    ///
+    /// # Safety
+    /// As for [`Library::open`].
+    pub(crate) unsafe fn find(names: &[impl AsRef<Path>], folders: &[PathBuf]) -> Result<Self> {
+        if let Some(library) = names.iter().find_map(|name| Self::loaded(name.as_ref())) {
+            return Ok(library);
+        }
+        let mut first = None;
+        for name in names.iter().map(AsRef::as_ref) {
+            for path in std::iter::once(name.to_owned()).chain(folders.iter().map(|folder| folder.join(name))) {
+                // SAFETY: passed on to the caller.
+                match unsafe { Self::open(&path) } {
+                    Ok(library) => return Ok(library),
+                    Err(error) => first = first.or(Some(error)),
+                }
+            }
+        }
+        Err(first.unwrap_or_else(|| Error::refused("load", "the library has no default name")))
+    }
+
+    /// The path or name that it was opened by.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The symbol `name`. On Linux the library's dependencies are searched too.
+    ///
+    /// # Safety
+    /// `F` is a pointer of the symbol's true type.
+    pub unsafe fn symbol<F: Copy>(&self, name: &str) -> Option<F> {
+        // SAFETY: the caller vouches for the type, and `Option` makes a null address `None`.
+        unsafe { self.library.get::<Option<F>>(name.as_bytes()) }.ok().and_then(|symbol| *symbol)
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        // SAFETY: the function is never called.
+        unsafe { self.symbol::<unsafe extern "system" fn()>(name) }.is_some()
+    }
+}
+
+#[cfg(unix)]
+unsafe fn open(path: &Path) -> Result<os::Library, libloading::Error> {
+    // SAFETY: passed on to the caller.
+    unsafe { os::Library::new(path) }
+}
+
+#[cfg(windows)]
+unsafe fn open(path: &Path) -> Result<os::Library, libloading::Error> {
+    // A library given by path finds its own dependencies beside it.
+    let flags = if path.is_absolute() { os::LOAD_WITH_ALTERED_SEARCH_PATH } else { 0 };
+    // SAFETY: passed on to the caller.
+    unsafe { os::Library::load_with_flags(path, flags) }
+}

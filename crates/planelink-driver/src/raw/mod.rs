@@ -1,0 +1,15 @@
+//! The drivers' C interface: structs, constants and function tables.
+//!
+//! One definition serves CUDA and HIP wherever their layouts and values agree. A name that starts with `Hip` or
+//! `HIP_` is for HIP alone, and one that starts with `Cuda` or `CUDA_` for CUDA alone. Build a table of further
+//! functions with [`function_table!`](crate::function_table).
+
+mod functions;
+mod library;
+mod table;
+mod types;
+
+pub use functions::{Compiler, Functions};
+pub use library::Library;
+pub use table::{Entry, Signature, Vendor};
+pub use types::*;

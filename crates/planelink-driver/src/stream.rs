@@ -1,0 +1,85 @@
+//! An ordered queue of device work.
+
+use std::ffi::c_void;
+
+use crate::event::finished;
+use crate::raw::{self, Object, SemaphoreParams};
+use crate::{Context, Event, ExternalSemaphore, Result};
+
+/// A stream that does not synchronise with the default one. Work that is queued when it is dropped still runs.
+#[derive(Debug)]
+pub struct Stream {
+    pub(crate) context: Context,
+    pub(crate) raw: Object,
+}
+
+impl Stream {
+    /// Makes a stream.
+    pub fn new(context: &Context) -> Result<Self> {
+        // SAFETY: the destination is writable.
+        let raw = context.create(|functions, raw| unsafe { functions.stream_create(raw, raw::STREAM_NON_BLOCKING) })?;
+        Ok(Self { context: context.clone(), raw })
+    }
+
+    /// Its context.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// The `CUstream` or `hipStream_t`.
+    pub fn raw(&self) -> *mut c_void {
+        self.raw.0
+    }
+
+    /// Holds later work until the semaphore reaches `value`, or a binary one is signalled.
+    pub fn wait(&self, semaphore: &ExternalSemaphore, value: u64) -> Result<()> {
+        let params = self.params(semaphore, value, self.context.functions().wait_semaphores.name())?;
+        // SAFETY: both objects are alive and of this context; the semaphore's importer promised the rest.
+        self.context.call(|functions| unsafe { functions.wait_semaphores(&semaphore.raw, &params, 1, self.raw) })
+    }
+
+    /// Sets the semaphore to `value`, or signals a binary one, once earlier work has finished.
+    pub fn signal(&self, semaphore: &ExternalSemaphore, value: u64) -> Result<()> {
+        let params = self.params(semaphore, value, self.context.functions().signal_semaphores.name())?;
+        // SAFETY: both objects are alive and of this context; the semaphore's importer promised the rest.
+        self.context.call(|functions| unsafe { functions.signal_semaphores(&semaphore.raw, &params, 1, self.raw) })
+    }
+
+    fn params(&self, semaphore: &ExternalSemaphore, value: u64, call: &'static str) -> Result<SemaphoreParams> {
+        self.context.owns(&semaphore.context, call)?;
+        Ok(SemaphoreParams { value: if semaphore.has_values { value } else { 0 }, ..Default::default() })
+    }
+
+    /// Blocks until all queued work has finished.
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the stream is alive.
+        self.context.call(|functions| unsafe { functions.stream_synchronize(self.raw) })
+    }
+
+    /// Whether all queued work has finished.
+    pub fn is_idle(&self) -> Result<bool> {
+        // SAFETY: the stream is alive.
+        finished(self.context.call(|functions| unsafe { functions.stream_query(self.raw) }))
+    }
+
+    /// Makes `event` stand for the work queued so far.
+    pub fn record(&self, event: &Event) -> Result<()> {
+        self.context.owns(&event.context, self.context.functions().event_record.name())?;
+        // SAFETY: both objects are alive and of this context.
+        self.context.call(|functions| unsafe { functions.event_record(event.raw, self.raw) })
+    }
+
+    /// Holds later work until the work that `event` stands for has finished.
+    pub fn wait_event(&self, event: &Event) -> Result<()> {
+        self.context.owns(&event.context, self.context.functions().stream_wait_event.name())?;
+        // SAFETY: both objects are alive and of this context.
+        self.context.call(|functions| unsafe { functions.stream_wait_event(self.raw, event.raw, 0) })
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // SAFETY: the stream is ours, and the drivers let queued work finish.
+        self.context.release(|functions| unsafe { functions.stream_destroy(self.raw) });
+    }
+}
