@@ -1,0 +1,100 @@
+# shellcheck shell=bash
+# Shared by the scripts that build for Windows and run under Wine. It brings scripts/lib.sh with it.
+#
+#   WINDOWS, WINE_ROOT           the Rust target, and the folder that Wine 10 is unpacked into
+#   need_windows, need_wine      the cross compiler, and that Wine with a prefix
+#   windows_cargo VERB ARG...    cargo for the Windows target; `run` and `test` go through scripts/wine
+#   build_bridge PROFILE FILE    the bridge DLL, in cargo's `dev` or `release` profile
+
+# shellcheck source=scripts/lib.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../lib.sh"
+
+WINDOWS=x86_64-pc-windows-gnu
+WINE_ROOT=$(realpath -m "$TOOLS/wine")
+WINE_LIBS=$WINE_ROOT/usr/lib/x86_64-linux-gnu
+windows_flags=()
+
+need_windows() {
+    need_rust
+    need_apt gcc-mingw-w64-x86-64-win32
+    [[ -d $(rustc --print target-libdir --target $WINDOWS) ]] && return
+    [[ ! -e $TOOLS/rust-src ]] && have rustup && timeout 120 rustup target add $WINDOWS >&2 && return
+
+    # No prebuilt standard library can be had, so cargo builds one from its source.
+    need_conda rust-src "rust-src=$(rustc --version | cut -d' ' -f2)"
+    export RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$TOOLS/rust-src/lib/rustlib/src/rust/library
+    windows_flags=(-Zbuild-std)
+}
+
+windows_cargo() {
+    CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER=$ROOT/scripts/wine \
+        cargo "$1" --target $WINDOWS "${windows_flags[@]}" "${@:2}"
+}
+
+# Debian 13's Wine 10 and lavapipe, with the libraries that they need, beside the host's own packages.
+# Wine 8, which Debian 12 has, cannot start a program built with today's Rust.
+unpack_wine() {
+    say "Unpacking Wine 10 from Debian 13, into $WINE_ROOT (1.5 GB)"
+    need_apt debian-archive-keyring patchelf
+    local state=$WINE_ROOT/apt package program
+    rm -rf "${WINE_ROOT:?}"
+    mkdir -p "$state"/{lists,archives}/partial
+    : >"$state/status"
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
+        "${DEBIAN_MIRROR:-http://deb.debian.org/debian} trixie main" >"$state/sources.list"
+    local apt=(apt-get -qq -o Dir::Etc::sourcelist="$state/sources.list" -o Dir::Etc::sourceparts=-
+        -o Dir::State::lists="$state/lists" -o Dir::State::status="$state/status" -o Dir::Cache="$state"
+        -o APT::Sandbox::User=root -o Debug::NoLocking=true)
+    "${apt[@]}" update >&2
+    "${apt[@]}" install -y --download-only --no-install-recommends wine64 mesa-vulkan-drivers >&2
+    (cd "$state/archives" && "${apt[@]}" download wine64-tools >&2)
+    for package in "$state"/archives/*.deb; do dpkg -x "$package" "$WINE_ROOT"; done
+    rm -rf "$state"
+
+    for program in wine64 wineserver64 winebuild; do
+        cp "$WINE_ROOT/usr/lib/wine/$program"{,.unpatched}
+        patchelf --set-interpreter "$WINE_LIBS/ld-linux-x86-64.so.2" --force-rpath --set-rpath "$WINE_LIBS" \
+            "$WINE_ROOT/usr/lib/wine/$program"
+    done
+    ln -sf wineserver64 "$WINE_ROOT/usr/lib/wine/wineserver"
+    ln -sfn . "$WINE_ROOT/usr/share/wine/wine"
+    # Debian's install script would add this one.
+    cp "$WINE_ROOT/usr/x86_64-w64-mingw32/lib/zlib1.dll" "$WINE_LIBS/wine/x86_64-windows"
+    mark_builtin "$WINE_LIBS/wine/x86_64-windows/zlib1.dll"
+    touch "$WINE_ROOT/unpacked"
+}
+
+# Wine knows its own DLLs by this text in their DOS stub.
+mark_builtin() {
+    { printf 'Wine builtin DLL' && head -c 16 /dev/zero; } | dd of="$1" bs=1 seek=64 conv=notrunc status=none
+}
+
+need_wine() {
+    [[ -e $WINE_ROOT/unpacked ]] || unpack_wine
+    local layer=$WINE_ROOT/layer/export_layer source=$ROOT/scripts/windows/export_layer
+    cmp -s "$source.c" "$layer.c" && return
+    need_apt gcc libc6-dev libvulkan-dev
+    mkdir -p "$WINE_ROOT/layer"
+    cc -O2 -shared -fPIC "$source.c" -o "$layer.so"
+    cp "$source".{json,c} "$WINE_ROOT/layer"
+}
+
+# The bridge is a Linux library that carries a Windows export table, which winebuild writes.
+build_bridge() {
+    local profile=$1 file=$2 folder=${1/#dev/debug} winebuild
+    if ! winebuild=$(command -v winebuild); then
+        [[ -e $WINE_ROOT/unpacked ]] || unpack_wine
+        winebuild=$WINE_ROOT/usr/lib/wine/winebuild
+    fi
+    cargo build --quiet --profile "$profile" --package planelink-wine
+    local archive=$TARGET/$folder/libplanelink_wine.a work=$TARGET/$folder/planelink-wine
+    mkdir -p "$work" "$(dirname "$file")"
+    # A function named win_NAME is exported as NAME.
+    readelf --wide --syms "$archive" |
+        awk '$5 == "GLOBAL" && $7 != "UND" && $8 ~ /^win_/ { print "@ cdecl -norelay", substr($8, 5) "()", $8 }' \
+            >"$work/exports.spec"
+    "$winebuild" --dll -m64 -fPIC --filename planelink_wine.dll -E "$work/exports.spec" -o "$work/exports.s"
+    echo '{ global: __wine_spec_nt_header; local: *; };' >"$work/symbols.map"
+    cc -shared -s -o "$file" "$work/exports.s" "$archive" -lpthread -ldl \
+        -Wl,-Bsymbolic,--gc-sections,-z,defs,-z,nodelete,--version-script="$work/symbols.map"
+}
