@@ -93,7 +93,8 @@ build_bridge() {
     readelf --wide --syms "$archive" |
         awk '$5 == "GLOBAL" && $7 != "UND" && $8 ~ /^win_/ { print "@ cdecl -norelay", substr($8, 5) "()", $8 }' \
             >"$work/exports.spec"
-    "$winebuild" --dll -m64 -fPIC --filename planelink_wine.dll -E "$work/exports.spec" -o "$work/exports.s"
+    "$winebuild" --dll -m64 -fPIC --filename planelink_wine.dll --entry planelink_dll_main \
+        -E "$work/exports.spec" -o "$work/exports.s"
     echo '{ global: __wine_spec_nt_header; local: *; };' >"$work/symbols.map"
     cc -shared -s -o "$file" "$work/exports.s" "$archive" -lpthread -ldl \
         -Wl,-Bsymbolic,--gc-sections,-z,defs,-z,nodelete,--version-script="$work/symbols.map"

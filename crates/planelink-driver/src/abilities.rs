@@ -25,7 +25,7 @@ impl Abilities {
             entry.get().map(drop).map_err(|error| error.to_string())
         }
         let no = |why: &str| Err(why.to_owned());
-        let functions = driver.functions();
+        let (functions, windows) = (driver.functions(), driver.library().is_windows());
         let import_buffers =
             driver.importer().map_err(|error| error.to_string()).and_then(|importer| present(&importer.import_memory));
         let import_images = match driver.api() {
@@ -34,7 +34,7 @@ impl Abilities {
             Api::Zluda => no("ZLUDA cannot import images and has no surfaces"),
         };
         let binary_semaphores = match driver.api() {
-            Api::Hip if !cfg!(windows) => no("HIP on Linux cannot import semaphores"),
+            Api::Hip if !windows => no("HIP on Linux cannot import semaphores"),
             Api::Cuda | Api::Hip => present(&functions.import_semaphore),
             Api::Zluda => no("ZLUDA cannot import semaphores"),
         };
@@ -44,7 +44,7 @@ impl Abilities {
             Api::Cuda => no("this CUDA device cannot import timeline semaphores"),
             _ => no("HIP imports binary semaphores and D3D12 fences, but no timeline semaphores"),
         };
-        let d3d12_fences = if cfg!(windows) { binary_semaphores.clone() } else { no("D3D12 fences need Windows") };
+        let d3d12_fences = if windows { binary_semaphores.clone() } else { no("D3D12 fences need Windows") };
         Ok(Self { import_buffers, import_images, timeline_semaphores, binary_semaphores, d3d12_fences })
     }
 }

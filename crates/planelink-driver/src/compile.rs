@@ -46,7 +46,7 @@ fn load(vendor: Vendor) -> Result<Compiler> {
         Vendor::Cuda => ("NVRTC", "PLANELINK_NVRTC"),
         Vendor::Hip => ("hipRTC", "PLANELINK_HIPRTC"),
     };
-    let names: Vec<String> = match (vendor, cfg!(windows)) {
+    let names: Vec<String> = match (vendor, crate::raw::has_windows_drivers()) {
         (Vendor::Cuda, false) => [".13", ".12", ".11.2", ""].map(|version| format!("libnvrtc.so{version}")).into(),
         (Vendor::Cuda, true) => [130, 120, 112].map(|version| format!("nvrtc64_{version}_0.dll")).into(),
         (Vendor::Hip, false) => [".7", ".6", ""].map(|version| format!("libhiprtc.so{version}")).into(),

@@ -121,7 +121,7 @@ pub(crate) fn describe(driver: &Driver, ordinal: u32) -> Result<(DeviceInfo, i32
         // Target features follow the name, as in `gfx90a:xnack-`.
         text(&properties.architecture).split(':').next().unwrap_or_default().to_owned()
     } else {
-        if cfg!(windows) {
+        if driver.library().is_windows() {
             // SAFETY: the LUID takes eight bytes, and the mask one word.
             offered(unsafe { functions.device_luid(luid.as_mut_ptr().cast(), &mut 0, device) })?;
         }
@@ -132,7 +132,7 @@ pub(crate) fn describe(driver: &Driver, ordinal: u32) -> Result<(DeviceInfo, i32
         ordinal,
         name: name(functions, device)?,
         uuid: has_uuid.then_some(uuid),
-        luid: (cfg!(windows) && luid != [0; 8]).then_some(luid),
+        luid: (driver.library().is_windows() && luid != [0; 8]).then_some(luid),
         pci: PciAddress::parse(&text(&pci)),
         architecture,
     };

@@ -44,7 +44,7 @@ impl Api {
 
     /// HIP 5's names come last, so that it is refused for what it is and not reported as missing.
     fn names(self) -> &'static [&'static str] {
-        match (self.vendor(), cfg!(windows)) {
+        match (self.vendor(), raw::has_windows_drivers()) {
             (Vendor::Cuda, false) => &["libcuda.so.1", "libcuda.so"],
             (Vendor::Cuda, true) => &["nvcuda.dll"],
             (Vendor::Hip, false) => &["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so", "libamdhip64.so.5"],
@@ -72,12 +72,12 @@ pub(crate) fn sdk_roots(vendor: Vendor) -> Vec<PathBuf> {
         Vendor::Cuda => (["CUDA_PATH", "CUDA_HOME"], "/usr/local/cuda"),
         Vendor::Hip => (["ROCM_PATH", "HIP_PATH"], "/opt/rocm"),
     };
-    variables.into_iter().filter_map(path_from).chain(cfg!(unix).then(|| usual.into())).collect()
+    variables.into_iter().filter_map(path_from).chain((!raw::has_windows_drivers()).then(|| usual.into())).collect()
 }
 
 /// Where the vendor's SDK may keep its libraries.
 pub(crate) fn sdk_libraries(vendor: Vendor) -> Vec<PathBuf> {
-    let folders = if cfg!(windows) { ["bin", "bin\\x64"] } else { ["lib64", "lib"] };
+    let folders = if raw::has_windows_drivers() { ["bin", "bin\\x64"] } else { ["lib64", "lib"] };
     sdk_roots(vendor).iter().flat_map(|root| folders.map(|folder| root.join(folder))).collect()
 }
 

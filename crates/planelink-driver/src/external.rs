@@ -32,6 +32,10 @@ pub enum Handle {
     /// A shared `ID3D12Fence`. It carries values, whichever [`SemaphoreKind`] is given.
     #[cfg(windows)]
     D3d12Fence(OwnedHandle),
+    /// Vulkan memory under Wine, for the Linux drivers. [`Bridge::export_memory`](crate::wine::Bridge::export_memory)
+    /// makes it.
+    #[cfg(windows)]
+    Wine(crate::wine::LinuxFd),
 }
 
 impl Handle {
@@ -40,6 +44,8 @@ impl Handle {
         match self {
             #[cfg(unix)]
             Self::Fd(fd) => raw.fd = fd.as_raw_fd(),
+            #[cfg(windows)]
+            Self::Wine(linux) => raw.fd = linux.fd,
             Self::Kmt(handle) => raw.win32 = [*handle as *const c_void, std::ptr::null()],
             #[cfg(windows)]
             Self::Win32(handle) | Self::D3d12Resource(handle) | Self::D3d12Heap(handle) | Self::D3d12Fence(handle) => {
@@ -53,6 +59,8 @@ impl Handle {
         match self {
             #[cfg(unix)]
             Self::Fd(_) => Ok(raw::MEMORY_HANDLE_FD),
+            #[cfg(windows)]
+            Self::Wine(_) => Ok(raw::MEMORY_HANDLE_FD),
             Self::Kmt(_) if cfg!(windows) => Ok(raw::MEMORY_HANDLE_KMT),
             Self::Kmt(_) => Err(KMT_NEEDS_WINDOWS),
             #[cfg(windows)]
@@ -82,7 +90,9 @@ impl Handle {
             #[cfg(windows)]
             (Self::D3d12Fence(_), _) => Ok(raw::SEMAPHORE_HANDLE_D3D12_FENCE),
             #[cfg(windows)]
-            (Self::D3d12Resource(_) | Self::D3d12Heap(_), _) => Err("this handle is memory, not a semaphore"),
+            (Self::D3d12Resource(_) | Self::D3d12Heap(_) | Self::Wine(_), _) => {
+                Err("this handle is memory, not a semaphore")
+            }
         }
     }
 
@@ -93,6 +103,11 @@ impl Handle {
             #[cfg(unix)]
             (Self::Fd(fd), Api::Cuda) => {
                 let _ = fd.into_raw_fd();
+                None
+            }
+            #[cfg(windows)]
+            (Self::Wine(linux), Api::Cuda) => {
+                std::mem::forget(linux);
                 None
             }
             (handle, _) => Some(handle),
@@ -130,6 +145,10 @@ impl ExternalMemory {
     pub unsafe fn import(context: &Context, handle: Handle, size: u64, dedicated: bool) -> Result<Self> {
         let importer = context.driver().importer()?;
         let kind = handle.memory_kind().map_err(|why| Error::refused(importer.import_memory.name(), why))?;
+        if (kind == raw::MEMORY_HANDLE_FD) == context.driver().library().is_windows() {
+            let why = "the handle and the driver belong to different systems; under Wine, use the Linux driver";
+            return Err(Error::refused(importer.import_memory.name(), why));
+        }
         let dedicated = dedicated || kind == raw::MEMORY_HANDLE_D3D12_RESOURCE;
         let flags = if dedicated { raw::MEMORY_DEDICATED } else { 0 };
         let desc = raw::ExternalMemoryDesc { kind, handle: handle.raw(), size, flags, ..Default::default() };

@@ -33,6 +33,8 @@ mod memory;
 mod module;
 pub mod raw;
 mod stream;
+#[cfg(windows)]
+pub mod wine;
 
 pub use abilities::Abilities;
 pub use array::{Array, ArrayShape, Element, Filter, Surface, Texture};

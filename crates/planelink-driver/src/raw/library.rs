@@ -8,13 +8,30 @@ use libloading::os::unix as os;
 #[cfg(windows)]
 use libloading::os::windows as os;
 
+#[cfg(windows)]
+use crate::wine;
 use crate::{Error, Result};
 
 /// A loaded library. It is never unloaded, since drivers leave threads and exit handlers behind.
 #[derive(Debug)]
 pub struct Library {
-    library: ManuallyDrop<os::Library>,
+    opened: Opened,
     path: PathBuf,
+}
+
+#[derive(Debug)]
+enum Opened {
+    Native(ManuallyDrop<os::Library>),
+    #[cfg(windows)]
+    Bridged(wine::LinuxLibrary),
+}
+
+/// Whether the system's drivers are those of Windows, which under Wine they are not.
+pub(crate) fn has_windows_drivers() -> bool {
+    #[cfg(windows)]
+    return !wine::is_present();
+    #[cfg(not(windows))]
+    false
 }
 
 impl Library {
@@ -23,9 +40,22 @@ impl Library {
     /// # Safety
     /// The library's initialisers run.
     pub unsafe fn open(path: &Path) -> Result<Self> {
+        #[cfg(windows)]
+        if wine::is_linux_library(path) {
+            // SAFETY: passed on to the caller.
+            let library = unsafe { wine::Bridge::get()?.open(path, true) }?;
+            return Ok(Self { opened: Opened::Bridged(library), path: path.into() });
+        }
+        // SAFETY: passed on to the caller.
+        unsafe { Self::open_native(path) }
+    }
+
+    /// # Safety
+    /// As for [`Library::open`].
+    pub(crate) unsafe fn open_native(path: &Path) -> Result<Self> {
         // SAFETY: passed on to the caller.
         match unsafe { open(path) } {
-            Ok(library) => Ok(Self { library: ManuallyDrop::new(library), path: path.into() }),
+            Ok(library) => Ok(Self { opened: Opened::Native(ManuallyDrop::new(library)), path: path.into() }),
             Err(error) => {
                 let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
                 let prefix = format!("{}: ", path.display());
@@ -43,8 +73,14 @@ impl Library {
             unsafe { os::Library::open(Some(name), os::RTLD_LAZY | RTLD_NOLOAD) }
         };
         #[cfg(windows)]
+        if wine::is_linux_library(name) {
+            // SAFETY: nothing is loaded, so no initialiser runs.
+            let library = unsafe { wine::Bridge::get().ok()?.open(name, false) }.ok()?;
+            return Some(Self { opened: Opened::Bridged(library), path: name.into() });
+        }
+        #[cfg(windows)]
         let library = os::Library::open_already_loaded(name);
-        Some(Self { library: ManuallyDrop::new(library.ok()?), path: name.into() })
+        Some(Self { opened: Opened::Native(ManuallyDrop::new(library.ok()?)), path: name.into() })
     }
 
     /// The first of `names` that is loaded already, or else the first that loads, from the search path and then
@@ -74,13 +110,26 @@ impl Library {
         &self.path
     }
 
+    /// Whether it is a Windows library, and not a Linux one that Wine's bridge reaches.
+    pub(crate) fn is_windows(&self) -> bool {
+        cfg!(windows) && matches!(self.opened, Opened::Native(_))
+    }
+
     /// The symbol `name`. On Linux the library's dependencies are searched too.
     ///
     /// # Safety
-    /// `F` is a pointer of the symbol's true type.
+    /// `F` is a pointer of the symbol's true type. Through Wine's bridge that must be a function of at most twelve
+    /// integers or pointers, none of them a callback.
     pub unsafe fn symbol<F: Copy>(&self, name: &str) -> Option<F> {
-        // SAFETY: the caller vouches for the type, and `Option` makes a null address `None`.
-        unsafe { self.library.get::<Option<F>>(name.as_bytes()) }.ok().and_then(|symbol| *symbol)
+        match &self.opened {
+            Opened::Native(library) => {
+                // SAFETY: the caller vouches for the type, and `Option` makes a null address `None`.
+                unsafe { library.get::<Option<F>>(name.as_bytes()) }.ok().and_then(|symbol| *symbol)
+            }
+            #[cfg(windows)]
+            // SAFETY: the caller vouches that `F` is a pointer of this type.
+            Opened::Bridged(library) => library.function(name).map(|entry| unsafe { std::mem::transmute_copy(&entry) }),
+        }
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {

@@ -11,5 +11,6 @@ mod types;
 
 pub use functions::{Compiler, Functions};
 pub use library::Library;
+pub(crate) use library::has_windows_drivers;
 pub use table::{Entry, Signature, Vendor};
 pub use types::*;
