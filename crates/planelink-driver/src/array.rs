@@ -154,7 +154,8 @@ impl Array {
 
 impl Drop for Storage {
     fn drop(&mut self) {
-        if self.mipmap.is_none() {
+        // CUDA's level belongs to its mipmapped array. HIP's is a view of its own, which would keep the import alive.
+        if self.mipmap.is_none() || self.context.api() == Api::Hip {
             // SAFETY: the array is ours, and its surfaces and textures have gone.
             self.context.release(|functions| unsafe { functions.array_destroy(self.raw) });
         }
@@ -232,13 +233,10 @@ impl Texture {
         if integer && filter == Filter::Linear {
             return Err(Error::refused("create a texture", "32-bit integers cannot be filtered; use `Nearest`"));
         }
-        // HIP takes the absence of this flag as "normalise" even for floats, where CUDA ignores it.
-        let as_stored = integer || matches!(array.0.shape.element, Element::F16 | Element::F32);
-        let as_stored = if array.context().api() == Api::Cuda { integer } else { as_stored };
         let sampling = raw::TextureDesc {
             address_mode: [raw::ADDRESS_CLAMP; 3],
             filter: if filter == Filter::Linear { raw::FILTER_LINEAR } else { raw::FILTER_NEAREST },
-            flags: if as_stored { raw::TEXTURE_READ_AS_INTEGER } else { 0 },
+            flags: if integer { raw::TEXTURE_READ_AS_INTEGER } else { 0 },
             ..Default::default()
         };
         // SAFETY: the array is alive, and the view is optional.

@@ -95,6 +95,10 @@ impl Module {
 
 fn no_such_kernel(name: &str, code: &Code) -> String {
     let advice = match code.entries() {
+        // ZLUDA drops a kernel that it cannot parse, and loads the rest.
+        Some(entries) if entries.iter().any(|entry| entry == name) => {
+            return format!("kernel `{name}` is not built for this driver; for ZLUDA define PL_LINEAR_ONLY");
+        }
         Some(entries) if entries.is_empty() => "it has none at all".to_owned(),
         Some(entries) if entries.len() <= 12 => format!("it has {}", entries.join(", ")),
         _ => "check the name, and declare the kernel extern \"C\"".to_owned(),

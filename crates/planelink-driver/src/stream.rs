@@ -6,7 +6,8 @@ use crate::event::finished;
 use crate::raw::{self, Object, SemaphoreParams};
 use crate::{Context, Event, ExternalSemaphore, Result};
 
-/// A stream that does not synchronise with the default one. Work that is queued when it is dropped still runs.
+/// A stream that does not synchronise with the default one. Work that is queued when it is dropped still runs,
+/// and on HIP and ZLUDA the drop waits for it.
 #[derive(Debug)]
 pub struct Stream {
     pub(crate) context: Context,

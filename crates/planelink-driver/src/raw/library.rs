@@ -84,7 +84,7 @@ impl Library {
     }
 
     /// The first of `names` that is loaded already, or else the first that loads, from the search path and then
-    /// from `folders`. The error is that of the first name.
+    /// from `folders`. The error is that of the first library that exists and fails, or else of the first name.
     ///
     /// # Safety
     /// As for [`Library::open`].
@@ -92,17 +92,18 @@ impl Library {
         if let Some(library) = names.iter().find_map(|name| Self::loaded(name.as_ref())) {
             return Ok(library);
         }
-        let mut first = None;
+        let (mut broken, mut absent) = (None, None);
         for name in names.iter().map(AsRef::as_ref) {
             for path in std::iter::once(name.to_owned()).chain(folders.iter().map(|folder| folder.join(name))) {
                 // SAFETY: passed on to the caller.
                 match unsafe { Self::open(&path) } {
                     Ok(library) => return Ok(library),
-                    Err(error) => first = first.or(Some(error)),
+                    Err(error) if exists(&path, &error) => broken = broken.or(Some(error)),
+                    Err(error) => absent = absent.or(Some(error)),
                 }
             }
         }
-        Err(first.unwrap_or_else(|| Error::refused("load", "the library has no default name")))
+        Err(broken.or(absent).unwrap_or_else(|| Error::refused("load", "the library has no default name")))
     }
 
     /// The path or name that it was opened by.
@@ -136,6 +137,11 @@ impl Library {
         // SAFETY: the function is never called.
         unsafe { self.symbol::<unsafe extern "system" fn()>(name) }.is_some()
     }
+}
+
+/// Whether a library that failed to load was there. Of one on the search path, only glibc's message can tell.
+fn exists(path: &Path, error: &Error) -> bool {
+    path.is_file() || (cfg!(unix) && !error.to_string().contains(&format!("{}: cannot open", path.display())))
 }
 
 #[cfg(unix)]
