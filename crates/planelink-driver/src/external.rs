@@ -82,7 +82,8 @@ impl Handle {
             (Self::Fd(_), SemaphoreKind::Timeline) => Ok(raw::SEMAPHORE_HANDLE_TIMELINE_FD),
             (Self::Kmt(_), _) if !cfg!(windows) => Err(KMT_NEEDS_WINDOWS),
             (Self::Kmt(_), SemaphoreKind::Binary) => Ok(raw::SEMAPHORE_HANDLE_KMT),
-            (Self::Kmt(_), SemaphoreKind::Timeline) => Err("no driver takes a timeline by KMT handle; use Win32"),
+            // There is no type for this; the driver tells the two kinds of handle apart, or refuses.
+            (Self::Kmt(_), SemaphoreKind::Timeline) => Ok(raw::SEMAPHORE_HANDLE_TIMELINE_WIN32),
             #[cfg(windows)]
             (Self::Win32(_), SemaphoreKind::Binary) => Ok(raw::SEMAPHORE_HANDLE_WIN32),
             #[cfg(windows)]
