@@ -63,6 +63,7 @@ impl Shape {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Array {
     pub image: Image,
     shape: Shape,
@@ -121,7 +122,12 @@ entry_points!(
 
     #[export(Context: cuMipmappedArrayGetLevel, hipMipmappedArrayGetLevel, hipGetMipmappedArrayLevel)]
     fn level(call: &Call, out: Out<u64>, levels: u64, level: u32) -> Outcome {
-        out.set(*call.get::<MipmappedArray>(levels)?.0.get(level as usize).ok_or(INVALID_VALUE)?)
+        let handle = *call.get::<MipmappedArray>(levels)?.0.get(level as usize).ok_or(INVALID_VALUE)?;
+        if !call.is_hip() {
+            return out.set(handle);
+        }
+        // HIP makes a new array each time, which the caller must destroy.
+        call.create_into(out, Array { is_level: false, ..Array::clone(&*call.get(handle)?) })
     }
 
     #[export(Release: cuMipmappedArrayDestroy, hipMipmappedArrayDestroy, hipFreeMipmappedArray)]
