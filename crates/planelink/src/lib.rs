@@ -1,1 +1,74 @@
-//! Runs CUDA and HIP work on a renderer's frames.
+//! Runs CUDA and HIP work on a renderer's frames, with no trip through the CPU and no wait on it.
+//!
+//! A [`Link`] pairs a graphics device with the compute device that is the same GPU. Declare the [`Plane`]s that both
+//! sides see and the [`Work`] to do on them; then, for every frame, bind a texture to each plane and call
+//! [`Link::submit`] or [`Link::record`]. The link takes the fastest [`Route`] that the machine, the textures and the
+//! work allow, and [`Link::explain`] says why.
+//!
+//! ```
+//! use planelink::{Format, Options, PlaneDesc, vulkan::Headless};
+//!
+//! # fn main() -> planelink::Result<()> {
+//! let gpu = Headless::builder().open()?;
+//! let picture = gpu.texture(Format::R8Unorm, 2, 1)?;
+//! gpu.write(&picture, &[10, 200])?;
+//!
+//! let mut link = gpu.device().link(Options::new())?;
+//! let grey = link.plane(PlaneDesc::in_out("grey", Format::R8Unorm, 2, 1))?;
+//! let invert = link.host_callback(&[grey], move |frame| {
+//!     frame.output(grey)?.for_each_row(|_, row| row.iter_mut().for_each(|texel| *texel = !*texel));
+//!     Ok(())
+//! })?;
+//!
+//! let frame = link.submit(&invert, &[grey.bind(&picture)])?;
+//! link.wait(frame)?;
+//! assert_eq!(gpu.read(&picture)?.wait()?, [245, 55]);
+//! # Ok(())
+//! # }
+//! ```
+
+mod compute;
+mod error;
+mod format;
+mod frame;
+mod graphics;
+mod link;
+mod options;
+mod plane;
+mod resource;
+mod route;
+mod timeline;
+mod work;
+
+pub use compute::{Compute, pair};
+pub use error::{CallbackError, Error, ErrorKind, Result};
+pub use format::Format;
+pub use frame::{Delivery, FrameId, Report, Status, Ticket};
+pub use graphics::{Commands, GraphicsInfo, vulkan};
+pub use link::Link;
+pub use options::Options;
+pub use plane::{Access, Binding, Plane, PlaneDesc, Rect};
+/// The CUDA, HIP and ZLUDA drivers, for those who want the parts without a link.
+pub use planelink_driver as driver;
+pub use planelink_driver::Filter;
+pub use resource::Resource;
+pub use route::{Choice, Memory, Route, Synchronization};
+pub use work::{
+    Argument, DevicePlane, HostFrame, HostPlane, HostPlaneMut, KERNEL_HEADER, Launch, Module, Scratch, StreamFrame,
+    Variable, View, Work,
+};
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(0x706c_616e_656c);
+    proptest::test_runner::Config { cases: 2000, rng_seed, failure_persistence: None, ..Default::default() }
+}
+
+pub(crate) fn knob(name: &'static str) -> u32 {
+    static KNOBS: std::sync::OnceLock<Vec<(String, u32)>> = std::sync::OnceLock::new();
+    let knobs = KNOBS.get_or_init(|| {
+        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("KNOB_")?.to_owned(), v.parse().ok()?))).collect()
+    });
+    knobs.iter().find(|(k, _)| k == name).map_or(0, |(_, v)| *v)
+}

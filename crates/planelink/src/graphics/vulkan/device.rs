@@ -1,0 +1,247 @@
+//! The application's device and queue.
+
+use std::{
+    any::Any,
+    ffi::{CStr, CString, c_void},
+    fmt,
+    sync::Arc,
+};
+
+use ash::vk::{self, Handle};
+use planelink_driver::SemaphoreKind;
+
+use super::{
+    HandleKind, QueueLock, Requirements, export,
+    queue::Queue,
+    requirements::{INLINE_EXTENSIONS, identify},
+    side::VulkanSide,
+};
+use crate::{Error, GraphicsInfo, Link, Options, Result, graphics::Abilities};
+
+/// Lets the copy shader move whole 16-byte texels, and keeps most widths free of padding.
+const PITCH_ALIGNMENT: u32 = 16;
+
+/// Describes a device that the application created, and one of its queues.
+pub struct DeviceDesc {
+    instance: ash::Instance,
+    physical: vk::PhysicalDevice,
+    device: ash::Device,
+    queue: vk::Queue,
+    family: u32,
+    extensions: Vec<CString>,
+    buffer_device_address: bool,
+    storage_write_without_format: bool,
+    lock: Option<Arc<dyn QueueLock>>,
+    owner: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+impl DeviceDesc {
+    /// A device of Vulkan 1.2 or later with timeline semaphores enabled, and so far nothing else.
+    pub fn new(
+        instance: &ash::Instance,
+        physical: vk::PhysicalDevice,
+        device: &ash::Device,
+        queue: vk::Queue,
+        family: u32,
+    ) -> Self {
+        Self {
+            instance: instance.clone(),
+            physical,
+            device: device.clone(),
+            queue,
+            family,
+            extensions: Vec::new(),
+            buffer_device_address: false,
+            storage_write_without_format: false,
+            lock: None,
+            owner: None,
+        }
+    }
+
+    /// The same from raw handles, for a caller with other Vulkan bindings.
+    ///
+    /// # Safety
+    /// `get_instance_proc_addr` is `vkGetInstanceProcAddr`, and the handles are alive and belong together.
+    pub unsafe fn from_raw(
+        get_instance_proc_addr: *const c_void,
+        instance: *mut c_void,
+        physical: *mut c_void,
+        device: *mut c_void,
+        queue: *mut c_void,
+        family: u32,
+    ) -> Result<Self> {
+        if get_instance_proc_addr.is_null() || [instance, physical, device, queue].iter().any(|handle| handle.is_null())
+        {
+            return Err(Error::invalid("a Vulkan handle, or vkGetInstanceProcAddr, is null"));
+        }
+        // SAFETY: the caller vouches for the function and the handles.
+        let (instance, device) = unsafe {
+            let get_instance_proc_addr =
+                std::mem::transmute::<*const c_void, vk::PFN_vkGetInstanceProcAddr>(get_instance_proc_addr);
+            let instance =
+                ash::Instance::load(&ash::StaticFn { get_instance_proc_addr }, Handle::from_raw(instance as u64));
+            let device = ash::Device::load(instance.fp_v1_0(), Handle::from_raw(device as u64));
+            (instance, device)
+        };
+        Ok(Self::new(&instance, Handle::from_raw(physical as u64), &device, Handle::from_raw(queue as u64), family))
+    }
+
+    /// Says that the device was created with all that `requirements` asked for.
+    #[must_use]
+    pub fn enabled(self, requirements: &Requirements) -> Self {
+        self.extensions(requirements.extensions.iter().copied())
+            .buffer_device_address(requirements.buffer_device_address)
+            .storage_write_without_format(requirements.storage_write_without_format)
+    }
+
+    /// Names device extensions that are enabled.
+    #[must_use]
+    pub fn extensions<'a>(mut self, names: impl IntoIterator<Item = &'a CStr>) -> Self {
+        self.extensions.extend(names.into_iter().map(CStr::to_owned));
+        self
+    }
+
+    /// Whether `bufferDeviceAddress` is enabled. Inline kernels and shader copies need it.
+    #[must_use]
+    pub fn buffer_device_address(mut self, enabled: bool) -> Self {
+        self.buffer_device_address = enabled;
+        self
+    }
+
+    /// Whether `shaderStorageImageWriteWithoutFormat` is enabled. It lets a shader copy write BGRA.
+    #[must_use]
+    pub fn storage_write_without_format(mut self, enabled: bool) -> Self {
+        self.storage_write_without_format = enabled;
+        self
+    }
+
+    /// The lock under which the application submits to the queue, for use from several threads.
+    #[must_use]
+    pub fn queue_lock(mut self, lock: Arc<dyn QueueLock>) -> Self {
+        self.lock = Some(lock);
+        self
+    }
+
+    /// Something that keeps the device alive, to be dropped after the last of our objects.
+    #[must_use]
+    pub fn owner(mut self, owner: Arc<dyn Any + Send + Sync>) -> Self {
+        self.owner = Some(owner);
+        self
+    }
+}
+
+/// The application's Vulkan device and one of its queues, borrowed.
+#[derive(Clone)]
+pub struct Device(pub(super) Arc<Gpu>);
+
+pub(super) struct Gpu {
+    pub instance: ash::Instance,
+    pub physical: vk::PhysicalDevice,
+    pub raw: ash::Device,
+    pub queue: Queue,
+    pub info: GraphicsInfo,
+    pub abilities: Abilities,
+    pub family: vk::QueueFamilyProperties,
+    pub limits: vk::PhysicalDeviceLimits,
+    pub largest_allocation: u64,
+    pub memory_types: Vec<vk::MemoryPropertyFlags>,
+    pub buffer_device_address: bool,
+    pub storage_write_without_format: bool,
+    pub exporter: export::Exporter,
+    pub binary_import: ash::nvx::binary_import::Device,
+    pub view_handles: ash::nvx::image_view_handle::Device,
+    owner: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+impl Device {
+    /// Borrows the device.
+    ///
+    /// # Safety
+    /// - The description is true.
+    /// - The device outlives this and all that is made from it.
+    /// - Without a [`queue_lock`](DeviceDesc::queue_lock), no other thread uses the queue while one of those objects is
+    ///   being created, dropped or called in a way that may submit.
+    pub unsafe fn new(desc: DeviceDesc) -> Result<Self> {
+        let DeviceDesc { instance, physical, device: raw, .. } = desc;
+        let mut vulkan11 = vk::PhysicalDeviceMaintenance3Properties::default();
+        let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut vulkan11);
+        // SAFETY: the caller vouches for the handles, and the first query checks the version.
+        let (info, families, memory) = unsafe {
+            Requirements::query(&instance, physical)?;
+            instance.get_physical_device_properties2(physical, &mut properties);
+            let families = instance.get_physical_device_queue_family_properties(physical);
+            (identify(&instance, physical)?, families, instance.get_physical_device_memory_properties(physical))
+        };
+        let family = families.get(desc.family as usize).copied();
+        let family =
+            family.filter(|family| family.queue_flags.intersects(vk::QueueFlags::GRAPHICS | vk::QueueFlags::COMPUTE));
+        let family =
+            family.ok_or_else(|| Error::invalid(format!("{} is no graphics or compute queue family", desc.family)))?;
+
+        let enabled = |name: &CStr| match desc.extensions.iter().any(|enabled| **enabled == *name) {
+            true => Ok(()),
+            false => Err(format!("{} is not enabled on {}", name.to_string_lossy(), info.name)),
+        };
+        let shader_copies = match (family.queue_flags.contains(vk::QueueFlags::COMPUTE), desc.buffer_device_address) {
+            (false, _) => Err("the queue cannot run compute shaders".to_owned()),
+            (_, false) => Err("the bufferDeviceAddress feature is not enabled".to_owned()),
+            _ => Ok(()),
+        };
+        let exporter = export::Exporter::new(&instance, physical, &raw);
+        let semaphores = |kind| {
+            enabled(export::SEMAPHORE_EXTENSION)
+                .and_then(|()| exporter.can_export_semaphore(kind, HandleKind::default()))
+        };
+        let abilities = Abilities {
+            inline: INLINE_EXTENSIONS.into_iter().try_for_each(enabled).and(shader_copies.clone()),
+            shader_copies,
+            export_memory: enabled(export::MEMORY_EXTENSION),
+            export_timelines: semaphores(SemaphoreKind::Timeline),
+            export_binary_semaphores: semaphores(SemaphoreKind::Binary),
+            pitch_alignment: PITCH_ALIGNMENT,
+        };
+        Ok(Self(Arc::new(Gpu {
+            queue: Queue::new(&raw, desc.queue, desc.family, desc.lock)?,
+            info,
+            abilities,
+            family,
+            limits: properties.properties.limits,
+            largest_allocation: vulkan11.max_memory_allocation_size,
+            memory_types: memory.memory_types_as_slice().iter().map(|kind| kind.property_flags).collect(),
+            buffer_device_address: desc.buffer_device_address,
+            storage_write_without_format: desc.storage_write_without_format,
+            exporter,
+            binary_import: ash::nvx::binary_import::Device::new(&instance, &raw),
+            view_handles: ash::nvx::image_view_handle::Device::new(&instance, &raw),
+            owner: desc.owner,
+            instance,
+            physical,
+            raw,
+        })))
+    }
+
+    /// What the device is.
+    pub fn info(&self) -> &GraphicsInfo {
+        &self.0.info
+    }
+
+    /// Pairs the device with its compute twin.
+    pub fn link(&self, options: Options) -> Result<Link> {
+        let options = options.resolve()?;
+        Link::new(Box::new(VulkanSide::new(&self.0, &options)?), options)
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Device").field(&self.0.info.name).finish()
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        if !self.shut_down() {
+            std::mem::forget(self.owner.take());
+        }
+    }
+}

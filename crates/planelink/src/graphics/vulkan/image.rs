@@ -1,0 +1,189 @@
+//! What an image's usage allows, and our cached views of it.
+
+use std::sync::{Arc, Mutex};
+
+use ash::vk::{self, FormatFeatureFlags as Feature, ImageAspectFlags as Aspect, ImageLayout, ImageUsageFlags as Usage};
+
+use super::{
+    TextureDesc,
+    device::Gpu,
+    error::Call,
+    formats::{NO_IMAGE_FORMAT, view_format},
+    memory::{Allocation, not_shared},
+    queue::Owned,
+};
+use crate::{
+    Format, Rect, Result,
+    error::lock,
+    graphics::{ExportedMemory, Object},
+    resource::{Extent, Facts, Fidelity},
+};
+
+/// How a shader or an inline kernel looks at an image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct ViewKind {
+    /// As a storage image, and otherwise as a sampled one.
+    pub storage: bool,
+    /// As raw bits, and otherwise as values.
+    pub integer: bool,
+}
+
+impl ViewKind {
+    /// The layout in which to use the view, given the one that the image is in.
+    pub fn layout(self, current: ImageLayout) -> ImageLayout {
+        match self.storage || current == ImageLayout::GENERAL {
+            true => ImageLayout::GENERAL,
+            false => ImageLayout::SHADER_READ_ONLY_OPTIMAL,
+        }
+    }
+}
+
+pub(super) struct View {
+    /// The copy shader's descriptor sets, by image layout.
+    pub sets: Vec<(ImageLayout, vk::DescriptorSet, Owned<vk::DescriptorPool>)>,
+    /// An inline kernel's handles: a surface twice, or an unfiltered and a filtered texture.
+    pub handles: Option<[u64; 2]>,
+    pub raw: Owned<vk::ImageView>,
+    /// A texture handle names its samplers, so they stay.
+    pub samplers: Vec<Arc<Owned<vk::Sampler>>>,
+    kind: ViewKind,
+}
+
+pub(super) struct Image {
+    views: Mutex<Vec<View>>,
+    owned: Option<(Owned<vk::Image>, Allocation)>,
+    pub gpu: Arc<Gpu>,
+    pub desc: TextureDesc,
+    pub format: Format,
+    pub size: [u32; 2],
+    pub shader_read: Option<ViewKind>,
+    pub shader_write: Option<ViewKind>,
+    pub surface: Option<ViewKind>,
+    pub sampled: Option<ViewKind>,
+}
+
+impl Image {
+    pub fn new(
+        gpu: &Arc<Gpu>,
+        desc: TextureDesc,
+        format: Format,
+        size: [u32; 2],
+        owned: Option<(Owned<vk::Image>, Allocation)>,
+    ) -> Self {
+        let is_integer = format == Format::R32Uint;
+        let view = |storage: bool, integer: bool| {
+            let allowed = if integer { is_integer || desc.integer_views && !format.is_depth() } else { !is_integer };
+            let (usage, feature) = match storage {
+                true => (Usage::STORAGE, Feature::STORAGE_IMAGE),
+                false => (Usage::SAMPLED, Feature::SAMPLED_IMAGE),
+            };
+            let supported = gpu.format_features(view_format(format, integer).0, desc.linear_tiling).contains(feature);
+            (allowed && desc.usage.contains(usage) && supported).then_some(ViewKind { storage, integer })
+        };
+        let storage = view(true, false).filter(|_| !format.is_depth());
+        let has_image_format = view_format(format, false).1 != NO_IMAGE_FORMAT;
+        let prefer_storage = storage.filter(|_| has_image_format && crate::knob("STORAGE_READ") == 1);
+        Self {
+            views: Mutex::default(),
+            owned,
+            gpu: gpu.clone(),
+            desc,
+            format,
+            size,
+            shader_read: prefer_storage
+                .or(view(false, true))
+                .or(view(true, true))
+                .or(view(false, false))
+                .or(storage.filter(|_| has_image_format)),
+            shader_write: view(true, true).or(storage.filter(|_| has_image_format || gpu.storage_write_without_format)),
+            surface: storage.or(view(true, true)),
+            sampled: view(false, is_integer),
+        }
+    }
+
+    pub fn facts(&self) -> Facts {
+        let fidelity = |view: Option<ViewKind>| match view {
+            None => Fidelity::Nothing,
+            Some(ViewKind { integer: false, .. }) => Fidelity::Values,
+            Some(ViewKind { integer: true, .. }) => Fidelity::Bits,
+        };
+        let usage = self.desc.usage;
+        let can_write_depth = self.gpu.family.queue_flags.contains(vk::QueueFlags::GRAPHICS);
+        Facts {
+            surface: self.surface.is_some(),
+            sampled: self.sampled.is_some(),
+            exportable: self.owned.as_ref().is_some_and(|(_, allocation)| allocation.purpose.export.is_some()),
+            colour_attachment: usage.contains(Usage::COLOR_ATTACHMENT),
+            shader_read: fidelity(self.shader_read),
+            shader_write: fidelity(self.shader_write),
+            transfer_read: usage.contains(Usage::TRANSFER_SRC),
+            transfer_write: usage.contains(Usage::TRANSFER_DST) && (can_write_depth || !self.format.is_depth()),
+            ..Facts::new(Extent::Image { format: self.format, width: self.size[0], height: self.size[1] })
+        }
+    }
+
+    fn aspect(&self) -> Aspect {
+        if self.format.is_depth() { Aspect::DEPTH } else { Aspect::COLOR }
+    }
+
+    fn range(&self, aspect_mask: Aspect) -> vk::ImageSubresourceRange {
+        let (base_mip_level, base_array_layer) = (self.desc.mip_level, self.desc.layer);
+        vk::ImageSubresourceRange { aspect_mask, base_mip_level, level_count: 1, base_array_layer, layer_count: 1 }
+    }
+
+    /// Depth and stencil change layout together.
+    pub fn barrier_range(&self) -> vk::ImageSubresourceRange {
+        self.range(if self.format.has_stencil() { Aspect::DEPTH | Aspect::STENCIL } else { self.aspect() })
+    }
+
+    /// A transfer between `rect` and the start of a buffer.
+    pub fn region(&self, rect: Rect, pitch: u32) -> vk::BufferImageCopy {
+        let (mip_level, base_array_layer) = (self.desc.mip_level, self.desc.layer);
+        vk::BufferImageCopy {
+            buffer_offset: 0,
+            buffer_row_length: pitch / self.format.texel_bytes(),
+            buffer_image_height: 0,
+            image_subresource: vk::ImageSubresourceLayers {
+                aspect_mask: self.aspect(),
+                mip_level,
+                base_array_layer,
+                layer_count: 1,
+            },
+            image_offset: vk::Offset3D { x: rect.x as i32, y: rect.y as i32, z: 0 },
+            image_extent: vk::Extent3D { width: rect.width, height: rect.height, depth: 1 },
+        }
+    }
+
+    /// Lends one of the views that [`Self::new`] found possible, and creates it on first use.
+    pub fn with_view<T>(&self, kind: ViewKind, visit: impl FnOnce(&mut View) -> Result<T>) -> Result<T> {
+        let mut views = lock(&self.views);
+        if let Some(view) = views.iter_mut().find(|view| view.kind == kind) {
+            return visit(view);
+        }
+        let mut usage =
+            vk::ImageViewUsageCreateInfo::default().usage(if kind.storage { Usage::STORAGE } else { Usage::SAMPLED });
+        let info = vk::ImageViewCreateInfo::default()
+            .image(self.desc.image)
+            .view_type(vk::ImageViewType::TYPE_2D)
+            .format(view_format(self.format, kind.integer).0)
+            .subresource_range(self.range(self.aspect()))
+            .push_next(&mut usage);
+        // SAFETY: the image's usage and the format's features allow this view.
+        let raw = self.gpu.own(unsafe { self.gpu.raw.create_image_view(&info, None) }.of("vkCreateImageView")?);
+        visit(views.push_mut(View { sets: Vec::new(), handles: None, raw, samplers: Vec::new(), kind }))
+    }
+}
+
+impl Object for Arc<Image> {
+    fn export(&self) -> Result<ExportedMemory> {
+        self.owned.as_ref().ok_or_else(not_shared)?.1.export()
+    }
+}
+
+impl Gpu {
+    pub fn format_features(&self, format: vk::Format, linear_tiling: bool) -> Feature {
+        // SAFETY: a query of a live physical device, for a core format.
+        let properties = unsafe { self.instance.get_physical_device_format_properties(self.physical, format) };
+        if linear_tiling { properties.linear_tiling_features } else { properties.optimal_tiling_features }
+    }
+}

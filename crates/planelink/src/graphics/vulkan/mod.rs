@@ -1,0 +1,46 @@
+//! The Vulkan side.
+//!
+//! Ask [`Requirements`] what to enable, describe the device with a [`DeviceDesc`], and make a [`Device`]. It wraps
+//! textures and buffers, creates shared ones, and opens links. Tools with no device of their own use [`Headless`].
+
+mod barriers;
+mod buffer;
+mod copy;
+mod device;
+mod error;
+mod export;
+mod formats;
+mod headless;
+mod image;
+mod inline;
+mod memory;
+mod queue;
+mod record;
+mod requirements;
+mod semaphore;
+mod side;
+mod submission;
+mod texture;
+mod transfer;
+
+/// The version of `ash` whose types this module speaks.
+pub use ash;
+pub use buffer::{Buffer, BufferDesc, SharedBufferDesc};
+pub use device::{Device, DeviceDesc};
+pub use export::HandleKind;
+pub use formats::{format_from_vk, format_to_vk};
+pub use headless::{Headless, HeadlessBuilder};
+pub use queue::QueueLock;
+pub use requirements::Requirements;
+pub use semaphore::SharedSemaphore;
+pub use submission::Submission;
+pub use texture::{Texture, TextureDesc};
+pub use transfer::Readback;
+
+use super::{Commands, RawCommands};
+
+impl From<ash::vk::CommandBuffer> for Commands {
+    fn from(commands: ash::vk::CommandBuffer) -> Self {
+        Self(RawCommands::Vulkan(ash::vk::Handle::as_raw(commands)))
+    }
+}

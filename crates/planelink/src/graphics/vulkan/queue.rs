@@ -1,0 +1,263 @@
+//! Submits to the application's queue, and destroys our objects once the queue is past them.
+
+use std::{
+    collections::VecDeque,
+    ops::Deref,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use ash::vk::{self, Handle, ObjectType};
+
+use super::{device::Gpu, error::Call};
+use crate::{Error, ErrorKind, Result, error::lock};
+
+/// How long letting go of a device waits for its queue.
+const PARTING_PATIENCE: Duration = Duration::from_secs(10);
+
+/// The application's lock on its queue.
+pub trait QueueLock: Send + Sync {
+    /// Calls `submit` once, while no other thread uses the queue.
+    fn with_queue(&self, submit: &mut dyn FnMut());
+}
+
+impl<T: Send> QueueLock for Mutex<T> {
+    fn with_queue(&self, submit: &mut dyn FnMut()) {
+        let _guard = lock(self);
+        submit();
+    }
+}
+
+pub(super) struct Queue {
+    raw: vk::Queue,
+    pub family: u32,
+    /// Rises as our submissions finish, and so as everything submitted before them does.
+    pub progress: vk::Semaphore,
+    /// The last progress value submitted. It changes only under `turn`.
+    submitted: AtomicU64,
+    turn: Mutex<()>,
+    lock: Option<Arc<dyn QueueLock>>,
+    /// Dropped objects, each with the progress value after which nothing can use it.
+    retired: Mutex<VecDeque<(u64, ObjectType, u64)>>,
+}
+
+impl Queue {
+    pub fn new(device: &ash::Device, raw: vk::Queue, family: u32, lock: Option<Arc<dyn QueueLock>>) -> Result<Self> {
+        let mut timeline = vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
+        let info = vk::SemaphoreCreateInfo::default().push_next(&mut timeline);
+        // SAFETY: the device has timeline semaphores enabled.
+        let progress = unsafe { device.create_semaphore(&info, None) }.of("vkCreateSemaphore")?;
+        Ok(Self { raw, family, progress, submitted: 0.into(), turn: Mutex::new(()), lock, retired: Mutex::default() })
+    }
+}
+
+/// The right to submit, and the progress value that comes next.
+pub(super) struct Turn<'a> {
+    gpu: &'a Gpu,
+    pub next_progress: u64,
+    _guard: std::sync::MutexGuard<'a, ()>,
+}
+
+impl Turn<'_> {
+    /// # Safety
+    /// The batches are valid. `signals_progress` says whether they signal [`Self::next_progress`].
+    pub unsafe fn submit(
+        self,
+        batches: &[vk::SubmitInfo<'_>],
+        fence: vk::Fence,
+        signals_progress: bool,
+    ) -> Result<u64> {
+        let queue = &self.gpu.queue;
+        let mut result = Err(vk::Result::ERROR_UNKNOWN);
+        // SAFETY: the caller vouches for the batches, and the application for the queue being ours meanwhile.
+        let mut submit = || result = unsafe { self.gpu.raw.queue_submit(queue.raw, batches, fence) };
+        match &queue.lock {
+            Some(lock) => lock.with_queue(&mut submit),
+            None => submit(),
+        }
+        result.of("vkQueueSubmit")?;
+        if signals_progress {
+            queue.submitted.store(self.next_progress, Ordering::SeqCst);
+        }
+        Ok(self.next_progress)
+    }
+}
+
+impl Gpu {
+    pub fn turn(&self) -> Turn<'_> {
+        let guard = lock(&self.queue.turn);
+        Turn { gpu: self, next_progress: self.queue.submitted.load(Ordering::SeqCst) + 1, _guard: guard }
+    }
+
+    /// Submits finished command buffers of ours, or none. Returns the progress value that follows them.
+    fn submit_plain(&self, commands: &[vk::CommandBuffer]) -> Result<u64> {
+        let turn = self.turn();
+        let (semaphores, values) = ([self.queue.progress], [turn.next_progress]);
+        let mut timeline = vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(&values);
+        let batch =
+            vk::SubmitInfo::default().command_buffers(commands).signal_semaphores(&semaphores).push_next(&mut timeline);
+        // SAFETY: the batch signals the next progress value, and its commands are retired only after it.
+        unsafe { turn.submit(&[batch], vk::Fence::null(), true) }
+    }
+
+    /// Records and submits commands that run once, without waiting for them.
+    pub fn run_once(self: &Arc<Self>, record: impl FnOnce(vk::CommandBuffer)) -> Result<u64> {
+        let (_pool, commands) = self.command_buffers(1)?;
+        self.begin(commands[0])?;
+        record(commands[0]);
+        self.end(commands[0])?;
+        self.submit_plain(&commands)
+    }
+
+    pub fn command_buffers(self: &Arc<Self>, count: usize) -> Result<(Owned<vk::CommandPool>, Vec<vk::CommandBuffer>)> {
+        let flags = vk::CommandPoolCreateFlags::RESET_COMMAND_BUFFER;
+        let info = vk::CommandPoolCreateInfo::default().flags(flags).queue_family_index(self.queue.family);
+        // SAFETY: the family is the queue's own.
+        let pool = self.own(unsafe { self.raw.create_command_pool(&info, None) }.of("vkCreateCommandPool")?);
+        let info = vk::CommandBufferAllocateInfo::default().command_pool(*pool).command_buffer_count(count as u32);
+        // SAFETY: the pool is new, and only we have it.
+        let commands = unsafe { self.raw.allocate_command_buffers(&info) }.of("vkAllocateCommandBuffers")?;
+        Ok((pool, commands))
+    }
+
+    /// Starts over a command buffer from [`Self::command_buffers`] that is not in use.
+    pub fn begin(&self, commands: vk::CommandBuffer) -> Result<()> {
+        let info = vk::CommandBufferBeginInfo::default().flags(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT);
+        // SAFETY: its pool resets command buffers one by one.
+        unsafe { self.raw.begin_command_buffer(commands, &info) }.of("vkBeginCommandBuffer")
+    }
+
+    pub fn end(&self, commands: vk::CommandBuffer) -> Result<()> {
+        // SAFETY: it was begun, and is outside a render pass.
+        unsafe { self.raw.end_command_buffer(commands) }.of("vkEndCommandBuffer")
+    }
+
+    pub fn timeline_value(&self, timeline: vk::Semaphore) -> Result<u64> {
+        // SAFETY: callers pass a live timeline of this device.
+        unsafe { self.raw.get_semaphore_counter_value(timeline) }.of("vkGetSemaphoreCounterValue")
+    }
+
+    /// Returns whether the value was reached in time.
+    pub fn wait_timeline(&self, timeline: vk::Semaphore, value: u64, timeout: Duration) -> Result<bool> {
+        let (semaphores, values) = ([timeline], [value]);
+        let info = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&values);
+        // SAFETY: callers pass a live timeline of this device.
+        match unsafe { self.raw.wait_semaphores(&info, timeout.as_nanos().try_into().unwrap_or(u64::MAX)) } {
+            Err(vk::Result::TIMEOUT) => Ok(false),
+            other => other.map(|()| true).of("vkWaitSemaphores"),
+        }
+    }
+
+    pub fn wait_progress(&self, value: u64, timeout: Duration) -> Result<()> {
+        match self.wait_timeline(self.queue.progress, value, timeout)? {
+            true => Ok(()),
+            false => {
+                Err(Error::new(ErrorKind::Timeout, format!("the graphics queue did not get there within {timeout:?}")))
+            }
+        }
+    }
+
+    pub fn own<H: Handle + Copy>(self: &Arc<Self>, handle: H) -> Owned<H> {
+        Owned { gpu: self.clone(), handle }
+    }
+
+    /// Destroys the retired objects that the queue is past, after waiting up to `patience` for it to pass them all.
+    ///
+    /// A marker shows that our commands ran, but not that the application's command buffer around them has finished.
+    /// Only a later signal on the same queue does.
+    pub fn collect(&self, patience: Duration) -> Result<()> {
+        let Some(last) = lock(&self.queue.retired).back().map(|(value, ..)| *value) else { return Ok(()) };
+        if last > self.queue.submitted.load(Ordering::SeqCst) {
+            self.submit_plain(&[])?;
+        }
+        if !patience.is_zero() {
+            self.wait_progress(last, patience)?;
+        }
+        let reached = self.timeline_value(self.queue.progress)?;
+        self.destroy_up_to(reached);
+        Ok(())
+    }
+
+    fn destroy_up_to(&self, reached: u64) {
+        let mut retired = lock(&self.queue.retired);
+        while let Some((_, kind, handle)) = retired.pop_front_if(|(value, ..)| *value <= reached) {
+            // SAFETY: its owner was dropped, and the queue is past its last use.
+            unsafe { self.destroy(kind, handle) };
+        }
+    }
+
+    /// Destroys all that is ours. Returns `false`, and leaves it, if the queue may still be using it.
+    pub fn shut_down(&self) -> bool {
+        let finish = || self.submit_plain(&[]).and_then(|value| self.wait_progress(value, PARTING_PATIENCE));
+        let retry = |error: Error| if error.kind() == ErrorKind::Driver { finish() } else { Err(error) };
+        match finish().or_else(retry) {
+            Err(error) if error.kind() != ErrorKind::DeviceLost => {
+                log::warn!("Vulkan objects stay allocated: {error}");
+                return false;
+            }
+            _ => {}
+        }
+        self.destroy_up_to(u64::MAX);
+        // SAFETY: its last signal has been waited for, or the device is lost.
+        unsafe { self.raw.destroy_semaphore(self.queue.progress, None) };
+        true
+    }
+
+    unsafe fn destroy(&self, kind: ObjectType, handle: u64) {
+        fn typed<H: Handle>(handle: u64) -> H {
+            H::from_raw(handle)
+        }
+        let (device, nvx) = (&self.raw, self.binary_import.fp());
+        // SAFETY: the caller vouches that the object is ours and unused, and it has the type that it was retired with.
+        unsafe {
+            match kind {
+                ObjectType::BUFFER => device.destroy_buffer(typed(handle), None),
+                ObjectType::COMMAND_POOL => device.destroy_command_pool(typed(handle), None),
+                ObjectType::CU_FUNCTION_NVX => {
+                    (nvx.destroy_cu_function_nvx)(device.handle(), typed(handle), std::ptr::null())
+                }
+                ObjectType::CU_MODULE_NVX => {
+                    (nvx.destroy_cu_module_nvx)(device.handle(), typed(handle), std::ptr::null())
+                }
+                ObjectType::DESCRIPTOR_POOL => device.destroy_descriptor_pool(typed(handle), None),
+                ObjectType::DESCRIPTOR_SET_LAYOUT => device.destroy_descriptor_set_layout(typed(handle), None),
+                ObjectType::DEVICE_MEMORY => device.free_memory(typed(handle), None),
+                ObjectType::EVENT => device.destroy_event(typed(handle), None),
+                ObjectType::IMAGE => device.destroy_image(typed(handle), None),
+                ObjectType::IMAGE_VIEW => device.destroy_image_view(typed(handle), None),
+                ObjectType::PIPELINE => device.destroy_pipeline(typed(handle), None),
+                ObjectType::PIPELINE_LAYOUT => device.destroy_pipeline_layout(typed(handle), None),
+                ObjectType::QUERY_POOL => device.destroy_query_pool(typed(handle), None),
+                ObjectType::SAMPLER => device.destroy_sampler(typed(handle), None),
+                ObjectType::SEMAPHORE => device.destroy_semaphore(typed(handle), None),
+                ObjectType::SHADER_MODULE => device.destroy_shader_module(typed(handle), None),
+                other => log::error!("a {other:?} is leaked"),
+            }
+        }
+    }
+}
+
+/// An object that we created. Dropping it retires it, in the order of the drops.
+pub(super) struct Owned<H: Handle + Copy> {
+    pub gpu: Arc<Gpu>,
+    handle: H,
+}
+
+impl<H: Handle + Copy> Deref for Owned<H> {
+    type Target = H;
+
+    fn deref(&self) -> &H {
+        &self.handle
+    }
+}
+
+impl<H: Handle + Copy> Drop for Owned<H> {
+    fn drop(&mut self) {
+        let queue = &self.gpu.queue;
+        let mut retired = lock(&queue.retired);
+        retired.push_back((queue.submitted.load(Ordering::SeqCst) + 1, H::TYPE, self.handle.as_raw()));
+    }
+}

@@ -1,0 +1,269 @@
+//! Turns a frame's steps into commands. All that can fail is done first, so a failure records nothing.
+
+use std::{any::Any, sync::Arc};
+
+use ash::vk::{self, ImageLayout};
+
+use super::{
+    barriers::{Barriers, Families},
+    buffer::Range,
+    copy::{Copier, Dispatch, End},
+    device::Gpu,
+    image::Image,
+    inline::Function,
+    memory::OwnedBuffer,
+    texture::layouts_of,
+};
+use crate::{
+    Error, Memory, Result,
+    compute::StagingKind,
+    graphics::{Buffer, Recording, Steps},
+    link::PlaneUse,
+    plane::Footprint,
+    route::{Mover, Path},
+    work::Entry,
+};
+
+/// Which way a copy goes. It indexes [`Path::movers`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Way {
+    In,
+    Out,
+}
+
+/// One plane's copy in one direction.
+#[derive(Clone, Copy)]
+pub(super) struct Move {
+    plane: usize,
+    way: Way,
+    /// The image's layout before and during the copy.
+    layouts: [ImageLayout; 2],
+    /// The buffer of ours that a transfer reads or writes, and its pitch.
+    transfer: Option<(vk::Buffer, u32)>,
+    dispatch: Option<Dispatch>,
+}
+
+pub(super) fn image_of(plane: &PlaneUse) -> Option<&Image> {
+    plane.resource.object::<Arc<Image>>().map(|image| &**image)
+}
+
+pub(super) fn own_buffer(buffer: &dyn Buffer) -> Result<&OwnedBuffer> {
+    (buffer as &dyn Any).downcast_ref().ok_or_else(|| Error::invalid("a buffer belongs to another graphics API"))
+}
+
+/// Keeps its allocations from frame to frame.
+#[derive(Default)]
+pub(super) struct Recorder {
+    copier: Copier,
+    moves: Vec<Move>,
+    barriers: Barriers,
+    rows: Vec<vk::BufferCopy>,
+}
+
+impl Recorder {
+    /// Works out a plane's copy, if it has one that way, and creates what it needs.
+    pub fn plan_move(&mut self, gpu: &Arc<Gpu>, index: usize, plane: &PlaneUse, way: Way) -> Result<Option<Move>> {
+        let (Some(mover), Some(staging)) = (plane.path.movers()[way as usize], &plane.staging) else { return Ok(None) };
+        let [before, after] = layouts_of(&plane.resource);
+        let current = if way == Way::Out && plane.shape.access.reads() { after } else { before };
+        let transfer_layout = match way {
+            _ if current == ImageLayout::GENERAL => current,
+            Way::In => ImageLayout::TRANSFER_SRC_OPTIMAL,
+            Way::Out => ImageLayout::TRANSFER_DST_OPTIMAL,
+        };
+        let mut planned =
+            Move { plane: index, way, layouts: [current, transfer_layout], transfer: None, dispatch: None };
+
+        let shared_buffer = own_buffer(&*staging.buffer)?;
+        let mut stored = End { format: plane.shape.stored, planar: false, view: None };
+        let (mut stored_linear, mut image) = ((0, Footprint::default()), None);
+        match (mover, &plane.unconverted, image_of(plane)) {
+            (Mover::TransferAndConvert, Some(unconverted), _) => {
+                let (buffer, footprint) =
+                    (own_buffer(&**unconverted)?, plane.shape.stored_footprint(gpu.abilities.pitch_alignment));
+                planned.transfer = Some((*buffer.raw, footprint.pitch));
+                stored_linear = (buffer.address, footprint);
+            }
+            (Mover::Shader, _, Some(texture)) => {
+                stored.view = if way == Way::In { texture.shader_read } else { texture.shader_write };
+                planned.layouts[1] = stored.view.map_or(ImageLayout::GENERAL, |view| view.layout(current));
+                image = Some((texture, planned.layouts[1]));
+            }
+            _ => return Ok(Some(Move { transfer: Some((*shared_buffer.raw, staging.footprint.pitch)), ..planned })),
+        }
+        let mut ends = [stored, End { format: plane.shape.shared, planar: plane.shape.planar, view: None }];
+        let mut linear = [stored_linear, (shared_buffer.address, staging.footprint)];
+        if way == Way::Out {
+            ends.reverse();
+            linear.reverse();
+        }
+        planned.dispatch = Some(self.copier.dispatch(gpu, ends, linear, image, plane.rect)?);
+        Ok(Some(planned))
+    }
+
+    /// The part that can fail. [`Self::record`] must follow with the same arguments.
+    pub fn plan(&mut self, gpu: &Arc<Gpu>, steps: Steps, frame: &Recording<'_>) -> Result<()> {
+        self.moves.clear();
+        for (wanted, way) in [(steps.copy_in, Way::In), (steps.copy_out, Way::Out)] {
+            for (index, plane) in frame.planes.iter().enumerate().filter(|_| wanted) {
+                let planned = self.plan_move(gpu, index, plane, way)?;
+                self.moves.extend(planned);
+            }
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// `commands` is open and outside a render pass, and the frame's resources outlive its execution.
+    pub unsafe fn record(&mut self, gpu: &Gpu, commands: vk::CommandBuffer, steps: Steps, frame: &Recording<'_>) {
+        let Self { moves, barriers, rows, .. } = self;
+        barriers.host = frame.plan.route.memory() == Memory::Host;
+        let mut pass = Pass { gpu, commands, planes: frame.planes, barriers, rows, acted: false };
+        let family = gpu.queue.family;
+        pass.copy(moves, Way::In);
+        if steps.release {
+            pass.transfer_ownership([family, vk::QUEUE_FAMILY_EXTERNAL]);
+        }
+        if steps.launch {
+            pass.launch(frame);
+        }
+        if steps.acquire {
+            pass.transfer_ownership([vk::QUEUE_FAMILY_EXTERNAL, family]);
+        }
+        pass.copy(moves, Way::Out);
+        if pass.acted || !pass.barriers.is_empty() {
+            pass.barrier();
+        }
+    }
+}
+
+/// Commands being recorded. It exists only within [`Recorder::record`], whose caller vouches for them.
+struct Pass<'a> {
+    gpu: &'a Gpu,
+    commands: vk::CommandBuffer,
+    planes: &'a [PlaneUse],
+    barriers: &'a mut Barriers,
+    rows: &'a mut Vec<vk::BufferCopy>,
+    acted: bool,
+}
+
+impl Pass<'_> {
+    /// Comes before each group of commands, and after the last.
+    fn barrier(&mut self) {
+        if !self.acted && self.barriers.is_empty() && crate::knob("NO_LEAD") == 1 {
+            self.acted = true;
+            return;
+        }
+        // SAFETY: see the type.
+        unsafe { self.barriers.flush(self.gpu, self.commands) };
+        self.acted = true;
+    }
+
+    fn copy(&mut self, moves: &[Move], way: Way) {
+        let planes = self.planes;
+        let moves = || moves.iter().filter(|planned| planned.way == way);
+        let images = || moves().filter_map(|planned| Some((planned, image_of(&planes[planned.plane])?)));
+        for (planned, image) in images() {
+            self.barriers.transition(image, planned.layouts[0], planned.layouts[1]);
+        }
+        // Where a plane takes a transfer and a conversion, the second of them waits for a round of its own.
+        for second in [false, true] {
+            let mut begun = false;
+            for planned in moves() {
+                let both = planned.transfer.is_some() && planned.dispatch.is_some();
+                if second && !both {
+                    continue;
+                }
+                if !std::mem::replace(&mut begun, true) {
+                    self.barrier();
+                }
+                match (planned.transfer, &planned.dispatch) {
+                    (Some(buffer), _) if !both || second == (way == Way::Out) => self.transfer(planned, buffer),
+                    // SAFETY: see the type. The barrier has put the image in its layout.
+                    (_, Some(dispatch)) => unsafe { dispatch.record(&self.gpu.raw, self.commands) },
+                    _ => {}
+                }
+            }
+        }
+        for (planned, image) in images() {
+            self.barriers.transition(image, planned.layouts[1], layouts_of(&planes[planned.plane].resource)[1]);
+        }
+    }
+
+    fn transfer(&mut self, planned: &Move, (ours, pitch): (vk::Buffer, u32)) {
+        let (device, commands, plane) = (&self.gpu.raw, self.commands, &self.planes[planned.plane]);
+        if let Some(image) = image_of(plane) {
+            let (raw, layout, region) = (image.desc.image, planned.layouts[1], [image.region(plane.rect, pitch)]);
+            // SAFETY: see the type. The rectangle was checked against the image and the plane.
+            unsafe {
+                match planned.way {
+                    Way::In => device.cmd_copy_image_to_buffer(commands, raw, layout, ours, &region),
+                    Way::Out => device.cmd_copy_buffer_to_image(commands, ours, raw, layout, &region),
+                }
+            }
+        } else if let Some((range, (start, their_pitch))) =
+            plane.resource.object::<Arc<Range>>().zip(plane.place_in_buffer())
+        {
+            let row = plane.rect.width * plane.shape.stored.texel_bytes();
+            let height = u64::from(plane.rect.height);
+            let (count, size) =
+                if [pitch, their_pitch] == [row; 2] { (1, u64::from(row) * height) } else { (height, row.into()) };
+            let (from, to) = if planned.way == Way::In { (0, 1) } else { (1, 0) };
+            self.rows.clear();
+            self.rows.extend((0..count).map(|y| {
+                let offsets = [range.offset + start + y * u64::from(their_pitch), y * u64::from(pitch)];
+                vk::BufferCopy { src_offset: offsets[from], dst_offset: offsets[to], size }
+            }));
+            let buffers = [range.raw, ours];
+            // SAFETY: see the type. The rows were checked against the range and the plane.
+            unsafe { device.cmd_copy_buffer(commands, buffers[from], buffers[to], self.rows) };
+        }
+    }
+
+    fn transfer_ownership(&mut self, families: Families) {
+        for plane in self.planes {
+            let [before, after] = layouts_of(&plane.resource);
+            match (&plane.staging, image_of(plane), plane.resource.object::<Arc<Range>>()) {
+                (Some(staging), ..) if staging.kind != StagingKind::Shared => {}
+                (Some(staging), ..) => own_buffer(&*staging.buffer)
+                    .iter()
+                    .for_each(|buffer| self.barriers.transfer_buffer(*buffer.raw, families)),
+                (_, Some(image), _) if families[1] == vk::QUEUE_FAMILY_EXTERNAL => {
+                    self.barriers.transfer_image(image, before, ImageLayout::GENERAL, families);
+                }
+                (_, Some(image), _) => self.barriers.transfer_image(image, ImageLayout::GENERAL, after, families),
+                (.., Some(range)) => self.barriers.transfer_buffer(range.raw, families),
+                _ => {}
+            }
+        }
+    }
+
+    fn launch(&mut self, frame: &Recording<'_>) {
+        let planes = self.planes;
+        let in_place = || {
+            planes.iter().filter(|plane| plane.path.memory() == Memory::Image).filter_map(|plane| {
+                let (image, [before, after]) = (image_of(plane)?, layouts_of(&plane.resource));
+                let view = if plane.path == Path::Surface { image.surface } else { image.sampled };
+                Some((image, before, view?.layout(before), after))
+            })
+        };
+        for (image, before, during, _) in in_place() {
+            self.barriers.transition(image, before, during);
+        }
+        if frame.plan.grids.is_empty() {
+            self.barrier();
+        }
+        for (kernel, grid, arguments) in frame.plan.launches() {
+            self.barrier();
+            if let Entry::Inline(function) = &kernel.entry
+                && let Some(function) = (&**function as &dyn Any).downcast_ref::<Function>()
+            {
+                // SAFETY: see the type. Whoever made the work vouched for its kernels.
+                unsafe { function.launch(self.commands, &kernel.launch, grid, arguments) };
+            }
+        }
+        for (image, _, during, after) in in_place() {
+            self.barriers.transition(image, during, after);
+        }
+    }
+}

@@ -1,0 +1,276 @@
+//! Textures that can be bound to planes: the application's own, and ones that we create.
+
+use std::sync::Arc;
+
+use ash::vk::{self, ImageLayout, ImageUsageFlags as Usage};
+
+use super::{
+    Device, HandleKind,
+    barriers::Barriers,
+    device::Gpu,
+    error::Call,
+    formats::{format_from_vk, format_to_vk},
+    image::Image,
+    memory::{Allocation, Purpose},
+};
+use crate::{Error, Format, Resource, Result};
+
+/// Describes one mip level of one layer of the application's 2D image, with one sample to a texel.
+#[derive(Clone, Copy, Debug)]
+pub struct TextureDesc {
+    pub(super) image: vk::Image,
+    format: vk::Format,
+    extent: vk::Extent2D,
+    pub(super) usage: Usage,
+    layouts: [ImageLayout; 2],
+    pub(super) mip_level: u32,
+    pub(super) layer: u32,
+    pub(super) integer_views: bool,
+    pub(super) linear_tiling: bool,
+}
+
+impl TextureDesc {
+    /// An image with the format, extent and usage that it was created with, which is in `layout` around each frame.
+    pub fn new(image: vk::Image, format: vk::Format, extent: vk::Extent2D, usage: Usage, layout: ImageLayout) -> Self {
+        let layouts = [layout; 2];
+        Self {
+            image,
+            format,
+            extent,
+            usage,
+            layouts,
+            mip_level: 0,
+            layer: 0,
+            integer_views: false,
+            linear_tiling: false,
+        }
+    }
+
+    /// The layout that a frame finds it in, which may be `UNDEFINED`, and the one that the frame leaves it in.
+    #[must_use]
+    pub fn layouts(mut self, before: ImageLayout, after: ImageLayout) -> Self {
+        self.layouts = [before, after];
+        self
+    }
+
+    /// The mip level to use. The extent stays that of level 0.
+    #[must_use]
+    pub fn mip_level(mut self, level: u32) -> Self {
+        self.mip_level = level;
+        self
+    }
+
+    /// The array layer to use.
+    #[must_use]
+    pub fn layer(mut self, layer: u32) -> Self {
+        self.layer = layer;
+        self
+    }
+
+    /// Says that the image may be viewed as unsigned integers of its texel size, as `MUTABLE_FORMAT` with no format
+    /// list allows. Exact planes then get shader copies, which are faster than transfers.
+    #[must_use]
+    pub fn integer_views(mut self, allowed: bool) -> Self {
+        self.integer_views = allowed;
+        self
+    }
+
+    /// Says that the image has linear tiling.
+    #[must_use]
+    pub fn linear_tiling(mut self, linear: bool) -> Self {
+        self.linear_tiling = linear;
+        self
+    }
+}
+
+/// A Vulkan image that can be bound to a plane.
+#[derive(Clone)]
+pub struct Texture {
+    resource: Resource,
+    pub(super) image: Arc<Image>,
+}
+
+fn states([before, after]: [ImageLayout; 2]) -> Result<[u64; 2]> {
+    if matches!(after, ImageLayout::UNDEFINED | ImageLayout::PREINITIALIZED) {
+        return Err(Error::invalid(format!("a frame cannot leave a texture in the layout {after:?}")));
+    }
+    Ok([before, after].map(|layout| layout.as_raw() as u64))
+}
+
+/// A resource's layouts before and after a frame.
+pub(super) fn layouts_of(resource: &Resource) -> [ImageLayout; 2] {
+    resource.states.map(|state| ImageLayout::from_raw(state as i32))
+}
+
+impl Device {
+    /// Wraps one of the application's images.
+    ///
+    /// # Safety
+    /// The description is true. The image belongs to this device's queue family, and outlives the result, its clones
+    /// and the frames that use it.
+    pub unsafe fn wrap_texture(&self, desc: TextureDesc) -> Result<Texture> {
+        Texture::new(&self.0, desc, None)
+    }
+
+    /// Creates a texture that the work uses in place, with no copy, on every `image` route.
+    ///
+    /// It has transfer usage besides `usage`, and is in `layout` from the start and around each frame.
+    ///
+    /// # Safety
+    /// `usage` allows `layout`, and the application leaves it in that layout for every frame.
+    pub unsafe fn shared_texture(
+        &self,
+        format: Format,
+        width: u32,
+        height: u32,
+        usage: Usage,
+        layout: ImageLayout,
+    ) -> Result<Texture> {
+        if format.is_depth() {
+            return Err(Error::unavailable(
+                "a depth texture cannot be shared; wrap an ordinary one, which gets copied",
+            ));
+        }
+        self.0.abilities.export_memory.clone().map_err(Error::unavailable)?;
+        Texture::create(&self.0, format, vk::Extent2D { width, height }, usage, layout, Some(HandleKind::Native))
+    }
+}
+
+impl Texture {
+    fn new(
+        gpu: &Arc<Gpu>,
+        desc: TextureDesc,
+        owned: Option<(super::queue::Owned<vk::Image>, Allocation)>,
+    ) -> Result<Self> {
+        let format = format_from_vk(desc.format);
+        let format =
+            format.ok_or_else(|| Error::unavailable(format!("a plane cannot have the format {:?}", desc.format)))?;
+        let vk::Extent2D { width, height } = desc.extent;
+        if desc.image == vk::Image::null() || width.min(height) == 0 || desc.mip_level > width.max(height).ilog2() {
+            return Err(Error::invalid(format!(
+                "the image is null, or {width}x{height} has no mip level {}",
+                desc.mip_level
+            )));
+        }
+        let size = [width, height].map(|side| (side >> desc.mip_level).max(1));
+        let image = Arc::new(Image::new(gpu, desc, format, size, owned));
+        Ok(Self { resource: Resource::new(image.clone(), image.facts(), states(desc.layouts)?), image })
+    }
+
+    pub(super) fn create(
+        gpu: &Arc<Gpu>,
+        format: Format,
+        extent: vk::Extent2D,
+        usage: Usage,
+        layout: ImageLayout,
+        export: Option<HandleKind>,
+    ) -> Result<Self> {
+        let usage = usage | Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
+        let mut external = vk::ExternalMemoryImageCreateInfo::default();
+        let mut info = vk::ImageCreateInfo::default()
+            .image_type(vk::ImageType::TYPE_2D)
+            .format(format_to_vk(format))
+            .extent(extent.into())
+            .mip_levels(1)
+            .array_layers(1)
+            .samples(vk::SampleCountFlags::TYPE_1)
+            .usage(usage);
+        check_support(gpu, &info, export)?;
+        if let Some(handle) = export {
+            external.handle_types = handle.of_memory();
+            info = info.push_next(&mut external);
+        }
+        // SAFETY: the device supports such an image, which is bound once to memory that meets its needs.
+        let owned = unsafe {
+            let image = gpu.own(gpu.raw.create_image(&info, None).of("vkCreateImage")?);
+            let (needs, owner) =
+                (gpu.raw.get_image_memory_requirements(*image), vk::MemoryDedicatedAllocateInfo::default());
+            let purpose = Purpose { host_visible: false, export, dedicated: true };
+            let allocation = Allocation::new(gpu, needs, owner.image(*image), purpose)?;
+            gpu.raw.bind_image_memory(*image, *allocation.memory, 0).of("vkBindImageMemory")?;
+            (image, allocation)
+        };
+        let texture = Self::new(gpu, TextureDesc::new(*owned.0, info.format, extent, usage, layout), Some(owned))?;
+        let mut barriers = Barriers::default();
+        barriers.transition(&texture.image, ImageLayout::UNDEFINED, layout);
+        // SAFETY: the commands are open, and the image is retired only after them.
+        gpu.run_once(|commands| unsafe { barriers.flush(gpu, commands) })?;
+        Ok(texture)
+    }
+
+    /// The same texture, and the same cached views, with other layouts before and after a frame.
+    ///
+    /// # Safety
+    /// The layouts are true for every frame that the result is bound in.
+    pub unsafe fn with_layouts(&self, before: ImageLayout, after: ImageLayout) -> Result<Self> {
+        let resource = Resource { shared: self.resource.shared.clone(), states: states([before, after])? };
+        Ok(Self { resource, image: self.image.clone() })
+    }
+
+    /// The `VkImage`.
+    pub fn raw(&self) -> vk::Image {
+        self.image.desc.image
+    }
+
+    /// The format.
+    pub fn format(&self) -> Format {
+        self.image.format
+    }
+
+    /// The width of the mip level in use.
+    pub fn width(&self) -> u32 {
+        self.image.size[0]
+    }
+
+    /// The height of the mip level in use.
+    pub fn height(&self) -> u32 {
+        self.image.size[1]
+    }
+}
+
+fn check_support(gpu: &Gpu, image: &vk::ImageCreateInfo<'_>, export: Option<HandleKind>) -> Result<()> {
+    let core_usage = Usage::from_raw(0xff) & !Usage::TRANSIENT_ATTACHMENT;
+    let mut external = vk::PhysicalDeviceExternalImageFormatInfo::default();
+    let mut external_properties = vk::ExternalImageFormatProperties::default();
+    let mut info =
+        vk::PhysicalDeviceImageFormatInfo2::default().format(image.format).ty(image.image_type).usage(image.usage);
+    let mut properties = vk::ImageFormatProperties2::default();
+    if let Some(handle) = export {
+        external.handle_type = handle.of_memory();
+        info = info.push_next(&mut external);
+        properties = properties.push_next(&mut external_properties);
+    }
+    let supported = core_usage.contains(image.usage)
+        // SAFETY: a query of a live physical device, with usage that needs no extension.
+        && match unsafe { gpu.instance.get_physical_device_image_format_properties2(gpu.physical, &info, &mut properties) } {
+            Err(vk::Result::ERROR_FORMAT_NOT_SUPPORTED) => false,
+            other => other.map(|()| true).of("vkGetPhysicalDeviceImageFormatProperties2")?,
+        };
+    let largest = properties.image_format_properties.max_extent;
+    let features = external_properties.external_memory_properties.external_memory_features;
+    if !supported || export.is_some() && !features.contains(vk::ExternalMemoryFeatureFlags::EXPORTABLE) {
+        let shared = if export.is_some() { "shared " } else { "" };
+        let (name, format, usage) = (&gpu.info.name, image.format, image.usage);
+        return Err(Error::unavailable(format!("{name} has no {shared}{format:?} textures with the usage {usage:?}")));
+    }
+    let vk::Extent3D { width, height, .. } = image.extent;
+    if !(1..=largest.width).contains(&width) || !(1..=largest.height).contains(&height) {
+        return Err(Error::invalid(format!(
+            "a texture is 1x1 to {}x{}, not {width}x{height}",
+            largest.width, largest.height
+        )));
+    }
+    Ok(())
+}
+
+impl AsRef<Resource> for Texture {
+    fn as_ref(&self) -> &Resource {
+        &self.resource
+    }
+}
+
+impl std::fmt::Debug for Texture {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Texture").field("format", &self.format()).field("size", &self.image.size).finish()
+    }
+}

@@ -1,0 +1,292 @@
+//! The semaphores, stream and threads that carry frames to the compute side and back.
+//!
+//! The semaphore routes and the worker routes each have a lane, since a stream that waited for one could block the
+//! other. A lane that stalls or loses count is replaced as a whole, once its work is over.
+
+use std::{collections::VecDeque, sync::Arc, thread::JoinHandle, time::Duration};
+
+use planelink_driver::{Context, Event, ExternalSemaphore, SemaphoreKind, Stream};
+
+use super::{
+    FramePlan, Link,
+    watch::{self, Timelines},
+};
+use crate::{
+    Error, ErrorKind, Options, Result, Synchronization, compute,
+    graphics::{Batch, GraphicsSide, Half, Semaphore},
+    timeline::Ledger,
+};
+
+#[derive(Default)]
+pub(super) struct Lanes {
+    semaphore: Option<Lane>,
+    worker: Option<Lane>,
+    /// Why the semaphore lane could not be opened.
+    pub semaphores_failed: Option<String>,
+}
+
+pub(super) struct Lane {
+    ledger: Arc<Ledger<Arc<FramePlan>>>,
+    threads: Vec<JoinHandle<()>>,
+    /// Work that the caller's thread has queued, oldest first.
+    queued: VecDeque<Queued>,
+    spare_events: Vec<Event>,
+    /// The worker makes no stream of its own, so that an error in making one reaches the caller.
+    stream: Arc<std::sync::OnceLock<Stream>>,
+    /// One pair of timelines, or a binary pair for each slot.
+    pairs: Vec<Pair>,
+    kind: SemaphoreKind,
+}
+
+struct Pair {
+    imported: Option<[ExternalSemaphore; 2]>,
+    ready: Arc<dyn Semaphore>,
+    done: Arc<dyn Semaphore>,
+}
+
+struct Queued {
+    value: u64,
+    /// Recorded after the signal. Only it proves that the work did not fault.
+    event: Option<Event>,
+    result: Result<()>,
+    _plan: Arc<FramePlan>,
+}
+
+/// One frame's passage through a lane.
+pub(super) struct Handover {
+    ledger: Arc<Ledger<Arc<FramePlan>>>,
+    value: u64,
+    pair: usize,
+    ready: Arc<dyn Semaphore>,
+    /// `None` if no signal will come.
+    done: Option<Arc<dyn Semaphore>>,
+    posted: bool,
+}
+
+impl Handover {
+    pub fn ready(&self) -> (&dyn Semaphore, u64) {
+        (&*self.ready, self.value)
+    }
+
+    pub fn joining_batch(&self) -> Batch<'_> {
+        Batch { half: Half::After, wait: self.done.as_deref().map(|done| (done, self.value)), signal: None, last: true }
+    }
+
+    pub fn verdict(&self, patience: Duration) -> Option<Result<()>> {
+        self.ledger.verdict(self.value, patience)
+    }
+}
+
+impl Drop for Handover {
+    fn drop(&mut self) {
+        if self.posted {
+            self.ledger.forget(self.value);
+        }
+    }
+}
+
+impl Link {
+    /// Makes sure that there is a sound lane for `sync`.
+    pub(super) fn open_lane(&mut self, sync: Synchronization, with_stream: bool) -> Result<()> {
+        let kind = match sync {
+            Synchronization::Inline => return Ok(()),
+            Synchronization::Semaphore => self.semaphore_kind().map_err(Error::unavailable)?,
+            Synchronization::Worker => SemaphoreKind::Timeline,
+        };
+        for place in [&mut self.lanes.semaphore, &mut self.lanes.worker] {
+            if let Some(lane) = place
+                && let Some(cause) = lane.ledger.breakage()
+            {
+                if !lane.is_quiet()? {
+                    return Err(Error::new(
+                        ErrorKind::Busy,
+                        format!("an earlier frame's work is still running: {cause}"),
+                    ));
+                }
+                *place = None;
+            }
+        }
+
+        let context = self.compute.opened_context();
+        let (place, importer) = match sync {
+            Synchronization::Semaphore => (&mut self.lanes.semaphore, context),
+            _ => (&mut self.lanes.worker, None),
+        };
+        let lane = match place {
+            Some(lane) => lane,
+            None => place.insert(Lane::new(&**self.graphics, importer, kind, &self.options)?),
+        };
+        if let (true, None, Some(context)) = (with_stream, lane.stream.get(), context) {
+            let stream = Stream::new(context)?;
+            lane.stream.get_or_init(|| stream);
+        }
+        Ok(())
+    }
+}
+
+impl Lanes {
+    pub fn get_mut(&mut self, sync: Synchronization) -> Option<&mut Lane> {
+        match sync {
+            Synchronization::Inline => None,
+            Synchronization::Semaphore => self.semaphore.as_mut(),
+            Synchronization::Worker => self.worker.as_mut(),
+        }
+    }
+
+    pub fn poll(&mut self) {
+        self.semaphore.iter_mut().for_each(Lane::poll);
+    }
+
+    /// Releases the queue from all that it still waits for, and leaks a lane whose work has not stopped.
+    pub fn close(&mut self) {
+        for mut lane in [self.semaphore.take(), self.worker.take()].into_iter().flatten() {
+            let settled = lane.ledger.oldest_unsettled().is_none();
+            lane.fail_unsettled(Error::new(ErrorKind::Cancelled, "the link was dropped"));
+            // A worker that only waited for its inputs notices within one slice.
+            for _ in 0..if settled { 0 } else { 10 } {
+                if matches!(lane.is_quiet(), Ok(false)) {
+                    std::thread::sleep(watch::INPUT_SLICE / 4);
+                }
+            }
+            if matches!(lane.is_quiet(), Ok(false)) {
+                lane.ledger.close();
+                std::mem::forget(lane);
+            }
+        }
+    }
+}
+
+impl Lane {
+    /// With a context to import into it is a semaphore lane, and otherwise a worker's.
+    fn new(
+        graphics: &dyn GraphicsSide,
+        importer: Option<&Context>,
+        kind: SemaphoreKind,
+        options: &Options,
+    ) -> Result<Self> {
+        let pair = |_| {
+            let create = || graphics.create_semaphore(kind, importer.is_some());
+            let (ready, done) = (create()?, create()?);
+            let import = |context, semaphore: &dyn Semaphore| -> Result<_> {
+                // SAFETY: the handle is that of a semaphore of this kind, on the same GPU.
+                Ok(unsafe { ExternalSemaphore::import(context, semaphore.export()?, kind) }?)
+            };
+            let imported = match importer {
+                Some(context) => Some([import(context, &*ready)?, import(context, &*done)?]),
+                None => None,
+            };
+            Ok(Pair { imported, ready, done })
+        };
+        let frames = options.frames_in_flight;
+        let mut lane = Self {
+            ledger: Arc::new(Ledger::new(frames)),
+            threads: Vec::new(),
+            queued: VecDeque::with_capacity(frames),
+            spare_events: Vec::with_capacity(frames),
+            stream: Arc::default(),
+            pairs: (0..if kind == SemaphoreKind::Binary { frames } else { 1 }).map(pair).collect::<Result<_>>()?,
+            kind,
+        };
+        if let Some(context) = importer {
+            lane.spare_events = (0..frames).map(|_| Event::new(context, false)).collect::<Result<_, _>>()?;
+        }
+        if let Some(timelines) = lane.timelines() {
+            lane.threads.push(watch::spawn_watchdog(lane.ledger.clone(), timelines.clone(), options.timeout)?);
+            if importer.is_none() {
+                lane.threads.push(watch::spawn_worker(lane.ledger.clone(), timelines, lane.stream.clone())?);
+            }
+        }
+        Ok(lane)
+    }
+
+    /// The host can neither read nor signal a binary semaphore.
+    fn timelines(&self) -> Option<Timelines> {
+        let pair = self.pairs.first().filter(|_| self.kind == SemaphoreKind::Timeline)?;
+        Some(Timelines { ready: pair.ready.clone(), done: pair.done.clone() })
+    }
+
+    pub fn has_worker(&self) -> bool {
+        self.pairs[0].imported.is_none()
+    }
+
+    /// The values of the next frame. They are taken only by [`Self::hand_over`].
+    pub fn next_handover(&self, slot: usize) -> Handover {
+        let pair = slot % self.pairs.len();
+        let Pair { ready, done, .. } = &self.pairs[pair];
+        let (ledger, value) = (self.ledger.clone(), self.ledger.posted() + 1);
+        Handover { ledger, value, pair, ready: ready.clone(), done: Some(done.clone()), posted: false }
+    }
+
+    /// Sets the work going, now that the signal for its inputs has been submitted.
+    pub fn hand_over(&mut self, handover: &mut Handover, plan: Arc<FramePlan>) {
+        let (pair, value) = (&self.pairs[handover.pair], handover.value);
+        handover.posted = true;
+        let (Some([ready, done]), Some(stream)) = (&pair.imported, self.stream.get()) else {
+            return self.ledger.post(Some(plan), |value| watch::release(&*pair.done, value));
+        };
+
+        let mut result = Ok(());
+        let mut queue = || -> Result<()> {
+            let _current = stream.context().enter()?;
+            stream.wait(ready, value)?;
+            result = compute::enqueue(&plan, stream);
+            Ok(stream.signal(done, value)?)
+        };
+        let signalled = queue();
+        if signalled.is_err() {
+            handover.done = None;
+        }
+        let event = signalled.and_then(|()| {
+            let event = self.spare_events.pop().map_or_else(|| Event::new(stream.context(), false), Ok)?;
+            Ok(stream.record(&event).map(|()| event)?)
+        });
+        self.ledger.post(None, |value| watch::release(&*pair.done, value));
+        let event = event.map_err(|error| self.ledger.abandon(value, error)).ok();
+        self.queued.push_back(Queued { value, event, result, _plan: plan });
+    }
+
+    /// Settles the queued work that has ended, and releases the queue at once from work that has faulted.
+    fn poll(&mut self) {
+        while let Some(Queued { event: Some(event), .. }) = self.queued.front() {
+            match event.is_done() {
+                Ok(false) => return,
+                Ok(true) => {}
+                Err(error) if error.is_fatal() => return self.fail_unsettled(error.into()),
+                // It is asked again at the next poll.
+                Err(_) => return,
+            }
+            if let Some(Queued { value, event, result, _plan }) = self.queued.pop_front() {
+                self.spare_events.extend(event);
+                self.ledger.settle(value, result, |_| {});
+            }
+        }
+    }
+
+    fn fail_unsettled(&self, error: Error) {
+        if let Some(value) = self.ledger.oldest_unsettled() {
+            let timelines = self.timelines();
+            self.ledger
+                .expire(value, error, |last| timelines.iter().for_each(|pair| watch::release(&*pair.done, last)));
+        }
+    }
+
+    /// Whether none of the lane's work is running or can still run. A lost context is an error.
+    fn is_quiet(&mut self) -> Result<bool> {
+        if !self.ledger.is_quiet() {
+            return Ok(false);
+        }
+        let idle = self.stream.get().map_or(Ok(true), Stream::is_idle)?;
+        self.poll();
+        Ok(idle)
+    }
+}
+
+impl Drop for Lane {
+    fn drop(&mut self) {
+        self.ledger.close();
+        for thread in self.threads.drain(..) {
+            // A thread that panicked has nothing left to clean up.
+            let _ = thread.join();
+        }
+    }
+}

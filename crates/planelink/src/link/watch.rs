@@ -1,0 +1,104 @@
+//! A lane's two threads: the worker, which waits and signals for work that cannot, and the watchdog, which releases
+//! the graphics queue from work that overstays.
+
+use std::{
+    sync::{Arc, OnceLock},
+    thread::JoinHandle,
+    time::{Duration, Instant},
+};
+
+use planelink_driver::Stream;
+
+use super::FramePlan;
+use crate::{Error, ErrorKind, Result, compute, graphics::Semaphore, timeline::Ledger};
+
+/// How long the worker waits for inputs before it looks whether they are still wanted.
+pub(super) const INPUT_SLICE: Duration = Duration::from_millis(40);
+const SIGNAL_ATTEMPTS: u32 = 3;
+
+type Jobs = Arc<Ledger<Arc<FramePlan>>>;
+
+#[derive(Clone)]
+pub(super) struct Timelines {
+    pub ready: Arc<dyn Semaphore>,
+    pub done: Arc<dyn Semaphore>,
+}
+
+/// Raises a timeline to `value` from the host. The queue hangs without it, so a failure is tried again.
+pub(super) fn release(done: &dyn Semaphore, value: u64) {
+    for _ in 0..SIGNAL_ATTEMPTS {
+        match done.value().and_then(|reached| if reached < value { done.signal(value) } else { Ok(()) }) {
+            Ok(()) => return,
+            Err(error) => log::error!("the graphics queue could not be released: {error}"),
+        }
+    }
+}
+
+fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    let thread = std::thread::Builder::new().name(name.to_owned()).spawn(body);
+    thread.map_err(|error| Error::unavailable(format!("a thread could not be started: {error}")))
+}
+
+pub(super) fn spawn_worker(
+    ledger: Jobs,
+    timelines: Timelines,
+    stream: Arc<OnceLock<Stream>>,
+) -> Result<JoinHandle<()>> {
+    spawn("planelink-work", move || {
+        while let Some((value, plan)) = ledger.take() {
+            let stream = stream.get().filter(|_| plan.work.is_on_stream());
+            let result =
+                await_inputs(&ledger, &*timelines.ready, value).and_then(|()| compute::run_to_end(&plan, stream));
+            if let Err(error) = &result
+                && error.kind() == ErrorKind::DeviceLost
+            {
+                ledger.abandon(value, error.clone());
+            }
+            ledger.finish(value, plan, result, |value| release(&*timelines.done, value));
+        }
+    })
+}
+
+/// The inputs can be late for the application's own reasons, so this has no time limit of its own.
+fn await_inputs(ledger: &Jobs, ready: &dyn Semaphore, value: u64) -> Result<()> {
+    if crate::knob("SPIN") > 0 {
+        let started = Instant::now();
+        while started.elapsed() < Duration::from_micros(crate::knob("SPIN").into()) && ready.value()? < value {
+            std::hint::spin_loop();
+        }
+    }
+    loop {
+        let arrived = ready.wait(value, INPUT_SLICE)?;
+        match ledger.breakage() {
+            Some(error) => return Err(error),
+            None if arrived => return Ok(()),
+            None => {}
+        }
+    }
+}
+
+/// It reads only the graphics side's timelines, since a stalled compute driver can block any call into it.
+pub(super) fn spawn_watchdog(ledger: Jobs, timelines: Timelines, timeout: Duration) -> Result<JoinHandle<()>> {
+    let tick = (timeout / 8).clamp(Duration::from_millis(1), Duration::from_millis(100));
+    spawn("planelink-watch", move || {
+        let mut cleared = 0;
+        let mut running: Option<(u64, Instant)> = None;
+        while let Some(posted) = ledger.pause(cleared, tick) {
+            let (Ok(ready), Ok(done)) = (timelines.ready.value(), timelines.done.value()) else { continue };
+            cleared = done.min(posted);
+            let value = cleared + 1;
+            match running {
+                _ if value > ready.min(posted) => running = None,
+                Some((same, since)) if same == value && since.elapsed() >= timeout => {
+                    let stalled = format!(
+                        "the frame's work did not finish within {timeout:?}; raise the timeout if it is only slow"
+                    );
+                    ledger
+                        .expire(value, Error::new(ErrorKind::Timeout, stalled), |last| release(&*timelines.done, last));
+                }
+                Some((same, _)) if same == value => {}
+                _ => running = Some((value, Instant::now())),
+            }
+        }
+    })
+}

@@ -1,0 +1,111 @@
+//! What can be bound to a plane.
+
+use std::{
+    fmt,
+    sync::{Arc, Mutex},
+};
+
+use crate::{Format, compute::Import, graphics};
+
+/// A texture or a buffer of any graphics API, ready to be bound to planes.
+///
+/// Clones share one set of cached views. Drop them all before destroying the texture, since drivers reuse handle
+/// values; frames in flight keep what they need.
+#[derive(Clone)]
+pub struct Resource {
+    pub(crate) shared: Arc<Backing>,
+    /// The state before and after a frame, in the graphics side's own terms.
+    pub(crate) states: [u64; 2],
+}
+
+pub(crate) struct Backing {
+    /// The compute side's view, or why it could not be made. It is dropped before the memory that it shows.
+    pub import: Mutex<Option<Result<Arc<Import>, Arc<str>>>>,
+    pub facts: Facts,
+    pub object: Box<dyn graphics::Object>,
+}
+
+impl Resource {
+    pub(crate) fn new(object: impl graphics::Object, facts: Facts, states: [u64; 2]) -> Self {
+        Self { shared: Arc::new(Backing { import: Mutex::new(None), facts, object: Box::new(object) }), states }
+    }
+
+    pub(crate) fn facts(&self) -> &Facts {
+        &self.shared.facts
+    }
+
+    /// The graphics side's own object, if it is a `T`.
+    pub(crate) fn object<T: graphics::Object>(&self) -> Option<&T> {
+        (&*self.shared.object as &dyn std::any::Any).downcast_ref()
+    }
+}
+
+impl AsRef<Resource> for Resource {
+    fn as_ref(&self) -> &Resource {
+        self
+    }
+}
+
+impl fmt::Debug for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Resource").field(&self.facts().extent).finish()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Extent {
+    Image {
+        format: Format,
+        width: u32,
+        height: u32,
+    },
+    /// With no pitch, rows are as wide as the plane.
+    Linear {
+        bytes: u64,
+        pitch: Option<u32>,
+    },
+}
+
+/// What survives a shader's access to a texture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fidelity {
+    Nothing,
+    Values,
+    Bits,
+}
+
+/// What a resource's usage allows, in terms that no graphics API owns.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Facts {
+    pub extent: Extent,
+    /// An inline kernel can have it as a surface.
+    pub surface: bool,
+    /// An inline kernel can have it as a texture.
+    pub sampled: bool,
+    /// Where an inline kernel finds a buffer, or 0.
+    pub address: u64,
+    pub exportable: bool,
+    pub colour_attachment: bool,
+    pub shader_read: Fidelity,
+    pub shader_write: Fidelity,
+    pub transfer_read: bool,
+    pub transfer_write: bool,
+}
+
+impl Facts {
+    /// A resource that allows nothing.
+    pub fn new(extent: Extent) -> Self {
+        Self {
+            extent,
+            surface: false,
+            sampled: false,
+            address: 0,
+            exportable: false,
+            colour_attachment: false,
+            shader_read: Fidelity::Nothing,
+            shader_write: Fidelity::Nothing,
+            transfer_read: false,
+            transfer_write: false,
+        }
+    }
+}

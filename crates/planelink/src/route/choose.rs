@@ -1,0 +1,214 @@
+//! Decides how one plane can travel on one route. Plain data in and out, and no allocation.
+
+use super::{Memory, Route, Synchronization};
+use crate::{
+    format::Encoding,
+    plane::Shape,
+    resource::{Extent, Facts, Fidelity},
+};
+
+/// Whether something works, or the reason why not.
+pub(crate) type Verdict<'a> = Result<(), &'a str>;
+
+/// What the two sides can do together.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Machine<'a> {
+    pub import_images: Verdict<'a>,
+    pub import_buffers: Verdict<'a>,
+    pub shader_copies: Verdict<'a>,
+}
+
+/// The forms in which the work takes a plane. With none set, any form will do.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Needs {
+    pub pointer: bool,
+    pub surface: bool,
+    pub texture: bool,
+    pub array: bool,
+}
+
+/// One plane of one frame.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Request<'a> {
+    pub shape: Shape,
+    pub needs: Needs,
+    pub facts: Facts,
+    /// The texture changes while the work runs.
+    pub late: bool,
+    /// Whether importing this resource has worked so far.
+    pub import: Verdict<'a>,
+    /// Whether sharing a buffer for this plane has worked so far.
+    pub staging: Verdict<'a>,
+}
+
+/// What moves texels between a resource and a buffer of ours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mover {
+    Shader,
+    Transfer,
+    /// A transfer through a second buffer, and a shader that converts between the two.
+    TransferAndConvert,
+}
+
+/// How the work reaches a plane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Path {
+    Surface,
+    /// Read only, through the texture unit.
+    Texture,
+    /// The bound buffer itself.
+    Direct,
+    Copied {
+        memory: Memory,
+        inward: Option<Mover>,
+        outward: Option<Mover>,
+    },
+}
+
+impl Path {
+    pub fn memory(self) -> Memory {
+        match self {
+            Self::Surface | Self::Texture => Memory::Image,
+            Self::Direct => Memory::Buffer,
+            Self::Copied { memory, .. } => memory,
+        }
+    }
+
+    /// The copy into our buffer and the copy out of it.
+    pub fn movers(self) -> [Option<Mover>; 2] {
+        match self {
+            Self::Copied { inward, outward, .. } => [inward, outward],
+            _ => [None, None],
+        }
+    }
+}
+
+/// The reason against a route, and the plane that it concerns.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Refusal<'a> {
+    pub plane: Option<&'a str>,
+    pub reason: &'a str,
+}
+
+impl std::fmt::Display for Refusal<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.plane {
+            Some(plane) => write!(f, "plane \"{plane}\": {}", self.reason),
+            None => f.write_str(self.reason),
+        }
+    }
+}
+
+/// The plane's fastest path on `route`. If `only` is set, the path has the route's own memory and no faster one.
+pub(crate) fn path_on<'a>(
+    route: Route,
+    only: bool,
+    plane: &Request<'a>,
+    machine: &Machine<'a>,
+) -> Result<Path, &'a str> {
+    let inline = route.sync() == Synchronization::Inline;
+    let mut path = Err("");
+    for memory in [Memory::Image, Memory::Buffer, Memory::Host] {
+        if !only || memory == route.memory() {
+            path = match memory {
+                Memory::Image => as_image(plane, inline, machine),
+                Memory::Buffer => as_buffer(plane, inline, machine),
+                Memory::Host => linear(plane).and_then(|()| copied(plane, memory, machine)),
+            };
+        }
+        if path.is_ok() || memory == route.memory() {
+            break;
+        }
+    }
+    path
+}
+
+fn require(holds: bool, reason: &str) -> Verdict<'_> {
+    if holds { Ok(()) } else { Err(reason) }
+}
+
+fn as_image<'a>(plane: &Request<'a>, inline: bool, machine: &Machine<'a>) -> Result<Path, &'a str> {
+    let Request { shape, needs, facts, .. } = plane;
+    require(matches!(facts.extent, Extent::Image { .. }), "a buffer is bound to it")?;
+    require(!needs.pointer, "the work takes it as a pointer")?;
+    require(!shape.is_converted(), "a converted or planar plane needs a copy")?;
+    require(!plane.late, "late delivery needs a copy")?;
+    if !inline {
+        machine.import_images?;
+        require(facts.exportable, "the texture was not created exportable; create it as a shared texture")?;
+        plane.import?;
+        let plain = !shape.stored.is_blue_first()
+            && !matches!(shape.stored.encoding(), Encoding::Srgb8 | Encoding::Rgb10A2 | Encoding::Rg11B10);
+        require(plain || !needs.texture, "a texture object over an imported image cannot decode this format")?;
+        return Ok(Path::Surface);
+    }
+    require(facts.sampled || !needs.texture, "the work takes it as a texture, which needs sampled usage")?;
+    if facts.surface {
+        return Ok(Path::Surface);
+    }
+    require(!shape.access.writes(), "writing it in place needs storage usage")?;
+    require(!needs.surface, "the work takes it as a surface, which needs storage usage")?;
+    require(facts.sampled, "reading it in place needs sampled or storage usage")?;
+    let keeps_bits = shape.stored.encoding() == Encoding::Uint32;
+    require(keeps_bits || !shape.exact, "the texture unit keeps values, not bits; an exact plane needs storage usage")?;
+    Ok(Path::Texture)
+}
+
+fn linear<'a>(plane: &Request<'a>) -> Verdict<'a> {
+    let Needs { surface, texture, array, .. } = plane.needs;
+    require(
+        !(surface || texture || array),
+        "the work takes it as a surface, texture or array, which needs image memory",
+    )
+}
+
+fn as_buffer<'a>(plane: &Request<'a>, inline: bool, machine: &Machine<'a>) -> Result<Path, &'a str> {
+    linear(plane)?;
+    if !inline {
+        machine.import_buffers?;
+    }
+    let reachable = if inline { plane.facts.address != 0 } else { plane.facts.exportable && plane.import.is_ok() };
+    if matches!(plane.facts.extent, Extent::Linear { .. }) && reachable && !plane.shape.is_converted() && !plane.late {
+        return Ok(Path::Direct);
+    }
+    if !inline {
+        plane.staging?;
+    }
+    copied(plane, Memory::Buffer, machine)
+}
+
+fn copied<'a>(plane: &Request<'a>, memory: Memory, machine: &Machine<'a>) -> Result<Path, &'a str> {
+    let Request { shape, facts, .. } = plane;
+    let mover = |fidelity: Fidelity, transfer: bool, usage: &'a str| {
+        let faithful = fidelity >= if shape.exact { Fidelity::Bits } else { Fidelity::Values };
+        let shader = faithful && machine.shader_copies.is_ok();
+        // Within GPU memory a shader is ten times faster than a transfer. Across the bus the transfer is as good.
+        if shader && (memory == Memory::Buffer || shape.is_converted() || !transfer || crate::knob("HOST_SHADER") == 1)
+        {
+            Ok(Mover::Shader)
+        } else if transfer && shape.is_converted() {
+            machine.shader_copies.map(|()| Mover::TransferAndConvert)
+        } else if transfer {
+            Ok(Mover::Transfer)
+        } else if faithful {
+            machine.shader_copies.map(|()| Mover::Shader)
+        } else if fidelity == Fidelity::Values {
+            Err("an exact copy needs transfer usage or an integer view")
+        } else {
+            Err(usage)
+        }
+    };
+    let inward =
+        || mover(facts.shader_read, facts.transfer_read, "copying it needs sampled, storage or transfer-source usage");
+    let outward =
+        || mover(facts.shader_write, facts.transfer_write, "writing it needs storage or transfer-destination usage");
+    Ok(Path::Copied {
+        memory,
+        inward: shape.access.reads().then(inward).transpose()?,
+        outward: shape.access.writes().then(outward).transpose()?,
+    })
+}
+
+#[cfg(test)]
+#[path = "choose_tests.rs"]
+mod tests;
