@@ -28,6 +28,7 @@ pub(super) fn hook(name: &str) -> Option<Hook> {
     Some(match name {
         "vkCreateInstance" => create as Hook,
         "vkDestroyInstance" => destroy as Hook,
+        "vkEnumeratePhysicalDevices" => physical_devices as Hook,
         "vkCreateDevice" => device::create as Hook,
         "vkEnumerateDeviceExtensionProperties" => extensions as Hook,
         "vkGetPhysicalDeviceProperties" => properties as Hook,
@@ -101,13 +102,38 @@ unsafe extern "system" fn extensions(
         for hidden in &lock(&MACHINE.settings).hidden_extensions {
             all.retain(|known| known.extension_name_as_c_str().is_ok_and(|name| name.to_bytes() != hidden.as_bytes()));
         }
-        let given = if out.is_null() { all.len() } else { all.len().min(*count as usize) };
-        if !out.is_null() {
-            out.copy_from(all.as_ptr(), given);
-        }
-        *count = given as u32;
-        if given < all.len() { vk::Result::INCOMPLETE } else { vk::Result::SUCCESS }
+        enumerate(&all, count, out)
     }
+}
+
+/// Only lavapipe is listed: what the layer does would not work on any other driver.
+unsafe extern "system" fn physical_devices(
+    handle: vk::Instance,
+    count: &mut u32,
+    out: *mut vk::PhysicalDevice,
+) -> vk::Result {
+    // SAFETY: the instance is live, and `out` is null or has room for `count`.
+    unsafe {
+        let instance = of(handle);
+        let mut all = instance.next.enumerate_physical_devices().unwrap_or_default();
+        all.retain(|&physical| {
+            let properties = instance.next.get_physical_device_properties(physical);
+            properties.device_name_as_c_str().is_ok_and(|name| name.to_bytes().starts_with(b"llvmpipe"))
+        });
+        enumerate(&all, count, out)
+    }
+}
+
+/// # Safety
+/// `out` is null or has room for `count`.
+unsafe fn enumerate<T: Copy>(all: &[T], count: &mut u32, out: *mut T) -> vk::Result {
+    let given = if out.is_null() { all.len() } else { all.len().min(*count as usize) };
+    if !out.is_null() {
+        // SAFETY: the caller's duty.
+        unsafe { out.copy_from(all.as_ptr(), given) };
+    }
+    *count = given as u32;
+    if given < all.len() { vk::Result::INCOMPLETE } else { vk::Result::SUCCESS }
 }
 
 fn disguise(properties: &mut vk::PhysicalDeviceProperties) {

@@ -13,7 +13,7 @@ fn open(flavour: Flavour) -> (StandIn, Context) {
 }
 
 #[track_caller]
-fn assert_violation(stand_in: &StandIn, text: &str) {
+pub fn assert_violation(stand_in: &StandIn, text: &str) {
     let violations = stand_in.report().violations;
     assert!(violations.iter().any(|violation| violation.contains(text)), "{violations:?}");
 }
@@ -25,7 +25,7 @@ fn shared_file(bytes: u64) -> OwnedFd {
     file.into()
 }
 
-fn download(stream: &Stream, address: u64, bytes: usize) -> Vec<u8> {
+pub fn download(stream: &Stream, address: u64, bytes: usize) -> Vec<u8> {
     let mut host = vec![0; bytes];
     // SAFETY: the stand-in checks the device range, and `host` outlives the copy.
     unsafe { stream.download(host.as_mut_ptr(), address, bytes) }.and_then(|()| stream.synchronize()).unwrap();
