@@ -1,9 +1,15 @@
 //! The `planelink` command. Each subcommand is one module with an `Args` and a `run`.
 
+mod choices;
 mod completions;
+mod graphics;
+mod images;
+mod modules;
 mod output;
+mod probe;
 #[allow(dead_code)]
 mod report;
+mod run;
 mod staged;
 
 use std::process::ExitCode;
@@ -20,11 +26,15 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Args),
+    Probe(probe::Args),
     Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Run(args) => run::run(args),
+        Command::Probe(args) => probe::run(args),
         Command::Completions(args) => completions::run(args),
     };
     outcome.unwrap_or_else(|error| {

@@ -14,7 +14,6 @@ pub fn line(text: impl Display) -> anyhow::Result<()> {
 }
 
 /// Prints the one object of a `--json` run.
-#[allow(dead_code)]
 pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     line(serde_json::to_string_pretty(value)?)
 }

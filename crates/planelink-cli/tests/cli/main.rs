@@ -1,4 +1,7 @@
 //! The command, run as its users run it. One module for each subcommand.
 
 mod general;
+mod pictures;
+mod probe;
+mod run;
 mod support;

@@ -28,3 +28,24 @@ pub fn fails(command: &mut Command) -> String {
     assert!(stderr.starts_with("error: ") && stderr.lines().count() == 1, "{command:?}: {stderr}");
     stderr
 }
+
+/// Runs a command that must succeed and print one JSON object.
+#[track_caller]
+pub fn json(command: &mut Command) -> serde_json::Value {
+    let text = succeeds(command);
+    serde_json::from_str(&text).unwrap_or_else(|error| panic!("{error} in: {text}"))
+}
+
+/// Puts the validation layer above any other. It prints to standard output, so a message makes [`json`] fail.
+#[cfg(target_os = "linux")]
+pub fn validated(command: &mut Command) -> &mut Command {
+    let own = |name| Some(command.get_envs().find(|(set, _)| *set == name)?.1?.to_string_lossy().into_owned());
+    let mut layers = "VK_LAYER_KHRONOS_validation".to_owned();
+    if let (Some(others), Some(folder)) = (own("VK_INSTANCE_LAYERS"), own("VK_ADD_LAYER_PATH")) {
+        layers = format!("{layers}:{others}");
+        // Older loaders stack these layers in the order in which they find them.
+        command.env("VK_ADD_LAYER_PATH", format!("/usr/share/vulkan/explicit_layer.d:{folder}"));
+        command.env("VK_LAYER_ENABLES", "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT");
+    }
+    command.env("VK_INSTANCE_LAYERS", layers)
+}

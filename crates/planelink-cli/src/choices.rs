@@ -1,0 +1,69 @@
+//! Option values that several subcommands take.
+
+use std::fmt;
+use std::str::FromStr;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use planelink::{Compute, Route};
+
+/// The value of `--compute`.
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum ComputeChoice {
+    Auto,
+    Cuda,
+    Hip,
+    Zluda,
+    Cpu,
+}
+
+impl ComputeChoice {
+    /// `None` leaves it to the link.
+    pub fn forced(self) -> Option<Compute> {
+        match self {
+            Self::Auto => None,
+            Self::Cuda => Some(Compute::Cuda),
+            Self::Hip => Some(Compute::Hip),
+            Self::Zluda => Some(Compute::Zluda),
+            Self::Cpu => Some(Compute::Cpu),
+        }
+    }
+}
+
+impl fmt::Display for ComputeChoice {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.forced() {
+            Some(compute) => compute.fmt(out),
+            None => out.pad("auto"),
+        }
+    }
+}
+
+/// Parses `--route`, and lists the routes in help and in completions.
+pub fn route_parser() -> impl TypedValueParser<Value = Route> {
+    PossibleValuesParser::new(Route::ALL.iter().map(|route| &*route.to_string().leak())).try_map(|name| name.parse())
+}
+
+/// The value of `--size`, written `WIDTHxHEIGHT`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Size {
+    pub width: u32,
+    pub height: u32,
+}
+
+impl FromStr for Size {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let side = |digits: &str| digits.trim().parse().ok().filter(|&side| side > 0);
+        let size = |(width, height)| Some(Self { width: side(width)?, height: side(height)? });
+        text.split_once(['x', 'X', '×'])
+            .and_then(size)
+            .ok_or("expected WIDTHxHEIGHT, each at least 1, such as 1920x1080")
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}x{}", self.width, self.height)
+    }
+}

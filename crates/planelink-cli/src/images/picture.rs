@@ -1,0 +1,207 @@
+//! An image in memory, laid out as its texture is: always four channels.
+
+use anyhow::Context;
+use half::f16;
+
+/// The type of one channel of one pixel.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Precision {
+    U8,
+    U16,
+    F16,
+    F32,
+}
+
+impl Precision {
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::U8 => 1,
+            Self::U16 | Self::F16 => 2,
+            Self::F32 => 4,
+        }
+    }
+
+    /// The value of the sample that `bytes` starts with.
+    fn value(self, bytes: &[u8]) -> f32 {
+        match self {
+            Self::U8 => u8::read(bytes).value(),
+            Self::U16 => u16::read(bytes).value(),
+            Self::F16 => f16::read(bytes).value(),
+            Self::F32 => f32::read(bytes),
+        }
+    }
+}
+
+/// The Rust type of a [`Precision`]. Integers stand for 0 to 1.
+pub trait Sample: bytemuck::Pod + Send + Sync {
+    const PRECISION: Precision;
+
+    fn value(self) -> f32;
+
+    fn nearest(value: f32) -> Self;
+
+    /// The sample that `bytes` starts with, wherever that is aligned.
+    fn read(bytes: &[u8]) -> Self {
+        bytemuck::pod_read_unaligned(&bytes[..size_of::<Self>()])
+    }
+}
+
+macro_rules! sample {
+    ($type:ty, $precision:ident, $value:expr, $nearest:expr) => {
+        impl Sample for $type {
+            const PRECISION: Precision = Precision::$precision;
+
+            fn value(self) -> f32 {
+                $value(self)
+            }
+
+            fn nearest(value: f32) -> Self {
+                $nearest(value)
+            }
+        }
+    };
+}
+
+// A cast to an integer saturates, and takes NaN to zero.
+sample!(u8, U8, |sample| f32::from(sample) / 255.0, |value| (value * 255.0 + 0.5) as u8);
+sample!(u16, U16, |sample| f32::from(sample) / 65535.0, |value| (value * 65535.0 + 0.5) as u16);
+sample!(f16, F16, f16::to_f32, f16::from_f32);
+sample!(f32, F32, std::convert::identity, std::convert::identity);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Shape {
+    pub width: u32,
+    pub height: u32,
+    pub precision: Precision,
+}
+
+impl Shape {
+    pub fn texel_bytes(self) -> usize {
+        4 * self.precision.bytes()
+    }
+
+    pub fn bytes(self) -> u64 {
+        (u64::from(self.width) * u64::from(self.height)).saturating_mul(self.texel_bytes() as u64)
+    }
+
+    /// Zeroed texels, or an error where an ordinary allocation would abort.
+    pub fn allocate(self) -> anyhow::Result<Vec<u8>> {
+        let texels = usize::try_from(self.bytes()).ok().and_then(|bytes| bytemuck::try_zeroed_vec(bytes).ok());
+        texels.with_context(|| format!("not enough memory for {}×{} pixels", self.width, self.height))
+    }
+}
+
+/// The channels that a file stores.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Channels {
+    /// Red, green and blue, and not grey.
+    pub colour: bool,
+    pub alpha: bool,
+}
+
+impl Channels {
+    /// Where each stored channel is in a texel.
+    pub(super) fn places(self) -> &'static [usize] {
+        match (self.colour, self.alpha) {
+            (false, false) => &[0],
+            (false, true) => &[0, 3],
+            (true, false) => &[0, 1, 2],
+            (true, true) => &[0, 1, 2, 3],
+        }
+    }
+}
+
+/// What a file says of its pixels, carried over so that the result looks as the input does.
+#[derive(Clone)]
+pub struct Tags {
+    pub(super) channels: Channels,
+    pub(super) png: Box<png::Info<'static>>,
+    pub(super) exr: Option<Box<super::exr_file::Attributes>>,
+    /// Channels of the file that are not in the picture.
+    pub left_out: Vec<String>,
+}
+
+impl Tags {
+    pub(super) fn new(channels: Channels) -> Self {
+        Self { channels, png: Box::default(), exr: None, left_out: Vec::new() }
+    }
+}
+
+pub struct Picture {
+    pub shape: Shape,
+    /// RGBA in this machine's byte order, with no padding. Grey is in all three colours, and absent alpha is one.
+    pub texels: Vec<u8>,
+    pub tags: Tags,
+}
+
+impl Picture {
+    /// Builds a picture from a file's channels. `sample` takes the index of a pixel and that of a stored channel.
+    pub(super) fn gather<S: Sample>(
+        shape: Shape,
+        tags: Tags,
+        sample: impl Fn(usize, usize) -> S,
+    ) -> anyhow::Result<Self> {
+        debug_assert_eq!(shape.precision, S::PRECISION);
+        let Channels { colour, alpha } = tags.channels;
+        let (last, one) = (tags.channels.places().len() - 1, S::nearest(1.0));
+        let mut texels = shape.allocate()?;
+        for (pixel, texel) in texels.chunks_exact_mut(size_of::<[S; 4]>()).enumerate() {
+            let [r, g, b] = [0, 1, 2].map(|channel| sample(pixel, if colour { channel } else { 0 }));
+            let a = if alpha { sample(pixel, last) } else { one };
+            texel.copy_from_slice(bytemuck::cast_slice(&[r, g, b, a]));
+        }
+        Ok(Self { shape, texels, tags })
+    }
+
+    fn pixels(&self) -> impl Iterator<Item = &[u8]> {
+        self.texels.chunks_exact(self.shape.texel_bytes())
+    }
+
+    /// The samples at `places` in every texel: bit for bit at the picture's own precision, and else the nearest.
+    pub(super) fn samples<S: Sample>(&self, places: &[usize]) -> impl Iterator<Item = S> {
+        let precision = self.shape.precision;
+        let stored = self.pixels().flat_map(move |texel| places.iter().map(move |at| &texel[at * precision.bytes()..]));
+        stored.map(move |bytes| match precision == S::PRECISION {
+            true => S::read(bytes),
+            false => S::nearest(precision.value(bytes)),
+        })
+    }
+
+    /// The input's channels, and colour or alpha besides where a kernel has made some.
+    pub(super) fn channels_to_write(&self) -> Channels {
+        let precision = self.shape.precision;
+        let size = precision.bytes();
+        let is_grey = |texel: &[u8]| texel[..2 * size] == texel[size..3 * size];
+        // A filter's weights sum to one only within rounding.
+        let tolerance = if precision == Precision::F16 { 1e-3 } else { 1e-5 };
+        let is_opaque = |texel: &[u8]| (precision.value(&texel[3 * size..]) - 1.0).abs() < tolerance;
+        Channels {
+            colour: self.tags.channels.colour || !self.pixels().all(is_grey),
+            alpha: self.tags.channels.alpha || !self.pixels().all(is_opaque),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn channels_widen_only_to_keep_what_a_kernel_made() {
+        let shape = Shape { width: 2, height: 1, precision: Precision::U16 };
+        let grey = Channels { colour: false, alpha: false };
+        let mut picture = Picture::gather(shape, Tags::new(grey), |pixel, _| 1000 + pixel as u16).unwrap();
+        assert_eq!(picture.channels_to_write(), grey);
+        picture.texels[14] ^= 1;
+        assert_eq!(picture.channels_to_write(), Channels { colour: false, alpha: true });
+        picture.texels[12] ^= 1;
+        assert_eq!(picture.channels_to_write(), Channels { colour: true, alpha: true });
+    }
+
+    #[test]
+    fn every_integer_sample_survives_a_trip_through_its_value() {
+        assert!((0..=u8::MAX).all(|sample| u8::nearest(sample.value()) == sample));
+        assert!((0..=u16::MAX).all(|sample| u16::nearest(sample.value()) == sample));
+        assert_eq!([f32::NAN, -1.0, 2.0].map(u8::nearest), [0, 0, 255]);
+    }
+}

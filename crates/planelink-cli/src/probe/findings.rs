@@ -1,0 +1,93 @@
+//! The probe's results, as JSON and as text.
+
+use planelink::{Compute, Route};
+use serde::Serialize;
+
+use super::inventory::Inventory;
+use super::trial::{FRAMES, Status, Verdict};
+use super::{Args, remedy};
+use crate::choices::Size;
+
+#[derive(Serialize)]
+pub struct Findings {
+    version: &'static str,
+    width: u32,
+    height: u32,
+    frames: u32,
+    #[serde(flatten)]
+    pub inventory: Inventory,
+    pub routes: Vec<Row>,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    route: String,
+    compute: String,
+    status: Status,
+    reason: String,
+    remedy: String,
+    mismatches: u64,
+}
+
+impl Row {
+    pub fn new(route: Route, verdict: Verdict, args: &Args, inventory: &Inventory) -> Self {
+        let Verdict { status, reason, mismatches, compute } = verdict;
+        let compute = compute
+            .or_else(|| Some(args.compute.forced()?.to_string()))
+            .or_else(|| Some(inventory.chosen_driver()?.compute.clone()))
+            .unwrap_or(Compute::Cpu.to_string());
+        let remedy = match status {
+            Status::Pass => String::new(),
+            Status::Fail => remedy::for_failure(),
+            Status::Unavailable => remedy::for_absence(route, args.compute.forced(), inventory),
+        };
+        // The row names the route already.
+        let reason = reason.strip_prefix(&format!("{route} cannot work: ")).unwrap_or(&reason).to_owned();
+        Self { route: route.to_string(), compute, status, reason, remedy, mismatches }
+    }
+}
+
+impl Findings {
+    pub fn new(Size { width, height }: Size, inventory: Inventory) -> Self {
+        Self { version: env!("CARGO_PKG_VERSION"), width, height, frames: FRAMES, inventory, routes: Vec::new() }
+    }
+
+    fn count(&self, status: Status) -> usize {
+        self.routes.iter().filter(|row| row.status == status).count()
+    }
+
+    pub fn is_good(&self) -> bool {
+        self.count(Status::Pass) > 0 && self.count(Status::Fail) == 0
+    }
+
+    pub fn heading(&self) -> String {
+        let Self { inventory, frames, width, height, .. } = self;
+        format!("{inventory}\nRoutes on the starred device, each with {frames} frames of {width}x{height}")
+    }
+
+    pub fn row_text(&self, index: usize) -> String {
+        let Row { route, compute, status, reason, remedy, .. } = &self.routes[index];
+        let status = match status {
+            Status::Pass => "pass",
+            Status::Fail => "FAIL",
+            Status::Unavailable => "unavailable",
+        };
+        let start = format!("  {route:<16}  {compute:<5}  {status}");
+        if reason.is_empty() {
+            start
+        } else if self.routes[..index].last().is_some_and(|above| (&above.reason, &above.remedy) == (reason, remedy)) {
+            format!("{start}, as above")
+        } else {
+            format!("{start}\n      reason: {reason}\n      remedy: {remedy}")
+        }
+    }
+
+    pub fn conclusion(&self) -> String {
+        let [passed, failed, unavailable] =
+            [Status::Pass, Status::Fail, Status::Unavailable].map(|status| self.count(status));
+        let fastest = self.routes.iter().find(|row| row.status == Status::Pass);
+        let fastest =
+            fastest.map_or("No route works.".to_owned(), |row| format!("The fastest that works is {}.", row.route));
+        format!("\n{passed} passed, {failed} failed, {unavailable} unavailable. {fastest}")
+    }
+}

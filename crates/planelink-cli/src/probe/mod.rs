@@ -1,0 +1,100 @@
+//! `planelink probe`: what the machine has, and which routes work on it.
+
+mod child;
+mod findings;
+mod inventory;
+mod pattern;
+mod remedy;
+mod system;
+mod trial;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use planelink::Route;
+
+use self::findings::{Findings, Row};
+use self::inventory::{ComputeDriver, GraphicsDevices, Inventory};
+use self::trial::{Status, Verdict};
+use crate::choices::{ComputeChoice, Size};
+use crate::staged::StagedFile;
+use crate::{graphics, output};
+
+const EXAMPLES: &str = "\
+The exit status is 0 if at least one route passed and none failed.
+
+Examples:
+  planelink probe
+  planelink probe --compute hip --size 3840x2160
+  planelink probe --report planelink-report.txt";
+
+/// List the devices, and check every route texel by texel
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The size of the frames; an odd one finds more faults
+    #[arg(long, value_name = "WxH", default_value = "1283x719")]
+    size: Size,
+
+    /// The back end to try
+    #[arg(long, default_value = "auto")]
+    compute: ComputeChoice,
+
+    #[command(flatten)]
+    graphics: graphics::Choice,
+
+    /// How long one route may take before it counts as hung
+    #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = clap::value_parser!(u64).range(1..))]
+    timeout: u64,
+
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+
+    /// Also write what a bug report needs: these results, the system, and all that the drivers printed
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+
+    /// Be the child process for `graphics`, a compute API or a route.
+    #[arg(long, hide = true)]
+    part: Option<String>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if let Some(part) = &args.part {
+        match part.parse() {
+            Ok(route) => child::answer(&trial::verdict(&args, route))?,
+            Err(_) if part == "graphics" => child::answer(&GraphicsDevices::find(&args))?,
+            Err(_) => child::answer(&ComputeDriver::find(&args, part.parse()?))?,
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    let mut children = child::Children::new(Duration::from_secs(args.timeout));
+    let inventory = Inventory::take(&mut children)?;
+    let mut findings = Findings::new(args.size, inventory);
+    if !args.json {
+        output::line(findings.heading())?;
+    }
+    for route in Route::ALL {
+        let died = |reason| Verdict { status: Status::Fail, reason, mismatches: 0, compute: None };
+        let verdict = children.ask(&route.to_string())?.unwrap_or_else(died);
+        findings.routes.push(Row::new(*route, verdict, &args, &findings.inventory));
+        if !args.json {
+            output::line(findings.row_text(findings.routes.len() - 1))?;
+        }
+    }
+    match args.json {
+        true => output::json(&findings)?,
+        false => output::line(findings.conclusion())?,
+    }
+
+    if let Some(path) = &args.report {
+        let report = system::bug_report(&findings, &children.logs)?;
+        StagedFile::write(path, report.as_bytes()).with_context(|| format!("cannot write {}", path.display()))?;
+        output::note(format_args!("The report is in {}.", path.display()));
+    }
+    Ok(if findings.is_good() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,162 @@
+//! Runs a plan. While some images are on the GPU, threads decode the next ones and save the last ones.
+
+use std::collections::VecDeque;
+use std::thread::{self, Scope, ScopedJoinHandle};
+
+use anyhow::{Context, anyhow};
+use indicatif::{ProgressBar, ProgressStyle};
+use planelink::{Choice, ErrorKind, Report};
+
+use super::frames::{Flight, Frames, IN_FLIGHT};
+use super::plan::{Job, Plan};
+use crate::images::{self, Picture, Shape};
+use crate::output;
+use crate::staged::StagedFile;
+
+const MOST_THREADS_EACH_WAY: usize = 8;
+/// A stage takes no further picture while it holds this much, so huge images go one at a time.
+const STAGE_BYTES: u64 = 512 << 20;
+
+/// What became of a plan's jobs.
+#[derive(Default)]
+pub struct Outcome<'a> {
+    pub saved: Vec<Saved<'a>>,
+    /// One line for each job that failed. They have been printed.
+    pub errors: Vec<String>,
+    /// That of the first frame.
+    pub choice: Option<Choice>,
+}
+
+pub struct Saved<'a> {
+    pub job: &'a Job,
+    pub shape: Shape,
+    pub report: Report,
+}
+
+struct Batch<'scope, 'a> {
+    scope: &'scope Scope<'scope, 'a>,
+    plan: &'a Plan,
+    threads: usize,
+    flying: VecDeque<(&'a Job, Flight)>,
+    saving: VecDeque<(Saved<'a>, Task<'scope, ()>)>,
+    progress: ProgressBar,
+    outcome: Outcome<'a>,
+}
+
+type Task<'scope, T> = ScopedJoinHandle<'scope, anyhow::Result<T>>;
+
+/// A bad image costs only itself. The result is an error when the device can do no more.
+pub fn run<'a>(plan: &'a Plan, frames: &mut Frames) -> anyhow::Result<Outcome<'a>> {
+    let threads = thread::available_parallelism().map_or(2, usize::from).min(MOST_THREADS_EACH_WAY);
+    let progress = if plan.jobs.len() > 1 { ProgressBar::new(plan.jobs.len() as u64) } else { ProgressBar::hidden() };
+    progress.set_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} images, {eta} left")?);
+    progress.tick();
+
+    thread::scope(|scope| {
+        let (flying, saving, outcome) = Default::default();
+        let mut batch = Batch { scope, plan, threads, flying, saving, progress, outcome };
+        let ended = batch.run_all(frames);
+        while !batch.saving.is_empty() {
+            batch.finish_saving();
+        }
+        batch.progress.finish_and_clear();
+        ended.map(|()| batch.outcome)
+    })
+}
+
+impl<'a> Batch<'_, 'a> {
+    fn run_all(&mut self, frames: &mut Frames) -> anyhow::Result<()> {
+        let result_shape = frames.result_shape();
+        let mut waiting = self.plan.jobs.iter();
+        let mut reading = VecDeque::new();
+        // Until one has been seen, the pictures may be huge.
+        let mut ahead = 1;
+        loop {
+            for job in waiting.by_ref().take(usize::saturating_sub(ahead, reading.len())) {
+                let read = move || images::read(&job.input, |shape| result_shape(shape).map(drop));
+                reading.push_back((job, self.scope.spawn(read)));
+            }
+            let Some((job, task)) = reading.pop_front() else { break };
+            let started = joined(task).and_then(|picture| {
+                ahead = room_for(picture.shape, self.threads);
+                self.note_left_out(job, &picture);
+                frames.start(picture)
+            });
+            let Some((flight, choice)) = self.passed(job, started)? else { continue };
+            self.outcome.choice.get_or_insert(choice);
+            let room = room_for(flight.shape, IN_FLIGHT);
+            self.flying.push_back((job, flight));
+            self.land(frames, room - 1)?;
+        }
+        self.land(frames, 0)
+    }
+
+    /// Starts saving the oldest frames, until only `keep` are in flight.
+    fn land(&mut self, frames: &mut Frames, keep: usize) -> anyhow::Result<()> {
+        while self.flying.len() > keep
+            && let Some((job, flight)) = self.flying.pop_front()
+        {
+            let Some((picture, report)) = self.passed(job, frames.finish(flight))? else { continue };
+            while self.saving.len() >= room_for(picture.shape, self.threads) {
+                self.finish_saving();
+            }
+            let (saved, plan) = (Saved { job, shape: picture.shape, report }, self.plan);
+            self.saving.push_back((saved, self.scope.spawn(move || save(plan, job, &picture))));
+        }
+        Ok(())
+    }
+
+    fn finish_saving(&mut self) {
+        let Some((saved, task)) = self.saving.pop_front() else { return };
+        match joined(task).with_context(|| format!("cannot write {}", saved.job.output.display())) {
+            Ok(()) => {
+                self.progress.inc(1);
+                self.outcome.saved.push(saved);
+            }
+            Err(error) => self.report(&error),
+        }
+    }
+
+    /// Reports a failure that concerns this job alone, and returns one that every later job would meet too.
+    fn passed<T>(&mut self, job: &Job, result: anyhow::Result<T>) -> anyhow::Result<Option<T>> {
+        let error = match result.with_context(|| job.input.display().to_string()) {
+            Ok(value) => return Ok(Some(value)),
+            Err(error) => error,
+        };
+        match error.downcast_ref().map(planelink::Error::kind) {
+            Some(ErrorKind::DeviceLost | ErrorKind::Timeout | ErrorKind::Busy) => return Err(error),
+            _ => self.report(&error),
+        }
+        Ok(None)
+    }
+
+    fn report(&mut self, error: &anyhow::Error) {
+        self.progress.suspend(|| output::error(error));
+        self.progress.inc(1);
+        self.outcome.errors.push(output::one_line(error));
+    }
+
+    fn note_left_out(&self, job: &Job, picture: &Picture) {
+        if !picture.tags.left_out.is_empty() {
+            let (input, names) = (job.input.display(), picture.tags.left_out.join(", "));
+            self.progress.suspend(|| output::note(format_args!("note: {input}: the result leaves out {names}")));
+        }
+    }
+}
+
+/// How many pictures of this shape a stage holds.
+fn room_for(shape: Shape, most: usize) -> usize {
+    ((STAGE_BYTES / shape.bytes()) as usize).clamp(1, most)
+}
+
+fn joined<T>(task: Task<T>) -> anyhow::Result<T> {
+    task.join().unwrap_or_else(|_| Err(anyhow!("the image library failed on it")))
+}
+
+fn save(plan: &Plan, job: &Job, picture: &Picture) -> anyhow::Result<()> {
+    let file = images::encode(picture, job.container)?;
+    if let Some(folder) = &plan.folder {
+        std::fs::create_dir_all(folder)?;
+    }
+    Ok(StagedFile::write(&job.output, &file)?)
+}

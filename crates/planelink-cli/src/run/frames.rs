@@ -1,0 +1,123 @@
+//! Sends pictures through a link, several at a time.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use planelink::{Choice, Format, FrameId, Link, Options, Plane, PlaneDesc, Report, Route, Work};
+
+use super::Args;
+use super::kernel::{Kernel, Loaded};
+use super::sizing::Sizing;
+use crate::graphics::{Graphics, Readback, Texture};
+use crate::images::{Picture, Precision, Shape, Tags};
+
+pub const IN_FLIGHT: usize = 3;
+/// The CPU back end may take this long over a very large image.
+const TIMEOUT: Duration = Duration::from_secs(120);
+
+pub struct Frames {
+    stage: Option<Stage>,
+    input: Plane,
+    output: Plane,
+    work: Work,
+    precision: Precision,
+    link: Link,
+    kernel: Loaded,
+    exact: bool,
+    route: Option<Route>,
+    sizing: Sizing,
+    graphics: Graphics,
+}
+
+/// The textures for pictures of one shape. Frames can share them, as the queue keeps each one's steps in order.
+struct Stage {
+    shape: Shape,
+    input: Texture,
+    output: Texture,
+}
+
+/// A frame on its way.
+pub struct Flight {
+    pub shape: Shape,
+    frame: FrameId,
+    readback: Readback,
+    tags: Tags,
+}
+
+impl Frames {
+    pub fn open(args: &Args, sizing: Sizing) -> anyhow::Result<Self> {
+        let graphics = Graphics::open(&args.graphics)?;
+        // The link would find the variable by itself, but the textures depend on it too.
+        let route = args.route.or_else(|| std::env::var("PLANELINK_ROUTE").ok()?.parse().ok());
+        let options = Options::new().compute(args.compute.forced()).route(route);
+        let mut link = graphics.link(options.frames_in_flight(IN_FLIGHT).timeout(TIMEOUT).timing(true))?;
+
+        // The work is made now, so that a bad kernel is reported once and not for every image.
+        let (precision, exact) = (Precision::U8, args.kernel == Kernel::Copy);
+        let (input, output) = planes(&mut link, precision, exact)?;
+        let named = || format!("kernel {}", args.kernel);
+        let kernel = args.kernel.load(&link).with_context(named)?;
+        let work = kernel.work(&mut link, input, output).with_context(named)?;
+        Ok(Self { stage: None, input, output, work, precision, link, kernel, exact, route, sizing, graphics })
+    }
+
+    pub fn link(&self) -> &Link {
+        &self.link
+    }
+
+    /// The shape of the result for an input, or why it cannot be run.
+    pub fn result_shape(&self) -> impl Fn(Shape) -> anyhow::Result<Shape> + Copy + Send + use<> {
+        let (sizing, largest_side) = (self.sizing, self.link.graphics().largest_side);
+        move |input| sizing.result(input, largest_side)
+    }
+
+    /// Starts a frame, and says which route it takes.
+    pub fn start(&mut self, picture: Picture) -> anyhow::Result<(Flight, Choice)> {
+        let shape = self.result_shape()(picture.shape)?;
+        let stage = match self.stage.take().filter(|stage| stage.shape == picture.shape) {
+            Some(stage) => stage,
+            None => self.new_stage(picture.shape, shape)?,
+        };
+        let stage = self.stage.insert(stage);
+        self.graphics.write(&stage.input, &picture.texels)?;
+        let bindings = [self.input.bind(&stage.input), self.output.bind(&stage.output)];
+        let choice = self.link.explain(&self.work, &bindings)?;
+        let frame = self.link.submit(&self.work, &bindings)?;
+        let readback = self.graphics.read(&stage.output)?;
+        Ok((Flight { shape, frame, readback, tags: picture.tags }, choice))
+    }
+
+    pub fn finish(&mut self, flight: Flight) -> anyhow::Result<(Picture, Report)> {
+        let report = self.link.wait(flight.frame)?;
+        Ok((Picture { shape: flight.shape, texels: flight.readback.wait()?, tags: flight.tags }, report))
+    }
+
+    fn new_stage(&mut self, from: Shape, to: Shape) -> planelink::Result<Stage> {
+        if from.precision != self.precision {
+            let (input, output) = planes(&mut self.link, from.precision, self.exact)?;
+            self.work = self.kernel.work(&mut self.link, input, output)?;
+            self.precision = from.precision;
+            self.link.remove(std::mem::replace(&mut self.input, input))?;
+            self.link.remove(std::mem::replace(&mut self.output, output))?;
+        }
+        self.link.resize(self.input, from.width, from.height)?;
+        self.link.resize(self.output, to.width, to.height)?;
+        let texture = |of: Shape| self.graphics.texture(format(of.precision), of.width, of.height, self.route);
+        Ok(Stage { shape: from, input: texture(from)?, output: texture(to)? })
+    }
+}
+
+fn planes(link: &mut Link, precision: Precision, exact: bool) -> planelink::Result<(Plane, Plane)> {
+    let input = link.plane(PlaneDesc::input("input", format(precision), 1, 1).exact(exact))?;
+    Ok((input, link.plane(PlaneDesc::output("output", format(precision), 1, 1).exact(exact))?))
+}
+
+/// Never sRGB, so that a kernel sees the stored values.
+fn format(precision: Precision) -> Format {
+    match precision {
+        Precision::U8 => Format::Rgba8Unorm,
+        Precision::U16 => Format::Rgba16Unorm,
+        Precision::F16 => Format::Rgba16Float,
+        Precision::F32 => Format::Rgba32Float,
+    }
+}

@@ -1,0 +1,105 @@
+//! `planelink run`: puts images in textures, passes them through a link, and saves the results.
+
+mod batch;
+mod cpu;
+mod frames;
+mod kernel;
+mod plan;
+mod sizing;
+mod summary;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::ensure;
+use planelink::Route;
+
+use self::frames::Frames;
+use self::kernel::Kernel;
+use self::plan::Plan;
+use self::sizing::Sizing;
+use self::summary::Summary;
+use crate::choices::{ComputeChoice, Size, route_parser};
+use crate::{graphics, output};
+
+const EXAMPLES: &str = "\
+Examples:
+  planelink run photo.jpg -o large.png
+  planelink run frames/ -o results/ --size 2560x1440
+  planelink run in.exr -o out.exr --kernel copy --route buffer+semaphore
+  planelink run in.png -o out.png --kernel invert.cu:invert
+
+A kernel of your own gets one thread for each output pixel. As invert.cu:
+  #include \"planelink_kernel.h\"
+  PL_KERNEL void invert(pl_plane in, pl_plane out) {
+      int x = pl_thread_x(), y = pl_thread_y();
+      if (!pl_contains(out, x, y)) return;
+      pl_rgba c = pl_load(in, x, y);
+      pl_store(out, x, y, {1 - c.r, 1 - c.g, 1 - c.b, c.a});
+  }";
+
+/// Pass images through a kernel, as a renderer's frames would go
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// PNG, JPEG or EXR files, or folders of them
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+
+    /// A .png or .exr file; with several inputs or a folder, a folder
+    #[arg(short, long)]
+    output: PathBuf,
+
+    /// upscale (Catmull-Rom), copy (bit-exact), or FILE:ENTRY in PTX, a cubin, a fatbin, an AMD code object or .cu source
+    #[arg(long, default_value = "upscale")]
+    kernel: Kernel,
+
+    /// The output's size, as a multiple of the input's [default: 2 for upscale, else 1]
+    #[arg(long, value_name = "N", value_parser = sizing::parse_scale, allow_negative_numbers = true)]
+    scale: Option<f64>,
+
+    /// The output's size in pixels
+    #[arg(long, value_name = "WxH", conflicts_with = "scale")]
+    size: Option<Size>,
+
+    /// The back end that runs the kernel
+    #[arg(long, default_value = "auto")]
+    compute: ComputeChoice,
+
+    /// Take this route or fail, instead of taking the fastest
+    #[arg(long, value_name = "MEMORY+SYNC", value_parser = route_parser())]
+    route: Option<Route>,
+
+    #[command(flatten)]
+    graphics: graphics::Choice,
+
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    fn sizing(&self) -> anyhow::Result<Sizing> {
+        let resizes = self.size.is_some() || self.scale.is_some_and(|scale| scale != 1.0);
+        ensure!(!(resizes && self.kernel == Kernel::Copy), "copy keeps the size, so it takes no --scale or --size");
+        let usual = if self.kernel == Kernel::Upscale { 2.0 } else { 1.0 };
+        Ok(self.size.map_or(Sizing::Scale(self.scale.unwrap_or(usual)), Sizing::Fixed))
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let sizing = args.sizing()?;
+    let plan = Plan::new(&args.inputs, &args.output)?;
+    let mut frames = Frames::open(&args, sizing)?;
+
+    let start = Instant::now();
+    let outcome = batch::run(&plan, &mut frames)?;
+    let summary = Summary::new(&args.kernel, frames.link(), &plan, &outcome, start.elapsed());
+    if args.json {
+        output::json(&summary)?;
+    } else if !outcome.saved.is_empty() {
+        output::line(&summary)?;
+    }
+    Ok(if outcome.errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,46 @@
+//! The size of a result, and the limits on it.
+
+use anyhow::ensure;
+
+use crate::choices::Size;
+use crate::images::Shape;
+
+/// Of one texture. It keeps a small file with a wild header from taking all the memory.
+const LARGEST_BYTES: u64 = 2 << 30;
+
+#[derive(Clone, Copy)]
+pub enum Sizing {
+    Scale(f64),
+    Fixed(Size),
+}
+
+pub fn parse_scale(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|scale: &f64| scale.is_finite() && *scale > 0.0).ok_or("expected a number above 0")
+}
+
+impl Sizing {
+    /// The shape of the result, if both it and the input fit a device whose textures have sides up to `largest_side`.
+    pub fn result(self, input: Shape, largest_side: u32) -> anyhow::Result<Shape> {
+        fits("the image", input, largest_side)?;
+        let scaled = |side: u32, scale: f64| (f64::from(side) * scale).round() as u32;
+        let (width, height) = match self {
+            Self::Scale(scale) => (scaled(input.width, scale), scaled(input.height, scale)),
+            Self::Fixed(size) => (size.width, size.height),
+        };
+        ensure!(width > 0 && height > 0, "at that scale the result, {width}x{height}, would have no pixels");
+        let result = Shape { width, height, ..input };
+        fits("the result", result, largest_side)?;
+        Ok(result)
+    }
+}
+
+fn fits(what: &str, shape: Shape, largest_side: u32) -> anyhow::Result<()> {
+    let Shape { width, height, .. } = shape;
+    ensure!(
+        width.max(height) <= largest_side,
+        "{what} is too large: {width}x{height}, and this device's textures have sides of at most {largest_side}"
+    );
+    let (mebibytes, most) = (shape.bytes().div_ceil(1 << 20), LARGEST_BYTES >> 20);
+    ensure!(mebibytes <= most, "{what} is too large: {width}x{height} takes {mebibytes} MiB, and the limit is {most}");
+    Ok(())
+}

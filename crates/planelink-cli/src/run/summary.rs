@@ -1,0 +1,103 @@
+//! What `planelink run` prints when it has finished.
+
+use std::fmt;
+use std::time::Duration;
+
+use planelink::Link;
+use serde::Serialize;
+
+use super::batch::Outcome;
+use super::kernel::Kernel;
+use super::plan::Plan;
+use crate::report::figure;
+
+#[derive(Serialize)]
+pub struct Summary {
+    device: String,
+    driver: String,
+    compute: String,
+    kernel: String,
+    /// That of the first frame.
+    route: Option<String>,
+    passed_over: Vec<PassedOver>,
+    frames: usize,
+    /// The median time from a frame's first command on the graphics queue to its last.
+    frame_us: Option<f64>,
+    /// All that the images took, reading and saving too.
+    seconds: f64,
+    outputs: Vec<Output>,
+    errors: Vec<String>,
+    #[serde(skip)]
+    folder: Option<String>,
+}
+
+#[derive(Serialize)]
+struct PassedOver {
+    route: String,
+    reason: String,
+}
+
+#[derive(Serialize)]
+struct Output {
+    input: String,
+    output: String,
+    width: u32,
+    height: u32,
+    route: String,
+}
+
+impl Summary {
+    pub fn new(kernel: &Kernel, link: &Link, plan: &Plan, outcome: &Outcome, elapsed: Duration) -> Self {
+        let mut times: Vec<Duration> = outcome.saved.iter().filter_map(|saved| saved.report.gpu_time).collect();
+        times.sort();
+        let outputs = outcome.saved.iter().map(|saved| Output {
+            input: saved.job.input.display().to_string(),
+            output: saved.job.output.display().to_string(),
+            width: saved.shape.width,
+            height: saved.shape.height,
+            route: saved.report.route.to_string(),
+        });
+        let passed_over = outcome.choice.iter().flat_map(|choice| &choice.passed_over);
+        let passed_over =
+            passed_over.map(|(route, reason)| PassedOver { route: route.to_string(), reason: reason.clone() });
+        Self {
+            device: link.graphics().name.clone(),
+            driver: link.graphics().driver.clone(),
+            compute: link.compute().to_string(),
+            kernel: kernel.to_string(),
+            route: outcome.saved.first().map(|saved| saved.report.route.to_string()),
+            passed_over: passed_over.collect(),
+            frames: outcome.saved.len(),
+            frame_us: times.get(times.len().saturating_sub(1) / 2).map(|time| time.as_nanos() as f64 / 1e3),
+            seconds: elapsed.as_secs_f64(),
+            outputs: outputs.collect(),
+            errors: outcome.errors.clone(),
+            folder: plan.folder.as_ref().map(|folder| folder.display().to_string()),
+        }
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(out, "device   {}, {}", self.device, self.driver)?;
+        writeln!(out, "compute  {}", self.compute)?;
+        let mut routes: Vec<&str> = self.outputs.iter().map(|output| output.route.as_str()).collect();
+        routes.sort_unstable();
+        routes.dedup();
+        writeln!(out, "route    {}", routes.join(", "))?;
+
+        let total = figure(self.seconds);
+        match self.frame_us {
+            Some(us) if us < 1000.0 => write!(out, "time     {} µs a frame", figure(us))?,
+            Some(us) => write!(out, "time     {} ms a frame", figure(us / 1e3))?,
+            None => write!(out, "time     not measured on this queue")?,
+        }
+        writeln!(out, "; {total} s in all, with reading and saving")?;
+        match (&self.outputs[..], &self.folder) {
+            ([Output { output, width, height, .. }], _) => write!(out, "saved    {output}, {width}x{height}"),
+            (outputs, folder) => {
+                write!(out, "saved    {} images in {}", outputs.len(), folder.as_deref().unwrap_or("."))
+            }
+        }
+    }
+}

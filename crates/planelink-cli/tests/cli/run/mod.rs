@@ -1,0 +1,49 @@
+//! `planelink run`.
+
+mod files;
+mod formats;
+mod kernels;
+#[cfg(target_os = "linux")]
+mod routes;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::support::planelink;
+
+/// An empty folder to work in, with an awkward name.
+struct Desk(tempfile::TempDir);
+
+impl Desk {
+    fn new() -> Self {
+        Self(tempfile::Builder::new().prefix("planelink été à ").tempdir().unwrap())
+    }
+
+    fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// `planelink run`, in the folder, with arguments that hold no spaces.
+    fn run(&self, args: &str) -> Command {
+        let mut command = planelink();
+        command.current_dir(&self.0).arg("run").args(args.split_whitespace());
+        command
+    }
+
+    fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    /// Everything in a folder, hidden files too.
+    fn list(&self, folder: &str) -> Vec<String> {
+        let entries = std::fs::read_dir(self.path(folder)).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.unwrap().file_name().to_string_lossy().into_owned()).collect();
+        names.sort();
+        names
+    }
+}

@@ -1,0 +1,167 @@
+//! `run` on the GPU back ends: on stand-in drivers, and on a real card.
+
+use std::process::Command;
+
+use planelink::Route;
+use planelink_test_driver::{Flavour, StandIn};
+use png::{BitDepth, ColorType};
+
+use super::Desk;
+use crate::pictures::{Exr, Png, steps_apart};
+use crate::support::{fails, json, validated};
+
+/// Runs with `args` and with the CPU back end, over an image of each precision, and compares.
+fn check(args: &str, expected: (&str, &str), size: (u32, u32), prepare: impl Fn(&mut Command) -> &mut Command) {
+    let desk = Desk::new();
+    let (names, extent) = (["A", "B", "G", "R"], (size.0 as usize, size.1 as usize));
+    ["any", "plain"].iter().for_each(|folder| std::fs::create_dir(desk.path(folder)).unwrap());
+    let pngs = [(BitDepth::Eight, size), (BitDepth::Eight, size), (BitDepth::Eight, (1, 1)), (BitDepth::Sixteen, size)];
+    for (seed, (depth, size)) in (0..).zip(pngs) {
+        for folder in ["any", "plain"] {
+            Png::noise(size, ColorType::Rgba, depth, seed).write(desk.path(format!("{folder}/{seed}.png")));
+        }
+    }
+    for (name, half) in [("half.exr", true), ("float.exr", false)] {
+        Exr::noise(extent, half, &names).write(desk.path("any").join(name));
+        Exr::bright(extent, half, &names).write(desk.path("plain").join(name));
+    }
+    let samples = |folder: &str, name: &str| match desk.path(folder).join(name) {
+        path if name.ends_with(".exr") => Exr::read(path).samples(),
+        path => Png::read(path).samples(),
+    };
+
+    json(&mut desk.run("plain -o reference --scale 2.5 --compute cpu --json"));
+    for (job, reference, steps) in [("any --kernel copy", "any", 0), ("plain --scale 2.5", "reference", 1)] {
+        let summary = json(prepare(&mut desk.run(&format!("{job} -o out --json {args}"))));
+        assert_eq!((&summary["compute"], &summary["frames"]), (&expected.0.into(), &6.into()));
+        assert!(summary["outputs"].as_array().unwrap().iter().all(|output| output["route"] == expected.1), "{summary}");
+        for name in desk.list(reference) {
+            let apart = steps_apart(&samples("out", &name), &samples(reference, &name));
+            assert!(apart <= steps, "{job} {args}: {name} is {apart} steps out");
+        }
+    }
+}
+
+fn check_on_stand_in(flavour: Flavour, args: &str, expected: (&str, &str)) {
+    let driver = StandIn::new(flavour);
+    check(args, expected, (21, 10), |command| validated(driver.attach(command, "")));
+    driver.child_report().assert_clean();
+}
+
+/// A compiled kernel runs, and a bad module or a wrong entry is named.
+fn check_modules(prepare: impl Fn(&mut Command) -> &mut Command) {
+    let desk = Desk::new();
+    Png::small(1).write(desk.path("in.png"));
+    let ptx = include_str!("../../../kernels/builtin.ptx");
+    desk.write("good.ptx", ptx);
+    desk.write("cut.ptx", &ptx[..ptx.len() / 20]);
+    desk.write("amd.hsaco", include_bytes!("../../../kernels/builtin.hsaco"));
+    desk.write("probe.ptx", include_bytes!("../../../kernels/probe.ptx"));
+
+    for route in ["", "--route buffer+semaphore"] {
+        for kernel in ["good.ptx:absent", "cut.ptx:copy", "amd.hsaco:copy", "probe.ptx:probe"] {
+            let error = fails(prepare(&mut desk.run(&format!("in.png -o bad.png --kernel {kernel} {route}"))));
+            assert!(error.contains(kernel) && !desk.path("bad.png").exists(), "{error}");
+        }
+        json(prepare(&mut desk.run(&format!("in.png -o out.png --kernel good.ptx:copy --json {route}"))));
+        assert_eq!(Png::read(desk.path("out.png")), Png::small(1));
+    }
+}
+
+#[test]
+fn every_route_agrees_with_the_cpu_on_stand_in_cuda() {
+    for route in Route::ALL.iter().map(Route::to_string) {
+        check_on_stand_in(Flavour::Cuda, &format!("--route {route}"), ("cuda", &route));
+    }
+}
+
+#[test]
+fn each_stand_in_takes_its_fastest_route() {
+    check_on_stand_in(Flavour::Cuda, "", ("cuda", "image+inline"));
+    check_on_stand_in(Flavour::Hip6, "", ("hip", "buffer+worker"));
+    check_on_stand_in(Flavour::Zluda, "--compute zluda", ("zluda", "buffer+worker"));
+}
+
+#[test]
+fn a_users_module_on_stand_in_cuda() {
+    let driver = StandIn::new(Flavour::Cuda);
+    check_modules(|command| driver.attach(command, ""));
+}
+
+#[test]
+fn a_failed_frame_is_never_saved() {
+    let (desk, driver) = (Desk::new(), StandIn::new(Flavour::Cuda));
+    Png::small(1).write(desk.path("in.png"));
+    for route in ["buffer+semaphore", "buffer+worker"] {
+        let error =
+            fails(driver.attach(&mut desk.run(&format!("in.png -o out.png --route {route}")), "fail=cuLaunchKernel"));
+        assert!(
+            error.contains("in.png") && error.contains("cuLaunchKernel") && !desk.path("out.png").exists(),
+            "{error}"
+        );
+    }
+}
+
+mod gpu {
+    use super::*;
+
+    const SIZE: (u32, u32) = (131, 67);
+
+    macro_rules! on_route {
+        ($($name:ident: $route:literal,)*) => {$(
+            #[test]
+            #[ignore = "needs an NVIDIA GPU"]
+            fn $name() {
+                check(concat!("--route ", $route), ("cuda", $route), SIZE, validated);
+            }
+        )*};
+    }
+
+    on_route! {
+        buffer_inline: "buffer+inline",
+        image_semaphore: "image+semaphore",
+        buffer_semaphore: "buffer+semaphore",
+        image_worker: "image+worker",
+        buffer_worker: "buffer+worker",
+        host_worker: "host+worker",
+    }
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn image_inline_is_the_default() {
+        check("", ("cuda", "image+inline"), SIZE, validated);
+    }
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn a_photograph_is_upscaled_inline() {
+        let desk = Desk::new();
+        desk.write("cat.jpg", include_bytes!("../../../sample/cat.jpg"));
+        assert_eq!(json(&mut desk.run("cat.jpg -o gpu.png --json"))["route"], "image+inline");
+        json(&mut desk.run("cat.jpg -o cpu.png --compute cpu --json"));
+        assert!(
+            steps_apart(&Png::read(desk.path("gpu.png")).samples(), &Png::read(desk.path("cpu.png")).samples()) <= 1
+        );
+    }
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn a_users_module() {
+        check_modules(|command| command);
+    }
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn the_source_in_the_help_compiles_and_runs() {
+        let desk = Desk::new();
+        let help = crate::support::succeeds(&mut desk.run("--help"));
+        desk.write("invert.cu", &help[help.find("#include").unwrap()..]);
+        desk.write("broken.cu", "\nnot a program");
+        Png::small(1).write(desk.path("in.png"));
+
+        json(&mut desk.run("in.png -o out.png --kernel invert.cu:invert --json"));
+        let inverted: Vec<u8> = Png::small(1).bytes.iter().map(|byte| !byte).collect();
+        assert_eq!(Png::read(desk.path("out.png")).bytes, inverted);
+        assert!(fails(&mut desk.run("in.png -o out.png --kernel broken.cu:invert")).contains("broken.cu(2)"));
+    }
+}
