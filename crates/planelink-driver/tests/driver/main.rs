@@ -2,6 +2,9 @@
 
 mod code;
 mod installed;
+#[cfg(target_os = "linux")]
+mod stand_ins;
+mod work;
 
 use planelink_driver::Parameter;
 
