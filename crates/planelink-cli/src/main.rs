@@ -16,9 +16,15 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+const EXAMPLES: &str = "\
+Examples:
+  planelink probe                         find out what works on this machine
+  planelink run photo.jpg -o large.png    upscale an image by the fastest route
+  planelink help run                      a subcommand's options and examples";
+
 /// Runs CUDA and HIP work on a renderer's frames, and probes, times, captures and replays that work.
 #[derive(Parser)]
-#[command(name = "planelink", bin_name = "planelink", version)]
+#[command(name = "planelink", bin_name = "planelink", version, max_term_width = 110, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,

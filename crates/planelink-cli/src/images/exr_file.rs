@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, Cursor, Seek};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use exr::meta::header::Header;
 use exr::prelude::{
     AnyChannel, AnyChannels, Encoding, FlatSamples, Image, ImageAttributes, IntegerBounds, Layer, LayerAttributes,
@@ -13,6 +13,8 @@ use super::picture::Channels;
 use super::{Picture, Precision, Shape, Tags};
 
 const DAMAGED: &str = "damaged or unsupported EXR";
+/// All channels are decoded, even those that the picture leaves out.
+const MOST_BYTES: u64 = 8 << 30;
 
 /// The header of the file that a picture came from.
 #[derive(Clone)]
@@ -34,6 +36,13 @@ pub(super) fn read(
     let (channels, chosen) = choose_channels(&names)?;
     let shape = shape(header, &chosen)?;
     admit(shape)?;
+    let pixel_bytes = header.channels.bytes_per_pixel as u64;
+    ensure!(
+        pixel_bytes.saturating_mul(header.layer_size.area() as u64) <= MOST_BYTES,
+        "the image is too large: its {} channels take more than {} GiB",
+        names.len(),
+        MOST_BYTES >> 30
+    );
 
     file.rewind()?;
     let reader = exr::prelude::read().no_deep_data().largest_resolution_level().all_channels().first_valid_layer();
@@ -43,6 +52,9 @@ pub(super) fn read(
     let mut tags = Tags::new(channels);
     tags.left_out =
         (0..names.len()).filter(|index| !chosen.contains(index)).map(|index| names[index].clone()).collect();
+    let other_parts = meta.headers.iter().filter(|other| !std::ptr::eq(*other, header));
+    let part_names = other_parts.filter_map(|other| other.own_attributes.layer_name.as_ref());
+    tags.left_out.extend(part_names.map(|name| format!("part {name}")));
     let grey_name = names[chosen[0]].clone();
     tags.exr =
         Some(Box::new(Attributes { image: image.attributes, layer: layer.attributes, size: layer.size, grey_name }));

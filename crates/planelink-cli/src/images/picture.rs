@@ -117,7 +117,7 @@ pub struct Tags {
     pub(super) channels: Channels,
     pub(super) png: Box<png::Info<'static>>,
     pub(super) exr: Option<Box<super::exr_file::Attributes>>,
-    /// Channels of the file that are not in the picture.
+    /// Channels and parts of the file that are not in the picture.
     pub left_out: Vec<String>,
 }
 

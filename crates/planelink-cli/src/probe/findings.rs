@@ -62,7 +62,8 @@ impl Findings {
 
     pub fn heading(&self) -> String {
         let Self { inventory, frames, width, height, .. } = self;
-        format!("{inventory}\nRoutes on the starred device, each with {frames} frames of {width}x{height}")
+        let device = inventory.chosen_graphics().map(|device| format!(" on {}", device.name)).unwrap_or_default();
+        format!("{inventory}\nRoutes{device}, each with {frames} frames of {width}x{height}")
     }
 
     pub fn row_text(&self, index: usize) -> String {

@@ -29,6 +29,7 @@ pub struct GraphicsDevice {
     pub name: String,
     driver: String,
     pub vendor: u32,
+    pub largest_side: u32,
     /// Whether the routes are tried on this one.
     pub chosen: bool,
     #[serde(flatten)]
@@ -113,6 +114,7 @@ impl GraphicsDevices {
             name: device.name,
             driver: device.driver,
             vendor: device.vendor,
+            largest_side: device.largest_side,
             chosen: chosen == Some(index),
         });
         Self { devices: devices.collect(), error: opened.err().map(|error| error.to_string()) }

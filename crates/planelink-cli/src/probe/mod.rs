@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use planelink::Route;
 
 use self::findings::{Findings, Row};
@@ -74,6 +74,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut children = child::Children::new(Duration::from_secs(args.timeout));
     let inventory = Inventory::take(&mut children)?;
+    if let Some(most) = inventory.chosen_graphics().map(|device| device.largest_side) {
+        let size = args.size;
+        ensure!(
+            size.width.max(size.height) <= most,
+            "{size} is too large: this device's textures have sides of at most {most}"
+        );
+    }
     let mut findings = Findings::new(args.size, inventory);
     if !args.json {
         output::line(findings.heading())?;

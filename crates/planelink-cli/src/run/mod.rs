@@ -95,7 +95,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let start = Instant::now();
     let outcome = batch::run(&plan, &mut frames)?;
-    let summary = Summary::new(&args.kernel, frames.link(), &plan, &outcome, start.elapsed());
+    let summary = Summary::new(&args, frames.link(), &plan, &outcome, start.elapsed());
     if args.json {
         output::json(&summary)?;
     } else if !outcome.saved.is_empty() {

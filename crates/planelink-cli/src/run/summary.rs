@@ -3,11 +3,11 @@
 use std::fmt;
 use std::time::Duration;
 
-use planelink::Link;
+use planelink::{Compute, Link};
 use serde::Serialize;
 
+use super::Args;
 use super::batch::Outcome;
-use super::kernel::Kernel;
 use super::plan::Plan;
 use crate::report::figure;
 
@@ -29,6 +29,9 @@ pub struct Summary {
     errors: Vec<String>,
     #[serde(skip)]
     folder: Option<String>,
+    /// Whether the CPU back end was taken for want of another.
+    #[serde(skip)]
+    fell_back: bool,
 }
 
 #[derive(Serialize)]
@@ -47,7 +50,7 @@ struct Output {
 }
 
 impl Summary {
-    pub fn new(kernel: &Kernel, link: &Link, plan: &Plan, outcome: &Outcome, elapsed: Duration) -> Self {
+    pub fn new(args: &Args, link: &Link, plan: &Plan, outcome: &Outcome, elapsed: Duration) -> Self {
         let mut times: Vec<Duration> = outcome.saved.iter().filter_map(|saved| saved.report.gpu_time).collect();
         times.sort();
         let outputs = outcome.saved.iter().map(|saved| Output {
@@ -64,13 +67,14 @@ impl Summary {
             device: link.graphics().name.clone(),
             driver: link.graphics().driver.clone(),
             compute: link.compute().to_string(),
-            kernel: kernel.to_string(),
+            kernel: args.kernel.to_string(),
             route: outcome.saved.first().map(|saved| saved.report.route.to_string()),
             passed_over: passed_over.collect(),
             frames: outcome.saved.len(),
             frame_us: times.get(times.len().saturating_sub(1) / 2).map(|time| time.as_nanos() as f64 / 1e3),
             seconds: elapsed.as_secs_f64(),
             outputs: outputs.collect(),
+            fell_back: link.compute() == Compute::Cpu && args.compute.forced().is_none(),
             errors: outcome.errors.clone(),
             folder: plan.folder.as_ref().map(|folder| folder.display().to_string()),
         }
@@ -80,7 +84,9 @@ impl Summary {
 impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(out, "device   {}, {}", self.device, self.driver)?;
-        writeln!(out, "compute  {}", self.compute)?;
+        let why =
+            if self.fell_back { ", as CUDA and HIP cannot use this device; `planelink probe` says why" } else { "" };
+        writeln!(out, "compute  {}{why}", self.compute)?;
         let mut routes: Vec<&str> = self.outputs.iter().map(|output| output.route.as_str()).collect();
         routes.sort_unstable();
         routes.dedup();
@@ -96,7 +102,7 @@ impl fmt::Display for Summary {
         match (&self.outputs[..], &self.folder) {
             ([Output { output, width, height, .. }], _) => write!(out, "saved    {output}, {width}x{height}"),
             (outputs, folder) => {
-                write!(out, "saved    {} images in {}", outputs.len(), folder.as_deref().unwrap_or("."))
+                write!(out, "saved    {} images to {}", outputs.len(), folder.as_deref().unwrap_or("."))
             }
         }
     }

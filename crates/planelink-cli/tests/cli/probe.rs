@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{json, planelink, succeeds};
+use crate::support::{fails, json, planelink, succeeds};
 
 fn probe(args: &str) -> Command {
     let mut command = planelink();
@@ -59,6 +59,11 @@ fn with_no_graphics_driver_nothing_passes() {
     let findings = bad_findings(probe("--json").env("VK_DRIVER_FILES", "absent.json"));
     assert_rows(&findings, "cpu", "uuuuuuu");
     assert!(findings["routes"][0]["remedy"].as_str().unwrap().contains("graphics driver"));
+}
+
+#[test]
+fn a_size_that_cannot_be_is_no_fault_of_a_route() {
+    assert!(fails(planelink().args(["probe", "--size", "999999x1"])).contains("999999x1 is too large"));
 }
 
 #[test]
