@@ -80,6 +80,9 @@ impl<'a> Session<'a> {
             (Kind::Device, _) => data(self.device_name()),
             (Kind::Image, _) => data(self.image().ok_or_else(|| "the length of its module cannot be told".into())),
             (Kind::Layout, _) => words(self.layout()),
+            (Kind::Arguments, _) if request.bytes != [1] && self.launch.parameters != 0 => {
+                Err("neither the driver nor the module gives its parameters".into())
+            }
             (Kind::Arguments, layout) => data(self.arguments(layout.as_chunks().0)),
             (Kind::Attributes, _) => Ok((self.function_attributes(), self.launch.attributes.clone())),
             (Kind::Mappings, _) => data(std::fs::read("/proc/self/maps").map_err(|error| error.to_string())),

@@ -69,7 +69,7 @@ kinds! {
     Image,
     /// Answer: the offset and size of each parameter, by the driver.
     Layout,
-    /// Words: the offset and size of each parameter. Answer: the packed arguments.
+    /// Words: the offset and size of each parameter. Bytes: 1 if those are known. Answer: the packed arguments.
     Arguments,
     /// Answer: the launch attributes as bytes, and the ID and value of each function attribute as words.
     Attributes,

@@ -1,0 +1,12 @@
+//! Compares bytes as numbers, and captures launch by launch.
+
+mod captures;
+mod heat;
+mod tally;
+mod values;
+
+pub use captures::{BufferDifference, Diff, LaunchDifference, diff, diff_files};
+pub use heat::HeatMap;
+pub(crate) use tally::Tally;
+pub use tally::{Comparison, Difference};
+pub use values::ValueType;

@@ -1,0 +1,115 @@
+//! Runs a program with the hook in it, and writes its launches.
+
+mod hook;
+mod reach;
+mod session;
+mod signals;
+mod stage;
+
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use planelink_hook::wire::Counter;
+
+use crate::error::{OnPath, refused};
+use crate::format::Writer;
+use crate::{Output, Result, Summary};
+use session::Session;
+use stage::Stage;
+
+/// Which launches to capture, and how much of each.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Selection {
+    /// A regular expression that must match some part of the kernel's name.
+    pub kernel: Option<String>,
+    /// How many matching launches to leave out first.
+    pub skip: u64,
+    /// How many to capture at most.
+    pub limit: Option<u64>,
+    /// Saves every allocation, for kernels that compute their pointers.
+    pub all_memory: bool,
+    /// How long to wait for a stream. Its work may be waiting for the very thread that is being held up.
+    pub patience: Duration,
+}
+
+impl Default for Selection {
+    fn default() -> Self {
+        Self { kernel: None, skip: 0, limit: None, all_memory: false, patience: Duration::from_secs(30) }
+    }
+}
+
+/// A program that is being captured. It waits at its first launch until [`Recording::wait`] is called.
+pub struct Recording {
+    child: Child,
+    stage: Stage,
+    session: Session,
+}
+
+/// The outcome of a [`Recording`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Recorded {
+    /// How the program ended.
+    pub status: ExitStatus,
+    /// What became of its launches.
+    pub summary: Summary,
+}
+
+impl Recording {
+    /// Starts a program, whose child processes are captured too. The output is untouched if it cannot start.
+    pub fn start(mut command: Command, selection: &Selection, output: &Output) -> Result<Self> {
+        if planelink_hook::LIBRARY.is_empty() {
+            return Err(refused!("capturing needs x86-64 Linux with glibc"));
+        }
+        let filter = regex_lite::Regex::new(selection.kernel.as_deref().unwrap_or(""));
+        let filter = filter.map_err(|why| refused!("the kernel filter is not a regular expression: {why}"))?;
+        let mut session = Session::new(Writer::create(output)?, filter, selection);
+        let stage = Stage::new(&mut command)?;
+        stage.set(Counter::Skip, selection.skip)?;
+        stage.set(Counter::Closed, (selection.limit == Some(0)).into())?;
+        stage.set(Counter::Patience, selection.patience.as_millis().try_into().unwrap_or(u64::MAX))?;
+        let mut child = command.spawn().on("run", Path::new(command.get_program()))?;
+        // From here on, finished launches must survive even our own death.
+        if let Err(error) = session.writer.publish() {
+            let _ = child.kill().and_then(|()| child.wait());
+            return Err(error);
+        }
+        Ok(Self { child, stage, session })
+    }
+
+    /// Makes this process pass hang-up, interrupt, quit and termination on to the program, and no longer die of them.
+    /// It replaces the process's handlers for good, so it suits a command whose only job is this recording.
+    pub fn pass_on_signals(&self) {
+        signals::pass_on_to(self.child.id());
+    }
+
+    /// Captures until the program ends. A failed write stops the capture but not the program: see
+    /// [`Summary::stopped`].
+    pub fn wait(self) -> Result<Recorded> {
+        let Self { mut child, stage, mut session } = self;
+        let ended = AtomicBool::new(false);
+        let status = std::thread::scope(|scope| {
+            let waiter = scope.spawn(|| {
+                let status = child.wait();
+                signals::forget(child.id());
+                ended.store(true, Ordering::SeqCst);
+                stage.stop_listening();
+                status
+            });
+            // Connections that were made before the end are still handed over, and only then does this fail.
+            loop {
+                match stage.accept() {
+                    Ok(connection) => session.serve(&stage, &connection),
+                    Err(_) if ended.load(Ordering::SeqCst) => break,
+                    Err(_) => std::thread::sleep(Duration::from_millis(10)),
+                }
+            }
+            waiter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        });
+        let summary = session.finish(&stage);
+        Ok(Recorded { status: status.on("wait for", Path::new("the program"))?, summary })
+    }
+}

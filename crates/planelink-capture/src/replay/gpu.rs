@@ -1,0 +1,73 @@
+//! The device that a replay runs on.
+
+use std::path::PathBuf;
+
+use planelink_driver::{Api, Context, Driver, Stream};
+
+use super::raw::Functions;
+use crate::Result;
+
+/// Which driver and GPU to use.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Machine {
+    /// A CUDA, HIP or ZLUDA library. By default, the system's driver for the kind of code.
+    pub driver: Option<PathBuf>,
+    /// The GPU's ordinal.
+    pub device: u32,
+}
+
+impl Machine {
+    pub(crate) fn open(&self, usual: Api) -> Result<Context> {
+        let driver = match &self.driver {
+            Some(path) => Driver::open(path)?,
+            None if usual == Api::Cuda => {
+                Driver::load(usual, None).or_else(|error| Driver::load(Api::Zluda, None).map_err(|_| error))?
+            }
+            None => Driver::load(usual, None)?,
+        };
+        Ok(Context::primary(&driver, self.device)?)
+    }
+}
+
+/// Its context must be current while it is used.
+pub struct Gpu {
+    pub context: Context,
+    pub stream: Stream,
+    pub more: Functions,
+}
+
+impl Gpu {
+    pub fn new(context: &Context) -> Result<Self> {
+        // SAFETY: the table is declared as both vendors' headers are.
+        let more = unsafe { Functions::load(context.driver().library(), context.driver().vendor()) };
+        Ok(Self { context: context.clone(), stream: Stream::new(context)?, more })
+    }
+
+    pub fn functions(&self) -> &planelink_driver::raw::Functions {
+        self.context.driver().functions()
+    }
+
+    pub fn api(&self) -> Api {
+        self.context.driver().api()
+    }
+}
+
+/// Driver objects that have no owning handle. They are released in reverse order.
+#[derive(Default)]
+pub struct Cleanup<'a>(Vec<Box<dyn FnOnce() -> planelink_driver::Result<()> + 'a>>);
+
+impl<'a> Cleanup<'a> {
+    pub fn later(&mut self, release: impl FnOnce() -> planelink_driver::Result<()> + 'a) {
+        self.0.push(Box::new(release));
+    }
+}
+
+impl Drop for Cleanup<'_> {
+    fn drop(&mut self) {
+        while let Some(release) = self.0.pop() {
+            // After a kernel's fault every call fails, and the fault is what gets reported.
+            let _ = release();
+        }
+    }
+}

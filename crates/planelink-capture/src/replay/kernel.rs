@@ -1,0 +1,107 @@
+//! Launches a captured kernel with its attributes, and times it.
+
+use std::ffi::c_void;
+use std::time::Duration;
+
+use planelink_driver::raw::Object;
+use planelink_driver::{Api, Event, Function};
+
+use super::gpu::Gpu;
+use super::raw::{LaunchAttribute, LaunchConfig};
+use crate::error::refused;
+use crate::{Attribute, Launch, Result};
+
+const COOPERATIVE: u32 = 2;
+const CLUSTER: u32 = 4;
+
+/// Whether it bears on a launch that runs alone. The others order it among its neighbours, or name the old events.
+fn matters(attribute: &Attribute) -> bool {
+    match attribute.id {
+        COOPERATIVE => attribute.value[0] != 0,
+        CLUSTER | 5 | 11 | 14 => true,
+        _ => false,
+    }
+}
+
+/// Gives the function the settings that the program gave it. A driver that cannot will say so at the launch.
+pub fn configure(gpu: &Gpu, function: &Function, launch: &Launch) {
+    let (functions, function) = (gpu.functions(), Object(function.raw()));
+    for attribute in launch.function_attributes.iter().filter(|_| gpu.api() == Api::Cuda) {
+        let (mut now, wanted) = (0, attribute.value[0] as i32);
+        // SAFETY: the function is alive, and the driver checks the rest.
+        unsafe {
+            if functions.function_attribute(&mut now, attribute.id, function).is_ok() && now != wanted {
+                let _ = functions.function_set_attribute(function, attribute.id, wanted);
+            }
+        }
+    }
+}
+
+/// Runs the kernel to its end, and gives its time on the GPU.
+///
+/// # Safety
+/// The kernel is sound with these arguments.
+pub unsafe fn run(gpu: &Gpu, function: &Function, launch: &Launch, arguments: &[u8]) -> Result<Duration> {
+    extern "system" fn pause(_: *mut c_void) {
+        std::thread::sleep(Duration::from_micros(500));
+    }
+    let (start, end) = (Event::new(&gpu.context, true)?, Event::new(&gpu.context, true)?);
+    // The stream is held until all three are queued, or the time would include the CPU's work on the launch.
+    // SAFETY: `pause` touches nothing.
+    let _ = unsafe { gpu.more.host_function(Object(gpu.stream.raw()), pause, std::ptr::null_mut()) };
+    gpu.stream.record(&start)?;
+    // SAFETY: by the caller.
+    unsafe { enqueue(gpu, function, launch, arguments) }?;
+    let recorded = gpu.stream.record(&end);
+    gpu.stream.synchronize().and(recorded)?;
+    Ok(end.elapsed_since(&start)?)
+}
+
+unsafe fn enqueue(gpu: &Gpu, function: &Function, launch: &Launch, arguments: &[u8]) -> Result<()> {
+    let Launch { grid, block, shared_bytes, .. } = *launch;
+    let offsets: Vec<_> = launch.parameters.iter().flatten().map(|parameter| parameter.offset).collect();
+    let has = |test: fn(&Attribute) -> bool| launch.attributes.iter().filter(|attribute| matters(attribute)).any(test);
+    let clustered = has(|attribute| attribute.id == CLUSTER && attribute.value.iter().any(|&side| side > 1));
+    let tuned = gpu.api() == Api::Cuda && has(|attribute| attribute.id != COOPERATIVE);
+    if clustered && !tuned {
+        return Err(refused!("the launch uses thread block clusters, which {} does not have", gpu.api()));
+    }
+    if !tuned && !has(|attribute| attribute.id == COOPERATIVE) {
+        // SAFETY: by the caller.
+        return Ok(unsafe { gpu.stream.launch(function, grid, block, shared_bytes, arguments, &offsets) }?);
+    }
+
+    let own = function.parameters().map(|all| all.iter().map(|at| (at.offset, at.size)).collect::<Vec<_>>());
+    let recorded = launch.parameters.as_ref().map(|all| all.iter().map(|at| (at.offset, at.size)).collect());
+    if own.is_some() && recorded.is_some() && own != recorded {
+        return Err(refused!("the kernel's parameters are not those that were captured"));
+    }
+    let pointer = |(offset, size): (u32, u32)| Some(arguments.get(offset as usize..)?.get(..size as usize)?.as_ptr());
+    let pointers: Option<Vec<_>> = own.or(recorded).and_then(|layout| layout.into_iter().map(pointer).collect());
+    let mut pointers =
+        pointers.ok_or_else(|| refused!("the kernel's parameters are unknown, or outrun the arguments"))?;
+    let (function, stream, pointers) = (Object(function.raw()), Object(gpu.stream.raw()), pointers.as_mut_ptr().cast());
+    if !tuned {
+        let ([gx, gy, gz], [bx, by, bz]) = (grid, block);
+        // SAFETY: by the caller.
+        return Ok(unsafe {
+            gpu.more.launch_cooperative(function, gx, gy, gz, bx, by, bz, shared_bytes, stream, pointers)
+        }?);
+    }
+    let pad = |attribute: &Attribute| LaunchAttribute {
+        id: attribute.id,
+        padding: 0,
+        value: std::array::from_fn(|index| attribute.value.get(index).copied().unwrap_or(0)),
+    };
+    let list: Vec<_> = launch.attributes.iter().filter(|attribute| matters(attribute)).map(pad).collect();
+    let config = LaunchConfig {
+        grid,
+        block,
+        shared_bytes,
+        stream,
+        attributes: list.as_ptr(),
+        attribute_count: list.len() as u32,
+    };
+    // SAFETY: by the caller, and these attributes hold only numbers.
+    Ok(unsafe { gpu.more.launch_with(&config, function, pointers, std::ptr::null_mut()) }?)
+}
