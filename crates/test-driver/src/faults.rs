@@ -29,7 +29,8 @@ pub(crate) struct Faults {
 struct Plan {
     failing: Vec<(String, Injected)>,
     aborting: Vec<String>,
-    calls_until_failure: Option<u64>,
+    /// How many calls are still to succeed before one fails, counting only those of one name if it is given.
+    countdown: Option<(u64, Option<String>)>,
     last_failed: Option<String>,
     stalls: Vec<Hold>,
 }
@@ -49,14 +50,14 @@ impl Faults {
         lock(&self.plan).aborting.push(call.to_owned());
     }
 
-    pub(crate) fn fail_nth(&self, skipped: u64) {
-        lock(&self.plan).calls_until_failure = Some(skipped);
+    pub(crate) fn fail_nth(&self, skipped: u64, call: Option<&str>) {
+        lock(&self.plan).countdown = Some((skipped, call.map(str::to_owned)));
     }
 
     pub(crate) fn heal(&self) -> Option<String> {
         let mut plan = lock(&self.plan);
         plan.failing.clear();
-        plan.calls_until_failure = None;
+        plan.countdown = None;
         plan.last_failed.take()
     }
 
@@ -83,8 +84,9 @@ impl Faults {
             plan = self.changed.wait_timeout(plan, left).expect("no holder of the plan panics").0;
         }
         let mut how = plan.failing.iter().find(|rule| rule.0 == call).map(|rule| rule.1);
-        if let (true, Some(left)) = (counted, plan.calls_until_failure) {
-            plan.calls_until_failure = left.checked_sub(1);
+        let counts = |(_, name): &mut (u64, Option<String>)| counted && name.as_ref().is_none_or(|name| name == call);
+        if let Some((left, name)) = plan.countdown.take_if(counts) {
+            plan.countdown = left.checked_sub(1).map(|left| (left, name));
             how = how.or((left == 0).then_some(Injected::Usual));
         }
         if how.is_some() {
@@ -111,6 +113,11 @@ impl Stall {
         let waited = self.faults.changed.wait_timeout_while(lock(&self.faults.plan), LONGEST_STALL, unreached);
         let timed_out = waited.expect("no holder of the plan panics").1.timed_out();
         assert!(!timed_out, "nothing called {}", self.call);
+    }
+
+    /// False once a call has been held up for two minutes: something waited for it that should not have.
+    pub fn is_holding(&self) -> bool {
+        lock(&self.faults.plan).stalls.iter().any(|hold| hold.call == self.call)
     }
 }
 

@@ -131,7 +131,12 @@ impl StandIn {
 
     /// Lets `skipped` calls that can fail succeed, on either side, and fails the next one.
     pub fn fail_nth(&self, skipped: u64) {
-        self.machine.faults.fail_nth(skipped);
+        self.machine.faults.fail_nth(skipped, None);
+    }
+
+    /// Lets `skipped` calls of this name succeed, and fails the next one.
+    pub fn fail_once(&self, call: &str, skipped: u64) {
+        self.machine.faults.fail_nth(skipped, Some(call));
     }
 
     /// Ends all failures, a kernel fault's too, and names the last call that was made to fail.
