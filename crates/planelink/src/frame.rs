@@ -16,6 +16,16 @@ impl FrameId {
     pub fn number(self) -> u64 {
         self.number
     }
+
+    /// Its link's number and its own, to cross a language boundary.
+    pub fn to_raw(self) -> [u64; 2] {
+        [self.link, self.number]
+    }
+
+    /// The reverse of [`to_raw`](Self::to_raw). A link refuses a frame that is not its own.
+    pub fn from_raw([link, number]: [u64; 2]) -> Self {
+        Self { link, number }
+    }
 }
 
 /// A frame recorded into the application's command buffers, good for one submission.
@@ -29,6 +39,14 @@ impl Ticket {
     /// The frame that was recorded.
     pub fn frame(&self) -> FrameId {
         self.0
+    }
+
+    /// Makes a ticket again, after it has crossed a language boundary as its frame.
+    ///
+    /// # Safety
+    /// The caller holds that frame's ticket, and keeps the promises that were made when it was recorded.
+    pub unsafe fn from_frame(frame: FrameId) -> Self {
+        Self(frame)
     }
 }
 

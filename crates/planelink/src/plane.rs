@@ -159,6 +159,16 @@ impl Plane {
     pub fn bind(self, resource: &(impl AsRef<Resource> + ?Sized)) -> Binding<'_> {
         Binding { plane: self, resource: resource.as_ref(), rect: None }
     }
+
+    /// The plane as a number other than 0, to cross a language boundary.
+    pub fn to_raw(self) -> u64 {
+        self.0
+    }
+
+    /// The reverse of [`to_raw`](Self::to_raw). A link refuses a plane that is not its own.
+    pub fn from_raw(raw: u64) -> Self {
+        Self(raw)
+    }
 }
 
 /// A rectangle of texels.
