@@ -1,5 +1,6 @@
 //! The `planelink` command. Each subcommand is one module with an `Args` and a `run`.
 
+mod bench;
 mod choices;
 mod completions;
 mod graphics;
@@ -7,7 +8,7 @@ mod images;
 mod modules;
 mod output;
 mod probe;
-#[allow(dead_code)]
+
 mod report;
 mod run;
 mod staged;
@@ -34,6 +35,7 @@ struct Cli {
 enum Command {
     Run(run::Args),
     Probe(probe::Args),
+    Bench(bench::Args),
     Completions(completions::Args),
 }
 
@@ -41,6 +43,7 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::run(args),
         Command::Probe(args) => probe::run(args),
+        Command::Bench(args) => bench::run(args),
         Command::Completions(args) => completions::run(args),
     };
     outcome.unwrap_or_else(|error| {

@@ -1,0 +1,237 @@
+//! `planelink bench frame`: times the reference frame on every route.
+
+mod reference;
+mod renderer;
+mod vulkan;
+
+use std::{path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::bail;
+use planelink::{Compute, ErrorKind, Options, Route, Synchronization, vulkan::Headless};
+use serde::Serialize;
+
+use self::reference::{Reference, Size};
+use crate::{
+    output,
+    report::{Report, Row, figure},
+};
+
+/// How many frames the renderer has in flight.
+const FRAMES_AHEAD: u32 = 2;
+/// The first of every so many frames warm up, and are not timed.
+const WARM_UP_SHARE: usize = 8;
+const GPU_FRAMES: u32 = 400;
+const CPU_FRAMES: u32 = 16;
+
+/// Time the reference frame on every route
+///
+/// Colour and depth at a third of the size, and motion at full size, go to a kernel that writes the output. The gap is
+/// the GPU time from the end of the pass that draws the inputs to the start of the pass that reads the output, kernel
+/// included. One texel of every frame is checked, and all of the last.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  planelink bench frame
+  planelink bench frame --size 4K --route image+inline --json
+  planelink bench frame --plot frame.svg")]
+pub struct Args {
+    /// The output's size: 1080p, 1440p, 4K, 8K or WIDTHxHEIGHT
+    #[arg(long, default_value = "1440p")]
+    size: Size,
+    /// The back end: auto, cuda, hip, zluda or cpu
+    #[arg(long, default_value = "auto", value_parser = back_end)]
+    compute: std::option::Option<Compute>,
+    /// Time only this route; may be repeated
+    #[arg(long, value_name = "MEMORY+SYNC")]
+    route: Vec<Route>,
+    /// Frames on each route, of which the first eighth warm up [default: 400, or 16 on the CPU back end]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(2..=100_000))]
+    frames: Option<u32>,
+    /// Keep the renderer's command buffers out of the link's submissions on every route, and not only on inline ones
+    #[arg(long)]
+    separate: bool,
+    /// Print one JSON object instead of the table
+    #[arg(long)]
+    json: bool,
+    /// Also draw a chart
+    #[arg(long, value_name = "FILE.svg")]
+    plot: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Call {
+    Record,
+    Submit,
+}
+
+/// One row to measure.
+struct Case {
+    route: Route,
+    call: Call,
+    size: Size,
+    frames: u32,
+    separate: bool,
+}
+
+/// What a case gave, frame by frame.
+struct Samples {
+    /// The GPU's clock after the inputs and before the output is read.
+    stamps_us: Vec<[f64; 2]>,
+    cpu_us: Vec<f64>,
+    wrong_frames: u32,
+}
+
+#[derive(Serialize)]
+struct Results {
+    device: String,
+    driver: String,
+    compute: String,
+    width: u32,
+    height: u32,
+    frames: u32,
+    routes: Vec<Timed>,
+    unavailable: Vec<Absent>,
+}
+
+#[derive(Serialize)]
+struct Timed {
+    #[serde(serialize_with = "as_text")]
+    route: Route,
+    call: Call,
+    gap_us: Gap,
+    period_us: f64,
+    cpu_us: f64,
+    wrong_frames: u32,
+}
+
+#[derive(Serialize)]
+struct Gap {
+    median: f64,
+    p99: f64,
+}
+
+#[derive(Serialize)]
+struct Absent {
+    #[serde(serialize_with = "as_text")]
+    route: Route,
+    call: Call,
+    reason: String,
+    /// It should have worked, unlike a route that the machine does not have.
+    failed: bool,
+}
+
+fn as_text<S: serde::Serializer>(route: &Route, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(route)
+}
+
+fn back_end(text: &str) -> Result<Option<Compute>, planelink::Error> {
+    if text == "auto" { Ok(None) } else { text.parse().map(Some) }
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let gpu = Headless::builder().open()?;
+    let options = Options::new().compute(args.compute).timeout(Duration::from_secs(60));
+    let compute = gpu.device().link(options.clone().route(Route::HOST_WORKER))?.compute();
+    let frames = args.frames.unwrap_or(if compute == Compute::Cpu { CPU_FRAMES } else { GPU_FRAMES });
+    let (info, Size { width, height }) = (gpu.device().info().clone(), args.size);
+    let (routes, unavailable) = (Vec::new(), Vec::new());
+    let mut results = Results {
+        device: info.name,
+        driver: info.driver,
+        compute: compute.to_string(),
+        width,
+        height,
+        frames,
+        routes,
+        unavailable,
+    };
+
+    for &route in Route::ALL.iter().filter(|route| args.route.is_empty() || args.route.contains(route)) {
+        let inline = route.sync() == Synchronization::Inline;
+        for call in [Call::Record, Call::Submit].into_iter().filter(|call| inline || *call == Call::Submit) {
+            let case = Case { route, call, size: args.size, frames, separate: args.separate };
+            match time(&gpu, options.clone().route(route), &case) {
+                Ok(timed) => results.routes.push(timed),
+                Err(error) => {
+                    let absent = error
+                        .downcast_ref()
+                        .is_some_and(|error: &planelink::Error| error.kind() == ErrorKind::Unavailable);
+                    results.unavailable.push(Absent { route, call, reason: output::one_line(&error), failed: !absent });
+                }
+            }
+        }
+    }
+
+    let report = results.report();
+    if args.json {
+        output::json(&results)?
+    } else {
+        output::line(&report)?
+    }
+    if results.routes.is_empty() {
+        bail!("no route could be timed");
+    }
+    args.plot.map(|path| report.plot(&path)).transpose()?;
+    if results.routes.iter().any(|timed| timed.wrong_frames > 0)
+        || results.unavailable.iter().any(|absent| absent.failed)
+    {
+        bail!("a route failed or gave wrong frames; `planelink probe --report FILE` writes what a bug report needs");
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn time(gpu: &Headless, options: Options, case: &Case) -> anyhow::Result<Timed> {
+    let mut link = gpu.device().link(options)?;
+    let reference = Reference::new(&mut link, case.size, case.route)?;
+    let mut samples = vulkan::measure(gpu, &mut link, &reference, case)?;
+    samples.wrong_frames = samples.wrong_frames.max(link.failed_frames() as u32);
+    Ok(samples.summary(case))
+}
+
+impl Samples {
+    fn summary(mut self, case: &Case) -> Timed {
+        let timed = &self.stamps_us[self.stamps_us.len() / WARM_UP_SHARE..];
+        let mut gaps: Vec<f64> = timed.iter().map(|[start, end]| end - start).collect();
+        gaps.sort_by(f64::total_cmp);
+        self.cpu_us.sort_by(f64::total_cmp);
+        Timed {
+            route: case.route,
+            call: case.call,
+            gap_us: Gap { median: gaps[gaps.len() / 2], p99: gaps[gaps.len() * 99 / 100] },
+            period_us: (timed[timed.len() - 1][0] - timed[0][0]) / (timed.len() - 1) as f64,
+            cpu_us: self.cpu_us[self.cpu_us.len() / 2],
+            wrong_frames: self.wrong_frames,
+        }
+    }
+}
+
+impl Results {
+    fn report(&self) -> Report {
+        let headings = ["route", "gap µs", "p99 µs", "period µs", "CPU µs", "wrong"];
+        let Self { device, driver, compute, width, height, .. } = self;
+        let mut report = Report::new("GPU time from inputs drawn to output ready, kernel included", "µs", &headings)
+            .subtitle(format!("{device}, {driver}, {compute}, {width}×{height}"));
+        let label = |route: Route, call| match (route.sync(), call) {
+            (Synchronization::Inline, Call::Record) => format!("{route}, record"),
+            (Synchronization::Inline, Call::Submit) => format!("{route}, submit"),
+            _ => route.to_string(),
+        };
+        for timed in &self.routes {
+            let figures = [timed.gap_us.median, timed.gap_us.p99, timed.period_us, timed.cpu_us].map(figure);
+            let cells = figures.into_iter().chain([timed.wrong_frames.to_string()]);
+            let group = match timed.route.sync() {
+                Synchronization::Inline => "inline: no context switch",
+                Synchronization::Semaphore => "semaphore: waits on the GPU",
+                _ => "worker: a thread waits",
+            };
+            report.push(Row::measured(label(timed.route, timed.call), timed.gap_us.median, cells).group(group));
+        }
+        let mut previous = "";
+        for absent in &self.unavailable {
+            let reason = absent.reason.trim_start_matches(&format!("{} cannot work: ", absent.route));
+            let repeated = std::mem::replace(&mut previous, reason) == reason;
+            report.push(Row::absent(label(absent.route, absent.call), if repeated { "the same" } else { reason }));
+        }
+        report
+    }
+}

@@ -1,0 +1,23 @@
+//! `planelink bench`: the benchmarks.
+
+mod frame;
+
+use std::process::ExitCode;
+
+/// Time the reference frame, or the copies that frames are made of
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    benchmark: Benchmark,
+}
+
+#[derive(clap::Subcommand)]
+enum Benchmark {
+    Frame(frame::Args),
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    match args.benchmark {
+        Benchmark::Frame(args) => frame::run(args),
+    }
+}
