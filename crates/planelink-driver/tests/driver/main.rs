@@ -2,6 +2,7 @@
 
 mod code;
 mod installed;
+mod parts;
 #[cfg(target_os = "linux")]
 mod stand_ins;
 mod work;
