@@ -50,3 +50,8 @@ pub use external::{ExternalMemory, ExternalSemaphore, Handle, MappedBuffer, Sema
 pub use memory::{DeviceBuffer, HostRegistration, PinnedBuffer};
 pub use module::{Function, Module};
 pub use stream::Stream;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/kernels.md")]
+#[doc = include_str!("../../../docs/parts.md")]
+struct Manual;

@@ -16,12 +16,15 @@ const PLANES: &str = r#"#include "planelink_kernel.h"
         pl_store_bits(b, x + 2, y, pl_load_bits(a, x, y));
     }"#;
 
-/// Compiles both sources, checks what they give, and returns the code that uses planes.
+/// Compiles the sources above and the manual's, checks what they give, and returns the code that uses planes.
 fn compiles(api: Api, architecture: &str, kind: CodeKind) -> Code {
     let build = |source| compile(api, source, "test.cu", HEADERS, architecture).unwrap();
     let (plain, planes) = (build(SOURCE), build(PLANES));
     assert_eq!((plain.kind(), plain.parameters("mixed")), (kind, Some(mixed_parameters())));
     assert_eq!(planes.parameters("planes"), Some(parameters(&[(0, 56), (56, 56)])));
+    let examples: Vec<_> = include_str!("../../../../docs/kernels.md").split("```cpp").skip(1).collect();
+    let entries = examples.iter().flat_map(|text| build(text.split("```").next().unwrap()).entries().unwrap());
+    assert_eq!(entries.collect::<Vec<_>>(), ["expose", "blur"]);
 
     let error = compile(api, "\nextern \"C\" __global__ void k() { unheard_of(); }", "bad.cu", &[], architecture);
     let error = error.unwrap_err();
