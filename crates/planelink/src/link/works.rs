@@ -6,7 +6,7 @@ use planelink_driver::{Api, DeviceBuffer, Function, Stream};
 
 use super::Link;
 use crate::{
-    CallbackError, Error, ErrorKind, HostFrame, KERNEL_HEADER, Launch, Module, Plane, Result, Route, Scratch,
+    CallbackError, Compute, Error, ErrorKind, HostFrame, KERNEL_HEADER, Launch, Module, Plane, Result, Route, Scratch,
     StreamFrame, Synchronization, View, Work,
     error::lock,
     graphics::Placement,
@@ -48,7 +48,8 @@ impl Link {
         for launch in &launches {
             check_launch(launch).map_err(|error| in_kernel(launch, &error))?;
             planes.extend(launch.grid_plane().map(|plane| (plane, Needs::default())));
-            planes.extend(launch.arguments.iter().filter_map(|argument| Some((argument.plane()?, needs_of(argument)))));
+            let needs = |argument| Some((ArgumentKind::plane(argument)?, needs_of(argument, self.compute.kind)));
+            planes.extend(launch.arguments.iter().filter_map(needs));
         }
         let planes = self.merge(planes)?;
 
@@ -227,9 +228,11 @@ fn in_kernel(launch: &Launch, error: &Error) -> Error {
     error.during(format_args!("kernel \"{}\"", launch.entry))
 }
 
-fn needs_of(argument: &ArgumentKind) -> Needs {
+fn needs_of(argument: &ArgumentKind, compute: Compute) -> Needs {
+    // The kernel header reaches surfaces only on NVIDIA, even where HIP can import an image.
+    let linear_header = matches!(argument, ArgumentKind::Described(_)) && compute != Compute::Cuda;
     Needs {
-        pointer: matches!(argument, ArgumentKind::Pointer(_)),
+        pointer: linear_header || matches!(argument, ArgumentKind::Pointer(_)),
         surface: matches!(argument, ArgumentKind::Surface(_)),
         texture: matches!(argument, ArgumentKind::Texture(..)),
         array: false,
