@@ -1,5 +1,6 @@
 //! `planelink bench`: the benchmarks.
 
+mod copies;
 mod frame;
 
 use std::process::ExitCode;
@@ -14,10 +15,12 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Benchmark {
     Frame(frame::Args),
+    Copies(copies::Args),
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match args.benchmark {
         Benchmark::Frame(args) => frame::run(args),
+        Benchmark::Copies(args) => copies::run(args),
     }
 }

@@ -1,5 +1,7 @@
 //! The command, run as its users run it. One module for each subcommand.
 
+#[cfg(target_os = "linux")]
+mod bench_copies;
 mod general;
 #[cfg(unix)]
 mod kernels;

@@ -19,6 +19,11 @@ use crate::choices::ComputeChoice;
 use crate::output;
 use crate::report::{Report, Row, figure};
 
+const EXAMPLES: &str = "\
+Examples:
+  planelink bench copies
+  planelink bench copies 3840 2160 2 --only imported --plot copies.svg";
+
 const LARGEST_IMAGE: usize = 2 << 30;
 
 /// Time copies of one half-float image between host, device, imported and graphics memory
@@ -26,6 +31,7 @@ const LARGEST_IMAGE: usize = 2 << 30;
 /// Each case is warmed up, timed on the host from the call to its completion, and checked byte by byte. The overlap
 /// cases always move the planes of the reference frame.
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The image [default: 2560 1440 4]
     #[arg(num_args = 3, value_names = ["WIDTH", "HEIGHT", "CHANNELS"], action = clap::ArgAction::Set)]
