@@ -63,7 +63,12 @@ impl Error {
 
     /// Whether the context is lost, so that every later call on it fails too.
     pub fn is_fatal(&self) -> bool {
-        matches!(self.code, Some(4 | 214 | 220 | 226 | 700 | 702 | 709 | 710 | 714..=719 | 721 | 911 | 999))
+        match self.code {
+            Some(4 | 214 | 220 | 226 | 700 | 702 | 709 | 710 | 714..=719 | 721 | 911) => true,
+            // "Unknown" is also how CUDA refuses a handle that it cannot import, and that leaves the context whole.
+            Some(999) => !self.call.contains("Import") && !self.call.contains("GetMapped"),
+            _ => false,
+        }
     }
 
     /// Whether the driver is installed but finds no GPU.
@@ -127,7 +132,7 @@ const KNOWN: &[(Status, &str, &str, &str)] = &[
     (800, "NOT_PERMITTED", "", "the call is not permitted here; check the process's rights"),
     (801, "NOT_SUPPORTED", "NotSupported", "this driver or device cannot do it; take another route"),
     (803, "SYSTEM_DRIVER_MISMATCH", "", "the library and the kernel driver differ in version; reboot or reinstall"),
-    (999, "UNKNOWN", "Unknown", "the driver gave no reason; see the system log and restart the process"),
+    (999, "UNKNOWN", "Unknown", "the driver gave no reason; see the system log"),
 ];
 
 impl fmt::Display for Error {
@@ -149,3 +154,23 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+#[cfg(test)]
+mod tests {
+    use super::Error;
+
+    #[test]
+    fn a_code_is_named_in_its_vendors_words() {
+        let line = |call, code| Error::from_status(call, code).to_string();
+        assert!(line("cuMemAlloc_v2", 2).starts_with("cuMemAlloc_v2 failed with 2 (CUDA_ERROR_OUT_OF_MEMORY): "));
+        assert!(line("hipMalloc", 2).starts_with("hipMalloc failed with 2 (hipErrorOutOfMemory): "));
+        assert!(line("hiprtcCreateProgram", 2).starts_with("hiprtcCreateProgram failed with 2: "));
+        assert!(line("cuInit", -5).starts_with("cuInit failed with -5: "));
+    }
+
+    #[test]
+    fn an_unexplained_import_failure_leaves_room_for_another_route() {
+        assert!(!Error::from_status("cuImportExternalMemory", 999).is_fatal());
+        assert!(Error::from_status("cuStreamSynchronize", 999).is_fatal());
+    }
+}
