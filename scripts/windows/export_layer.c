@@ -1,5 +1,5 @@
 // A Vulkan layer for tests. It gives stock Wine 10 what Proton has: memory that a Windows program exports as
-// OPAQUE_WIN32 becomes an OPAQUE_FD export on the host. It serves one driver at a time.
+// OPAQUE_WIN32 becomes an OPAQUE_FD export on the host. It serves buffers, and one driver at a time.
 #include <stdlib.h>
 #include <string.h>
 #include <vulkan/vk_layer.h>
@@ -37,13 +37,12 @@ static VkResult create_device(VkPhysicalDevice physical, const VkDeviceCreateInf
     return next(physical, &widened, alloc, out);
 }
 
-// The three structures keep their handle types at the same offset.
+// Both structures keep their handle types at the same offset.
 static void win32_to_fd(const void *chain) {
     for (VkBaseOutStructure *item = (void *)chain; item && exporting(); item = item->pNext) {
         VkExportMemoryAllocateInfo *export = (void *)item;
         if ((item->sType == VK_STRUCTURE_TYPE_EXPORT_MEMORY_ALLOCATE_INFO ||
-             item->sType == VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO ||
-             item->sType == VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_IMAGE_CREATE_INFO) &&
+             item->sType == VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO) &&
             export->handleTypes == VK_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_WIN32_BIT)
             export->handleTypes = VK_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD_BIT;
     }
@@ -61,12 +60,6 @@ static VkResult create_buffer(VkDevice device, const VkBufferCreateInfo *info, c
     return ((PFN_vkCreateBuffer)next_device_proc(device, "vkCreateBuffer"))(device, info, alloc, out);
 }
 
-static VkResult create_image(VkDevice device, const VkImageCreateInfo *info, const VkAllocationCallbacks *alloc,
-                             VkImage *out) {
-    win32_to_fd(info);
-    return ((PFN_vkCreateImage)next_device_proc(device, "vkCreateImage"))(device, info, alloc, out);
-}
-
 #define HOOK(wanted, function) \
     if (!strcmp(name, wanted)) return (PFN_vkVoidFunction)function
 
@@ -74,7 +67,6 @@ static PFN_vkVoidFunction device_proc(VkDevice device, const char *name) {
     HOOK("vkGetDeviceProcAddr", device_proc);
     HOOK("vkAllocateMemory", allocate_memory);
     HOOK("vkCreateBuffer", create_buffer);
-    HOOK("vkCreateImage", create_image);
     return next_device_proc(device, name);
 }
 

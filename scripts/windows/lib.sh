@@ -99,3 +99,17 @@ build_bridge() {
     cc -shared -s -o "$file" "$work/exports.s" "$archive" -lpthread -ldl \
         -Wl,-Bsymbolic,--gc-sections,-z,defs,-z,nodelete,--version-script="$work/symbols.map"
 }
+
+# Makes lavapipe under Wine the twin of a stand-in compute driver: cuda, hip6, hip7 or zluda.
+use_stand_in() {
+    local folder=$TARGET/debug/wine-stand-in variable=${1%[0-9]}
+    need_apt g++
+    cargo build --quiet --package planelink-test-driver
+    mkdir -p "$folder"
+    cp --remove-destination "$TARGET/debug/libplanelink_test_driver.so" "$folder/driver.so"
+    echo '{"file_format_version": "1.1.2", "layer": {"name": "VK_LAYER_PLANELINK_stand_in", "type": "GLOBAL",
+        "library_path": "./driver.so", "api_version": "1.4.0", "implementation_version": "1", "description": ""}}' \
+        >"$folder/layer.json"
+    export VK_ADD_LAYER_PATH=$folder VK_INSTANCE_LAYERS=VK_LAYER_PLANELINK_stand_in
+    export "PLANELINK_${variable^^}_DRIVER=$folder/driver.so" PLANELINK_TEST_DRIVER="flavour=$1;cache=$folder"
+}

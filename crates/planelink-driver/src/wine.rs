@@ -1,7 +1,7 @@
 //! The Linux drivers, for a Windows program under Wine or Proton.
 //!
-//! There, [`Driver::load`](crate::Driver::load) opens Linux libraries through the bridge, `planelink_wine.dll`; only a
-//! path that ends in `.dll` is loaded as a Windows library. The bridge is looked for at `PLANELINK_WINE_BRIDGE`, or
+//! There, [`Driver::load`](crate::Driver::load) opens Linux libraries, whose names have `.so` in them, through the
+//! bridge, `planelink_wine.dll`. The bridge is looked for at `PLANELINK_WINE_BRIDGE`, or
 //! else beside the module that holds this code and then on the DLL search path.
 
 use std::ffi::{CString, OsString, c_char, c_void};
@@ -30,6 +30,7 @@ pub fn is_present() -> bool {
 pub struct Bridge {
     open: unsafe extern "system" fn(*const c_char, bool, &mut Reason) -> Option<NonNull<c_void>>,
     function: unsafe extern "system" fn(usize, *const c_char) -> Option<NonNull<c_void>>,
+    check: unsafe extern "system" fn(u64, &mut Reason) -> bool,
     export: unsafe extern "system" fn(u64, u64, &mut Reason) -> i32,
     close: unsafe extern "system" fn(i32),
 }
@@ -59,11 +60,25 @@ impl Bridge {
                 Some(Self {
                     open: library.symbol("planelink_open")?,
                     function: library.symbol("planelink_function")?,
+                    check: library.symbol("planelink_check")?,
                     export: library.symbol("planelink_export")?,
                     close: library.symbol("planelink_close")?,
                 })
             };
             functions().ok_or_else(|| refuse("is not the bridge of this version of planelink; replace it"))
+        }
+    }
+
+    /// Whether this Wine can export the memory of a `VkDevice`, or why not.
+    ///
+    /// # Safety
+    /// The device is not destroyed meanwhile.
+    pub unsafe fn check_device(&self, device: u64) -> Result<()> {
+        let mut reason = [0; _];
+        // SAFETY: the bridge makes sure that the handle is a device before it uses it.
+        match unsafe { (self.check)(device, &mut reason) } {
+            true => Ok(()),
+            false => Err(Error::refused("export memory", device::text(&reason))),
         }
     }
 
@@ -96,7 +111,8 @@ impl Bridge {
 
 /// Whether `path` names a library that only the bridge can open.
 pub(crate) fn is_linux_library(path: &Path) -> bool {
-    !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("dll")) && is_present()
+    path.file_name().is_some_and(|name| name.to_string_lossy().split('.').skip(1).any(|part| part == "so"))
+        && is_present()
 }
 
 #[derive(Debug)]

@@ -58,6 +58,13 @@ unsafe extern "win64" fn win_planelink_function(library: *mut c_void, name: *con
     thunks::for_function(unsafe { libc::dlsym(library, name) })
 }
 
+/// Whether the memory of a Vulkan device can be exported.
+#[unsafe(no_mangle)]
+unsafe extern "win64" fn win_planelink_check(device: u64, reason: &mut Reason) -> bool {
+    // SAFETY: the caller keeps the device alive.
+    unsafe { memory::exporter(device) }.map_err(|text| explain(reason, &text)).is_ok()
+}
+
 /// A new Linux descriptor for exportable Vulkan memory, or -1.
 #[unsafe(no_mangle)]
 unsafe extern "win64" fn win_planelink_export(device: u64, allocation: u64, reason: &mut Reason) -> i32 {

@@ -14,7 +14,7 @@ const STRUCTURE_TYPE_MEMORY_GET_FD_INFO: u32 = 1_000_074_002;
 const HANDLE_TYPE_OPAQUE_FD: u32 = 1;
 
 #[repr(C)]
-struct MemoryGetFdInfo {
+pub struct MemoryGetFdInfo {
     structure_type: u32,
     next: *const c_void,
     memory: u64,
@@ -24,10 +24,12 @@ struct MemoryGetFdInfo {
 type GetMemoryFd = unsafe extern "C" fn(u64, &MemoryGetFdInfo, &mut i32) -> i32;
 type GetDeviceProcAddr = unsafe extern "C" fn(u64, *const c_char) -> Option<GetMemoryFd>;
 
+/// The host's device, and its function that exports memory.
+///
 /// # Safety
-/// If the handles are Wine's at all, `memory` is a live, exportable allocation of `device`.
-pub unsafe fn export(device: u64, memory: u64) -> Result<OwnedFd, String> {
-    let (device, memory) = (objects::host_device(device)?, objects::host_memory(memory)?);
+/// If the handle is a device at all, it stays alive.
+pub unsafe fn exporter(device: u64) -> Result<(u64, GetMemoryFd), String> {
+    let device = objects::host_device(device)?;
     // SAFETY: this is the loader that Wine has loaded already, and `device` has one of its dispatch tables.
     let get_fd = unsafe {
         let loader = Library::open(Some("libvulkan.so.1"), RTLD_NOW | libc::RTLD_NOLOAD)
@@ -35,8 +37,14 @@ pub unsafe fn export(device: u64, memory: u64) -> Result<OwnedFd, String> {
         let find = loader.get::<GetDeviceProcAddr>(b"vkGetDeviceProcAddr\0").map_err(|error| error.to_string())?;
         find(device, c"vkGetMemoryFdKHR".as_ptr())
     };
-    let get_fd = get_fd.ok_or("this Wine does not export Vulkan memory to Linux; Proton 10 and later do")?;
+    Ok((device, get_fd.ok_or("this Wine does not export Vulkan memory to Linux; use Proton 10 or later")?))
+}
 
+/// # Safety
+/// If the handles are Wine's at all, `memory` is a live, exportable allocation of `device`.
+pub unsafe fn export(device: u64, memory: u64) -> Result<OwnedFd, String> {
+    // SAFETY: passed on to the caller.
+    let ((device, get_fd), memory) = (unsafe { exporter(device) }?, objects::host_memory(memory)?);
     let structure_type = STRUCTURE_TYPE_MEMORY_GET_FD_INFO;
     let info = MemoryGetFdInfo { structure_type, next: ptr::null(), memory, handle_type: HANDLE_TYPE_OPAQUE_FD };
     let mut fd = -1;

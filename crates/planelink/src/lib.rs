@@ -44,6 +44,8 @@ pub use compute::{Compute, pair};
 pub use error::{CallbackError, Error, ErrorKind, Result};
 pub use format::Format;
 pub use frame::{Delivery, FrameId, Report, Status, Ticket};
+#[cfg(all(windows, feature = "d3d12"))]
+pub use graphics::d3d12;
 pub use graphics::{Commands, GraphicsInfo, vulkan};
 pub use link::Link;
 pub use options::Options;

@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use crate::{Format, compute::Import, graphics};
@@ -23,11 +23,22 @@ pub(crate) struct Backing {
     pub import: Mutex<Option<Result<Arc<Import>, Arc<str>>>>,
     pub facts: Facts,
     pub object: Box<dyn graphics::Object>,
+    /// The application's own object, where one graphics API lies over another. It outlives our views of it.
+    #[cfg_attr(not(all(windows, feature = "d3d12")), allow(dead_code))]
+    pub owner: OnceLock<Box<dyn std::any::Any + Send + Sync>>,
 }
 
 impl Resource {
     pub(crate) fn new(object: impl graphics::Object, facts: Facts, states: [u64; 2]) -> Self {
-        Self { shared: Arc::new(Backing { import: Mutex::new(None), facts, object: Box::new(object) }), states }
+        Self {
+            shared: Arc::new(Backing {
+                import: Mutex::new(None),
+                facts,
+                object: Box::new(object),
+                owner: OnceLock::new(),
+            }),
+            states,
+        }
     }
 
     pub(crate) fn facts(&self) -> &Facts {

@@ -1,6 +1,6 @@
 //! Runs a frame's work once its inputs are ready, or are sure to be before the stream gets to it.
 
-use planelink_driver::Stream;
+use planelink_driver::{ExternalSemaphore, Stream};
 
 use super::StagingKind;
 use crate::{
@@ -29,15 +29,18 @@ pub(crate) fn enqueue(plan: &FramePlan, stream: &Stream) -> Result<()> {
     result
 }
 
+/// The timelines that the stream waits on and signals, and the frame's value.
+type Bracket<'a> = Option<(&'a [ExternalSemaphore; 2], u64)>;
+
 /// Does the work on this thread, and returns once nothing touches the planes any more.
-pub(crate) fn run_to_end(plan: &FramePlan, stream: Option<&Stream>) -> Result<()> {
+pub(crate) fn run_to_end(plan: &FramePlan, stream: Option<&Stream>, bracket: Bracket<'_>) -> Result<()> {
     let result = plan.check_inputs_arrived().and_then(|()| match (&plan.work.body, stream) {
         (Body::Host(callback), _) => {
             // SAFETY: the worker has waited for the inputs, and the GPU leaves the buffers alone until it signals.
             let frame = unsafe { HostFrame::new(plan) };
             guarded(|| lock(callback)(&frame))
         }
-        (_, Some(stream)) => run_on_stream(plan, stream),
+        (_, Some(stream)) => run_on_stream(plan, stream, bracket),
         (_, None) => Err(Error::unavailable("the link has no stream for this work")),
     });
     if result.is_err() {
@@ -53,8 +56,11 @@ pub(crate) fn run_to_end(plan: &FramePlan, stream: Option<&Stream>) -> Result<()
     result
 }
 
-fn run_on_stream(plan: &FramePlan, stream: &Stream) -> Result<()> {
+fn run_on_stream(plan: &FramePlan, stream: &Stream, bracket: Bracket<'_>) -> Result<()> {
     let _current = stream.context().enter()?;
+    if let Some(([ready, _], value)) = bracket {
+        stream.wait(ready, value)?;
+    }
     let through_host = || plan.planes.iter().filter_map(|plane| Some((plane, plane.mapped_if_any()?)));
     for (plane, (start, length)) in through_host().filter(|(plane, _)| plane.shape.access.reads()) {
         // SAFETY: both copies of the plane are this long, and the plan keeps them until the stream is synchronised.
@@ -64,6 +70,9 @@ fn run_on_stream(plan: &FramePlan, stream: &Stream) -> Result<()> {
     for (plane, (start, length)) in through_host().filter(|(plane, _)| plane.shape.access.writes()) {
         // SAFETY: as above.
         unsafe { stream.download(start, plane.view.address, length) }?;
+    }
+    if let Some(([_, done], value)) = bracket {
+        stream.signal(done, value)?;
     }
     Ok(stream.synchronize()?)
 }

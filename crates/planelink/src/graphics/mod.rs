@@ -1,5 +1,7 @@
 //! The vocabulary in which a link speaks to a graphics API. A new API is one folder that implements it.
 
+#[cfg(all(windows, feature = "d3d12"))]
+pub mod d3d12;
 pub mod vulkan;
 
 use std::{any::Any, sync::Arc, time::Duration};
@@ -38,6 +40,8 @@ pub struct Commands(pub(crate) RawCommands);
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum RawCommands {
     Vulkan(u64),
+    #[cfg(all(windows, feature = "d3d12"))]
+    D3d12(usize),
 }
 
 /// What a graphics side can do, each with the reason if it cannot.
@@ -48,6 +52,8 @@ pub(crate) struct Abilities {
     pub export_memory: Result<(), String>,
     pub export_timelines: Result<(), String>,
     pub export_binary_semaphores: Result<(), String>,
+    /// Its timelines are Direct3D 12 fences, which a compute driver imports as a kind of their own.
+    pub timelines_are_fences: bool,
     /// Rows of our buffers start at a multiple of this, which is at least 16.
     pub pitch_alignment: u32,
 }
@@ -167,6 +173,8 @@ pub(crate) trait GraphicsSide: Any + Send {
     /// The timeline that rises as our submissions finish.
     fn progress(&self) -> &dyn Semaphore;
     fn gpu_time(&self, slot: usize) -> Option<Duration>;
+    /// Says that all commands of a frame with these planes have run.
+    fn finished(&self, _planes: &[PlaneUse]) {}
     /// Frees dropped objects that the GPU has finished with. It may submit to the queue.
     fn collect(&self);
     /// The same, but waits up to the timeout until all of them can be freed.

@@ -5,7 +5,7 @@
 
 use std::{collections::VecDeque, sync::Arc, thread::JoinHandle, time::Duration};
 
-use planelink_driver::{Context, Event, ExternalSemaphore, SemaphoreKind, Stream};
+use planelink_driver::{Api, Context, Event, ExternalSemaphore, SemaphoreKind, Stream};
 
 use super::{
     FramePlan, Link,
@@ -36,10 +36,11 @@ pub(super) struct Lane {
     /// One pair of timelines, or a binary pair for each slot.
     pairs: Vec<Pair>,
     kind: SemaphoreKind,
+    has_worker: bool,
 }
 
 struct Pair {
-    imported: Option<[ExternalSemaphore; 2]>,
+    imported: Option<Arc<[ExternalSemaphore; 2]>>,
     ready: Arc<dyn Semaphore>,
     done: Arc<dyn Semaphore>,
 }
@@ -172,7 +173,7 @@ impl Lane {
                 Ok(unsafe { ExternalSemaphore::import(context, semaphore.export()?, kind) }?)
             };
             let imported = match importer {
-                Some(context) => Some([import(context, &*ready)?, import(context, &*done)?]),
+                Some(context) => Some(Arc::new([import(context, &*ready)?, import(context, &*done)?])),
                 None => None,
             };
             Ok(Pair { imported, ready, done })
@@ -186,14 +187,18 @@ impl Lane {
             stream: Arc::default(),
             pairs: (0..if kind == SemaphoreKind::Binary { frames } else { 1 }).map(pair).collect::<Result<_>>()?,
             kind,
+            // HIP only logs a wait on a fence that fails, and runs on. So a worker confirms the wait on the host.
+            has_worker: importer
+                .is_none_or(|context| graphics.abilities().timelines_are_fences && context.driver().api() == Api::Hip),
         };
         if let Some(context) = importer {
             lane.spare_events = (0..frames).map(|_| Event::new(context, false)).collect::<Result<_, _>>()?;
         }
         if let Some(timelines) = lane.timelines() {
             lane.threads.push(watch::spawn_watchdog(lane.ledger.clone(), timelines.clone(), options.timeout)?);
-            if importer.is_none() {
-                lane.threads.push(watch::spawn_worker(lane.ledger.clone(), timelines, lane.stream.clone())?);
+            if lane.has_worker {
+                let imported = lane.pairs[0].imported.clone();
+                lane.threads.push(watch::spawn_worker(lane.ledger.clone(), timelines, imported, lane.stream.clone())?);
             }
         }
         Ok(lane)
@@ -206,7 +211,7 @@ impl Lane {
     }
 
     pub fn has_worker(&self) -> bool {
-        self.pairs[0].imported.is_none()
+        self.has_worker
     }
 
     /// The values of the next frame. They are taken only by [`Self::hand_over`].
@@ -221,7 +226,8 @@ impl Lane {
     pub fn hand_over(&mut self, handover: &mut Handover, plan: Arc<FramePlan>) {
         let (pair, value) = (&self.pairs[handover.pair], handover.value);
         handover.posted = true;
-        let (Some([ready, done]), Some(stream)) = (&pair.imported, self.stream.get()) else {
+        let (false, Some([ready, done]), Some(stream)) = (self.has_worker, pair.imported.as_deref(), self.stream.get())
+        else {
             return self.ledger.post(Some(plan), |value| watch::release(&*pair.done, value));
         };
 

@@ -218,6 +218,8 @@ impl Link {
             let result = flight.failure.take().map_or(verdict, Err).and_then(|()| flight.plan.check_inputs_arrived());
             if result.is_err() {
                 slot.markers = [None, None];
+            } else {
+                self.graphics.finished(&flight.plan.planes);
             }
             let report = |()| Report { route: flight.plan.route, gpu_time: self.graphics.gpu_time(index) };
             self.history.end(flight.plan.id, result.map(report));

@@ -179,6 +179,10 @@ impl Link {
         if let Some(reason) = &self.lanes.semaphores_failed {
             return Err(reason);
         }
+        if graphics.timelines_are_fences {
+            borrowed(&compute.d3d12_fences).and(borrowed(&graphics.export_timelines))?;
+            return Ok(SemaphoreKind::Timeline);
+        }
         let timelines = borrowed(&compute.timeline_semaphores).and(borrowed(&graphics.export_timelines));
         if timelines.is_ok() && !self.options.binary_semaphores {
             return Ok(SemaphoreKind::Timeline);

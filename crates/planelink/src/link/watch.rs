@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use planelink_driver::Stream;
+use planelink_driver::{ExternalSemaphore, Stream};
 
 use super::FramePlan;
 use crate::{Error, ErrorKind, Result, compute, graphics::Semaphore, timeline::Ledger};
@@ -39,22 +39,28 @@ fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<JoinHandle<
     thread.map_err(|error| Error::unavailable(format!("a thread could not be started: {error}")))
 }
 
+/// With `imported` timelines, the stream waits and signals as well.
 pub(super) fn spawn_worker(
     ledger: Jobs,
     timelines: Timelines,
+    imported: Option<Arc<[ExternalSemaphore; 2]>>,
     stream: Arc<OnceLock<Stream>>,
 ) -> Result<JoinHandle<()>> {
     spawn("planelink-work", move || {
         while let Some((value, plan)) = ledger.take() {
             let stream = stream.get().filter(|_| plan.work.is_on_stream());
-            let result =
-                await_inputs(&ledger, &*timelines.ready, value).and_then(|()| compute::run_to_end(&plan, stream));
+            let result = await_inputs(&ledger, &*timelines.ready, value)
+                .and_then(|()| compute::run_to_end(&plan, stream, imported.as_deref().map(|pair| (pair, value))));
             if let Err(error) = &result
                 && error.kind() == ErrorKind::DeviceLost
             {
                 ledger.abandon(value, error.clone());
             }
             ledger.finish(value, plan, result, |value| release(&*timelines.done, value));
+            // A fence can be set back, as the stream has just done if the watchdog released it meanwhile.
+            if imported.is_some() && ledger.breakage().is_some_and(|error| error.kind() == ErrorKind::Timeout) {
+                release(&*timelines.done, ledger.posted());
+            }
         }
     })
 }

@@ -16,7 +16,10 @@ use super::{
     requirements::{INLINE_EXTENSIONS, identify},
     side::VulkanSide,
 };
-use crate::{Error, GraphicsInfo, Link, Options, Result, graphics::Abilities};
+use crate::{
+    Error, GraphicsInfo, Link, Options, Result,
+    graphics::{Abilities, GraphicsSide},
+};
 
 /// Lets the copy shader move whole 16-byte texels, and keeps most widths free of padding.
 const PITCH_ALIGNMENT: u32 = 16;
@@ -189,15 +192,17 @@ impl Device {
         };
         let exporter = export::Exporter::new(&instance, physical, &raw);
         let semaphores = |kind| {
-            enabled(export::SEMAPHORE_EXTENSION)
+            export::reaches_semaphores()
+                .and(enabled(export::SEMAPHORE_EXTENSION))
                 .and_then(|()| exporter.can_export_semaphore(kind, HandleKind::default()))
         };
         let abilities = Abilities {
             inline: INLINE_EXTENSIONS.into_iter().try_for_each(enabled).and(shader_copies.clone()),
             shader_copies,
-            export_memory: enabled(export::MEMORY_EXTENSION),
+            export_memory: exporter.can_export_memory(enabled(export::MEMORY_EXTENSION)),
             export_timelines: semaphores(SemaphoreKind::Timeline),
             export_binary_semaphores: semaphores(SemaphoreKind::Binary),
+            timelines_are_fences: false,
             pitch_alignment: PITCH_ALIGNMENT,
         };
         Ok(Self(Arc::new(Gpu {
@@ -228,7 +233,12 @@ impl Device {
     /// Pairs the device with its compute twin.
     pub fn link(&self, options: Options) -> Result<Link> {
         let options = options.resolve()?;
-        Link::new(Box::new(VulkanSide::new(&self.0, &options)?), options)
+        Link::new(self.side(&options)?, options)
+    }
+
+    /// `options` have been resolved.
+    pub(crate) fn side(&self, options: &Options) -> Result<Box<dyn GraphicsSide>> {
+        Ok(Box::new(VulkanSide::new(&self.0, options)?))
     }
 }
 

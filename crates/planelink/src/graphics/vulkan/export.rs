@@ -7,6 +7,8 @@ use ash::khr::{external_memory_fd as memory, external_semaphore_fd as semaphore}
 #[cfg(windows)]
 use ash::khr::{external_memory_win32 as memory, external_semaphore_win32 as semaphore};
 use ash::vk;
+#[cfg(windows)]
+use planelink_driver::wine::{self, Bridge};
 use planelink_driver::{Handle, SemaphoreKind};
 
 use super::error::Call;
@@ -60,6 +62,18 @@ pub(super) fn semaphore_type(kind: SemaphoreKind) -> vk::SemaphoreTypeCreateInfo
     vk::SemaphoreTypeCreateInfo::default().semaphore_type(kind)
 }
 
+/// Whether the compute drivers are Linux's while our handles are Windows's.
+fn under_wine() -> bool {
+    #[cfg(windows)]
+    return wine::is_present();
+    #[cfg(not(windows))]
+    false
+}
+
+pub(super) fn reaches_semaphores() -> Result<(), String> {
+    if under_wine() { Err("under Wine the bridge shares memory, but no semaphores".to_owned()) } else { Ok(()) }
+}
+
 impl Exporter {
     pub fn new(instance: &ash::Instance, physical: vk::PhysicalDevice, device: &ash::Device) -> Self {
         let (memory, semaphore) = (memory::Device::new(instance, device), semaphore::Device::new(instance, device));
@@ -83,6 +97,10 @@ impl Exporter {
     }
 
     pub fn buffer_features(&self, usage: vk::BufferUsageFlags, handle: HandleKind) -> vk::ExternalMemoryFeatureFlags {
+        // Wine answers for its Windows handles, which the bridge does not use.
+        if under_wine() {
+            return vk::ExternalMemoryFeatureFlags::EXPORTABLE;
+        }
         let info = vk::PhysicalDeviceExternalBufferInfo::default().usage(usage).handle_type(handle.of_memory());
         let mut properties = vk::ExternalBufferProperties::default();
         // SAFETY: a query of a live physical device.
@@ -93,6 +111,10 @@ impl Exporter {
 
 #[cfg(unix)]
 impl Exporter {
+    pub fn can_export_memory(&self, extension: Result<(), String>) -> Result<(), String> {
+        extension
+    }
+
     /// # Safety
     /// `memory` was allocated exportable as `kind`.
     pub unsafe fn memory(&self, memory: vk::DeviceMemory, kind: HandleKind) -> Result<Handle> {
@@ -118,9 +140,24 @@ unsafe fn adopt(fd: i32) -> Handle {
 
 #[cfg(windows)]
 impl Exporter {
+    /// Under Wine, what counts is what the Linux device beneath this one can do.
+    pub fn can_export_memory(&self, extension: Result<(), String>) -> Result<(), String> {
+        if !under_wine() {
+            return extension;
+        }
+        let device = vk::Handle::as_raw(self.memory.device());
+        // SAFETY: the device outlives us.
+        Bridge::get().and_then(|bridge| unsafe { bridge.check_device(device) }).map_err(|error| error.to_string())
+    }
+
     /// # Safety
     /// `memory` was allocated exportable as `kind`.
     pub unsafe fn memory(&self, memory: vk::DeviceMemory, kind: HandleKind) -> Result<Handle> {
+        if under_wine() {
+            let (device, memory) = (vk::Handle::as_raw(self.memory.device()), vk::Handle::as_raw(memory));
+            // SAFETY: the caller vouches for the memory.
+            return Ok(unsafe { Bridge::get()?.export_memory(device, memory) }?);
+        }
         let info = vk::MemoryGetWin32HandleInfoKHR::default().memory(memory).handle_type(kind.of_memory());
         // SAFETY: the caller vouches for the memory, and the call gives us the handle.
         unsafe {

@@ -189,6 +189,8 @@ impl GraphicsSide for VulkanSide {
         let commands = match commands.0 {
             RawCommands::Vulkan(0) => return Err(Error::invalid("the command buffer is null")),
             RawCommands::Vulkan(raw) => vk::CommandBuffer::from_raw(raw),
+            #[cfg(all(windows, feature = "d3d12"))]
+            RawCommands::D3d12(_) => return Err(foreign()),
         };
         let Event(event) = (marker as &dyn Any).downcast_ref().ok_or_else(foreign)?;
         self.recorder.plan(&self.gpu, steps, frame)?;

@@ -1,0 +1,272 @@
+//! Textures and buffers that can be bound to planes: the application's own, and shared ones.
+
+use std::{
+    ffi::c_void,
+    fmt,
+    sync::{Arc, atomic::AtomicBool},
+};
+
+use windows::{Win32::Graphics::Direct3D12::*, core::Interface};
+
+use super::{Device, State, com, device::Backend, fence::Queue, formats, state::Held, transfer::Subresource};
+use crate::{Error, Format, Resource, Result, resource::Extent};
+
+/// Describes one mip level of one layer of the application's 2D texture, with one sample to a texel.
+#[derive(Clone, Copy, Debug)]
+pub struct TextureDesc {
+    resource: *mut c_void,
+    state: State,
+    format: Option<Format>,
+    mip_level: u32,
+    layer: u32,
+}
+
+impl TextureDesc {
+    /// An `ID3D12Resource`, which is in `state` around each frame.
+    pub fn new(resource: *mut c_void, state: State) -> Self {
+        Self { resource, state, format: None, mip_level: 0, layer: 0 }
+    }
+
+    /// How to read a typeless texture. By default it is depth if it allows a depth-stencil view, else floats if its
+    /// channels have 16 or 32 bits, and else UNORM.
+    #[must_use]
+    pub fn format(mut self, format: impl Into<Option<Format>>) -> Self {
+        self.format = format.into();
+        self
+    }
+
+    /// The mip level to use.
+    #[must_use]
+    pub fn mip_level(mut self, level: u32) -> Self {
+        self.mip_level = level;
+        self
+    }
+
+    /// The array layer to use.
+    #[must_use]
+    pub fn layer(mut self, layer: u32) -> Self {
+        self.layer = layer;
+        self
+    }
+}
+
+/// The Direct3D 12 resource behind a [`Resource`], whichever side works on it.
+pub(super) struct Subject {
+    pub queue: Arc<Queue>,
+    pub raw: ID3D12Resource,
+    /// `None` for a buffer.
+    pub subresource: Option<Subresource>,
+    /// The state that it was wrapped or created with.
+    pub state: State,
+    /// Whether vkd3d-proton is known to have seen it in a submitted command list.
+    pub introduced: AtomicBool,
+}
+
+impl Subject {
+    pub fn of(resource: &Resource) -> Option<&Self> {
+        resource.shared.owner.get()?.downcast_ref()
+    }
+
+    pub fn held(&self, state: State) -> Held<'_> {
+        Held { resource: &self.raw, subresource: self.subresource.map(|subresource| subresource.index), state }
+    }
+}
+
+/// A Direct3D 12 texture that can be bound to a plane. It holds a reference to the resource.
+#[derive(Clone)]
+pub struct Texture {
+    resource: Resource,
+    device: Device,
+    raw: ID3D12Resource,
+    format: Format,
+    size: [u32; 2],
+}
+
+/// A Direct3D 12 buffer that can be bound to a plane, which gives its bytes a format and a shape.
+#[derive(Clone)]
+pub struct Buffer {
+    resource: Resource,
+    raw: ID3D12Resource,
+    bytes: u64,
+}
+
+const NO_SHARED_RESOURCES: &str = "vkd3d-proton cannot share its resources; wrap an ordinary one";
+
+impl Device {
+    /// Wraps one of the application's textures.
+    ///
+    /// # Safety
+    /// The pointer is null or a live COM object. It belongs to this device, and is in the described state wherever a
+    /// frame's commands that use it are recorded or submitted.
+    pub unsafe fn wrap_texture(&self, desc: TextureDesc) -> Result<Texture> {
+        let TextureDesc { state, mip_level, layer, .. } = desc;
+        // SAFETY: passed on to the caller.
+        let raw: ID3D12Resource = unsafe { com::adopt(desc.resource, "ID3D12Resource") }?;
+        // SAFETY: the call only reads.
+        let shape = unsafe { raw.GetDesc() };
+        let (levels, layers) = (u32::from(shape.MipLevels), u32::from(shape.DepthOrArraySize));
+        if shape.Dimension != D3D12_RESOURCE_DIMENSION_TEXTURE2D || shape.SampleDesc.Count != 1 {
+            return Err(Error::invalid("the resource is not a 2D texture with one sample to a texel"));
+        }
+        if mip_level >= levels || layer >= layers {
+            let has = format!("the texture has {levels} mip levels and {layers} layers");
+            return Err(Error::invalid(format!("{has}, so no level {mip_level} of layer {layer}")));
+        }
+        state.check(true, self.enhanced_barriers)?;
+        let format = formats::of_texture(&shape, desc.format)?;
+        let subresource = Subresource::new(&self.queue.device, &shape, format, mip_level + layer * levels)?;
+        let resource = match &self.backend {
+            Backend::Native(native) => native.wrap(&raw, extent_of(format, &subresource), state),
+            // SAFETY: passed on to the caller.
+            Backend::Proton(proton) => unsafe { proton.wrap_texture(&raw, format, [mip_level, layer], state) }?,
+        };
+        self.texture(resource, raw, subresource, state)
+    }
+
+    /// Creates a texture that the work uses in place, with no copy, on the `image` routes of Windows.
+    ///
+    /// It allows render-target views, and unordered access where the format has that. It is in [`State::COMMON`] from
+    /// the start and around each frame.
+    pub fn shared_texture(&self, format: Format, width: u32, height: u32) -> Result<Texture> {
+        let Backend::Native(native) = &self.backend else { return Err(Error::unavailable(NO_SHARED_RESOURCES)) };
+        if format.is_depth() {
+            return Err(Error::unavailable(
+                "a depth texture cannot be shared; wrap an ordinary one, which gets copied",
+            ));
+        }
+        let desc = formats::texture_desc(&self.queue.device, format, width, height)?;
+        let subresource = Subresource::new(&self.queue.device, &desc, format, 0)?;
+        let (raw, resource) = native.create_shared(&desc, extent_of(format, &subresource), self.export)?;
+        self.texture(resource, raw, subresource, State::COMMON)
+    }
+
+    /// Wraps one of the application's buffers. With no `pitch`, rows are as wide as the plane.
+    ///
+    /// # Safety
+    /// As for [`wrap_texture`](Self::wrap_texture).
+    pub unsafe fn wrap_buffer(&self, resource: *mut c_void, state: State, pitch: Option<u32>) -> Result<Buffer> {
+        // SAFETY: passed on to the caller.
+        let raw: ID3D12Resource = unsafe { com::adopt(resource, "ID3D12Resource") }?;
+        // SAFETY: the call only reads.
+        let D3D12_RESOURCE_DESC { Dimension: D3D12_RESOURCE_DIMENSION_BUFFER, Width: bytes, .. } =
+            (unsafe { raw.GetDesc() })
+        else {
+            return Err(Error::invalid("the resource is not a buffer"));
+        };
+        state.check(false, self.enhanced_barriers)?;
+        let resource = match &self.backend {
+            Backend::Native(native) => native.wrap(&raw, Extent::Linear { bytes, pitch }, state),
+            // SAFETY: passed on to the caller.
+            Backend::Proton(proton) => unsafe { proton.wrap_buffer(&raw, bytes, pitch) }?,
+        };
+        self.own(&resource, &raw, None, state);
+        Ok(Buffer { resource, raw, bytes })
+    }
+
+    /// Creates a buffer that the work uses in place, with no copy, on the `buffer` routes of Windows.
+    ///
+    /// It allows unordered access, and is in [`State::COMMON`] around each frame.
+    pub fn shared_buffer(&self, bytes: u64, pitch: Option<u32>) -> Result<Buffer> {
+        let Backend::Native(native) = &self.backend else { return Err(Error::unavailable(NO_SHARED_RESOURCES)) };
+        let (raw, resource) =
+            native.create_shared(&com::checked_buffer_desc(bytes)?, Extent::Linear { bytes, pitch }, self.export)?;
+        self.own(&resource, &raw, None, State::COMMON);
+        Ok(Buffer { resource, raw, bytes })
+    }
+
+    fn own(&self, resource: &Resource, raw: &ID3D12Resource, subresource: Option<Subresource>, state: State) {
+        let subject =
+            Subject { queue: self.queue.clone(), raw: raw.clone(), subresource, state, introduced: false.into() };
+        resource.shared.owner.get_or_init(|| Box::new(subject));
+    }
+
+    fn texture(
+        &self,
+        resource: Resource,
+        raw: ID3D12Resource,
+        subresource: Subresource,
+        state: State,
+    ) -> Result<Texture> {
+        let Extent::Image { format, width, height } = resource.facts().extent else {
+            return Err(Error::invalid("the resource is not a texture"));
+        };
+        self.own(&resource, &raw, Some(subresource), state);
+        Ok(Texture { resource, device: self.clone(), raw, format, size: [width, height] })
+    }
+}
+
+fn extent_of(format: Format, subresource: &Subresource) -> Extent {
+    Extent::Image { format, width: subresource.footprint.Width, height: subresource.footprint.Height }
+}
+
+impl Texture {
+    /// The same texture, and the same cached views, in another state around a frame.
+    ///
+    /// # Safety
+    /// The state is true for every frame that the result is bound in.
+    pub unsafe fn with_state(&self, state: State) -> Result<Self> {
+        state.check(true, self.device.enhanced_barriers)?;
+        let states = match &self.device.backend {
+            Backend::Native(_) => state.pack(),
+            // SAFETY: whoever wrapped the texture vouched that it is vkd3d-proton's.
+            Backend::Proton(proton) => [unsafe { proton.layout(&self.raw, state) }.as_raw() as u64; 2],
+        };
+        Ok(Self { resource: Resource { shared: self.resource.shared.clone(), states }, ..self.clone() })
+    }
+
+    /// The `ID3D12Resource`, with no reference added.
+    pub fn raw(&self) -> *mut c_void {
+        self.raw.as_raw()
+    }
+
+    /// The format for its plane. Where vkd3d-proton keeps 24-bit depth as 32-bit floats, it is the latter.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// The width of the mip level in use.
+    pub fn width(&self) -> u32 {
+        self.size[0]
+    }
+
+    /// The height of the mip level in use.
+    pub fn height(&self) -> u32 {
+        self.size[1]
+    }
+}
+
+impl Buffer {
+    /// The `ID3D12Resource`, with no reference added.
+    pub fn raw(&self) -> *mut c_void {
+        self.raw.as_raw()
+    }
+
+    /// Its size.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+}
+
+impl AsRef<Resource> for Texture {
+    fn as_ref(&self) -> &Resource {
+        &self.resource
+    }
+}
+
+impl AsRef<Resource> for Buffer {
+    fn as_ref(&self) -> &Resource {
+        &self.resource
+    }
+}
+
+impl fmt::Debug for Texture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Texture").field("format", &self.format).field("size", &self.size).finish()
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Buffer").field("raw", &self.raw()).field("bytes", &self.bytes).finish()
+    }
+}
