@@ -1,0 +1,16 @@
+//! What a link does when things go wrong, and over a long time. See docs/testing.md.
+//!
+//! It is apart from the conformance suite because it replaces the allocator and runs itself in child processes.
+#![cfg(target_os = "linux")]
+
+#[macro_use]
+mod child;
+
+mod calls;
+mod devices;
+mod rig;
+mod scene;
+mod soak;
+mod threads;
+mod tickets;
+mod work;

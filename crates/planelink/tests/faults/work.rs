@@ -1,0 +1,165 @@
+//! Work that fails, faults or stalls.
+
+use std::time::Duration;
+
+use planelink::driver::{Code, Module};
+use planelink::{CallbackError, ErrorKind, FrameId, Route, Status, View};
+use planelink_test_driver::{Flavour, KERNEL};
+
+use crate::rig::{Left, Rig, Setup, any};
+use crate::scene::{SIZE, Scene, code, picture};
+
+pub const SHORT_TIMEOUT: Duration = Duration::from_millis(150);
+
+on_every_machine! {
+    a_stream_callback_fails_only_its_own_frame: |setup| !setup.is_inline(),
+    a_host_callback_fails_only_its_own_frame: |setup| setup.route == Route::HOST_WORKER,
+    a_stall_fails_its_frame_and_releases_the_queue: Setup::can_release,
+    a_stall_that_holds_the_queue_is_a_timeout: |setup| !setup.can_release(),
+}
+
+/// Frame 1 returns an error and frame 2 panics. The others are told their step.
+fn step_unless_faulty(frame: FrameId) -> Result<u32, CallbackError> {
+    match frame.number() {
+        1 => Err("out of biscuits".into()),
+        2 => std::panic::resume_unwind(Box::new("a bad index")),
+        number => Ok(2 * number as u32 + 2),
+    }
+}
+
+fn check_faulty_callback(mut scene: Scene) -> Left {
+    let [first, failed, panicked, last] = [(); 4].map(|()| scene.send().unwrap());
+    scene.check(first).unwrap();
+    for (sent, cause) in [(failed, "out of biscuits"), (panicked, "a bad index")] {
+        let error = scene.link.wait(sent.frame).unwrap_err();
+        assert!(error.kind() == ErrorKind::Callback && error.to_string().contains(cause), "{error}");
+        sent.output.wait().unwrap();
+    }
+    scene.check(last).unwrap();
+    assert_eq!(scene.link.failed_frames(), 2);
+    Left::Nothing
+}
+
+fn a_stream_callback_fails_only_its_own_frame(rig: &Rig) -> Left {
+    let mut scene = Scene::new(rig, rig.options()).unwrap();
+    let module = Module::load(&scene.link.context().unwrap(), &Code::new(code(rig)).unwrap()).unwrap();
+    let (advance, [input, output]) = (module.function("advance").unwrap(), scene.planes);
+    let work = scene.link.stream_callback(&[(input, View::Any), (output, View::Any)], move |frame| {
+        let step = step_unless_faulty(frame.id())?.to_ne_bytes();
+        let arguments = [frame.plane(input)?.descriptor(), frame.plane(output)?.descriptor(), &step].concat();
+        // SAFETY: these are the kernel's arguments.
+        Ok(unsafe { frame.stream().launch(&advance, [1, SIZE[1], 1], [SIZE[0], 1, 1], 0, &arguments, &[]) }?)
+    });
+    scene.work = work.unwrap();
+    check_faulty_callback(scene)
+}
+
+fn a_host_callback_fails_only_its_own_frame(rig: &Rig) -> Left {
+    let mut scene = Scene::new(rig, rig.options()).unwrap();
+    let output = scene.planes[1];
+    let work = scene.link.host_callback(&scene.planes, move |frame| {
+        let answer = picture(SIZE, step_unless_faulty(frame.id())? + 1);
+        frame
+            .output(output)?
+            .for_each_row(|y, row| row.copy_from_slice(&answer[y as usize * row.len()..][..row.len()]));
+        Ok(())
+    });
+    scene.work = work.unwrap();
+    check_faulty_callback(scene)
+}
+
+fn a_stall_fails_its_frame_and_releases_the_queue(rig: &Rig) -> Left {
+    let mut scene = Scene::new(rig, rig.options().timeout(SHORT_TIMEOUT)).unwrap();
+    scene.recover();
+    let (sent, stall) = scene.send_stalled();
+    // The link is not called meanwhile: its watchdog alone must let the queue go on.
+    sent.output.wait().unwrap();
+    let Status::Failed(error) = scene.link.status(sent.frame).unwrap() else { panic!("the frame has not failed") };
+    assert_eq!(error.kind(), ErrorKind::Timeout);
+    if let Some(stall) = stall {
+        assert_eq!(scene.send().err().map(|error| error.kind()), Some(ErrorKind::Busy));
+        assert!(stall.is_holding());
+    }
+    scene.recover();
+    assert!(matches!(scene.link.status(sent.frame).unwrap(), Status::Failed(_)), "a late frame turned good");
+    settle(&mut scene)
+}
+
+fn a_stall_that_holds_the_queue_is_a_timeout(rig: &Rig) -> Left {
+    let mut scene = Scene::new(rig, rig.options().timeout(SHORT_TIMEOUT).frames_in_flight(1)).unwrap();
+    scene.recover();
+    let (sent, stall) = scene.send_stalled();
+    assert_eq!(scene.link.wait(sent.frame).unwrap_err().kind(), ErrorKind::Timeout);
+    if let Some(stall) = stall {
+        assert_eq!(scene.send().err().map(|error| error.kind()), Some(ErrorKind::Busy));
+        assert!(stall.is_holding());
+    }
+    // The queue has waited, so the frame is late but whole.
+    sent.check_output().unwrap();
+    scene.recover();
+    settle(&mut scene)
+}
+
+/// Waits for the frames in flight, for longer than a short timeout would.
+pub fn settle(scene: &mut Scene) -> Left {
+    let mut attempts = (0..200).map(|_| scene.link.drain());
+    assert!(attempts.any(|drained| drained.is_ok()), "the frames in flight did not end");
+    Left::Nothing
+}
+
+fn a_kernel_fault_fails_its_frame(rig: &Rig) -> Left {
+    let mut scene = Scene::new(rig, rig.options().timeout(Duration::from_secs(5))).unwrap();
+    scene.recover();
+    scene.trap.set(1);
+    rig.stand_in.iter().for_each(|stand_in| stand_in.fail(KERNEL));
+    match scene.send() {
+        Ok(sent) => {
+            assert_eq!(scene.link.wait(sent.frame).unwrap_err().kind(), ErrorKind::DeviceLost);
+            if rig.setup.can_release() {
+                sent.output.wait().unwrap();
+            }
+        }
+        // An inline fault loses the Vulkan device, which the readback may be the first to see.
+        Err(error) => assert!(rig.setup.is_inline() && error.kind() == ErrorKind::DeviceLost, "{error}"),
+    }
+    assert_eq!(scene.frame().unwrap_err().kind(), ErrorKind::DeviceLost);
+    if rig.setup.binary {
+        // Nothing can release the queue, so letting go of the device would wait in vain.
+        std::mem::forget(scene);
+    }
+    Left::Leaks
+}
+
+#[test]
+fn a_kernel_fault_fails_its_frame_on_the_stand_ins() {
+    crate::rig::on_stand_ins(any, a_kernel_fault_fails_its_frame);
+}
+
+/// A fault spoils the process, so each kind of sync gets its own. Binary semaphores would leave a queue stuck.
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_kernel_fault_fails_its_frame_on_the_gpu() {
+    let routes = [Route::IMAGE_INLINE, Route::BUFFER_SEMAPHORE, Route::IMAGE_WORKER];
+    crate::child::each(test_name!(a_kernel_fault_fails_its_frame_on_the_gpu), &routes, |route| {
+        a_kernel_fault_fails_its_frame(&Rig::real(Setup::of(*route)));
+    });
+}
+
+#[test]
+fn a_driver_call_that_hangs_on_the_worker_releases_the_queue() {
+    for (flavour, call) in [(Flavour::Hip6, "hipModuleLaunchKernel"), (Flavour::Cuda, "cuStreamSynchronize")] {
+        let rig = Rig::on(flavour, Route::BUFFER_WORKER);
+        let mut scene = Scene::new(&rig, rig.options().timeout(SHORT_TIMEOUT)).unwrap();
+        scene.recover();
+        let stall = rig.stand_in().stall(call);
+        let sent = scene.send().unwrap();
+        sent.output.wait().unwrap();
+        assert_eq!(scene.link.wait(sent.frame).unwrap_err().kind(), ErrorKind::Timeout);
+        assert!(stall.is_holding());
+        drop(stall);
+        scene.recover();
+        settle(&mut scene);
+        drop(scene);
+        rig.finish();
+    }
+}
