@@ -12,6 +12,7 @@ use crate::{Context, Event, ExternalSemaphore, Result};
 pub struct Stream {
     pub(crate) context: Context,
     pub(crate) raw: Object,
+    owned: bool,
 }
 
 impl Stream {
@@ -19,7 +20,15 @@ impl Stream {
     pub fn new(context: &Context) -> Result<Self> {
         // SAFETY: the destination is writable.
         let raw = context.create(|functions, raw| unsafe { functions.stream_create(raw, raw::STREAM_NON_BLOCKING) })?;
-        Ok(Self { context: context.clone(), raw })
+        Ok(Self { context: context.clone(), raw, owned: true })
+    }
+
+    /// Stands for a stream that is someone else's, such as PyTorch's or a default one. Dropping it destroys nothing.
+    ///
+    /// # Safety
+    /// `raw` is a `CUstream` or `hipStream_t` of this context, and outlives every use of the result.
+    pub unsafe fn borrowed(context: &Context, raw: *mut c_void) -> Self {
+        Self { context: context.clone(), raw: Object(raw), owned: false }
     }
 
     /// Its context.
@@ -80,7 +89,9 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        // SAFETY: the stream is ours, and the drivers let queued work finish.
-        self.context.release(|functions| unsafe { functions.stream_destroy(self.raw) });
+        if self.owned {
+            // SAFETY: the stream is ours, and the drivers let queued work finish.
+            self.context.release(|functions| unsafe { functions.stream_destroy(self.raw) });
+        }
     }
 }

@@ -28,6 +28,8 @@ pub enum ErrorKind {
     Callback,
     /// The frame was cancelled, or its inputs were never submitted.
     Cancelled,
+    /// The other process of a published link is absent, has gone, or broke the protocol.
+    Disconnected,
 }
 
 /// A failure: its cause, the driver call and code if there was one, and what to do about it.

@@ -35,6 +35,7 @@ mod graphics;
 mod link;
 mod options;
 mod plane;
+pub mod publish;
 mod resource;
 mod route;
 mod timeline;

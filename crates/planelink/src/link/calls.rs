@@ -203,7 +203,9 @@ impl Link {
         let plan = flight.plan.clone();
         self.retry_joins();
         self.graphics.collect();
-        self.open_lane(plan.route.sync(), plan.work.is_on_stream())?;
+        if plan.parcel.is_none() {
+            self.open_lane(plan.route.sync(), plan.work.is_on_stream())?;
+        }
         let recording = Recording { slot, plan: &plan, planes: &plan.planes };
         if plan.route.sync() == Synchronization::Inline {
             self.graphics.encode(Half::Before, Steps { launch: true, ..NOTHING }, &recording)?;
@@ -217,6 +219,9 @@ impl Link {
     /// Submits the first half and sets the work going. If it fails, nothing was submitted.
     fn start(&mut self, slot: usize, join: bool) -> Result<()> {
         let Some(flight) = &mut self.slots[slot].frame else { return Ok(()) };
+        if flight.plan.parcel.is_some() {
+            return flight.start_published(&mut **self.graphics, slot, join);
+        }
         let before = Batch { half: Half::Before, wait: None, signal: None, last: false };
         let Some(lane) = self.lanes.get_mut(flight.plan.route.sync()) else {
             flight.progress = self.graphics.submit(slot, &[Batch { last: true, ..before }])?;

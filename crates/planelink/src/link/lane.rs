@@ -23,6 +23,8 @@ pub(super) struct Lanes {
     worker: Option<Lane>,
     /// Why the semaphore lane could not be opened.
     pub semaphores_failed: Option<String>,
+    /// Each has threads and timelines of its own, and its work can outlive the link.
+    pub publications: Vec<std::sync::Weak<crate::publish::Publication>>,
 }
 
 pub(super) struct Lane {
@@ -65,6 +67,11 @@ pub(super) struct Handover {
 }
 
 impl Handover {
+    /// For a value that was posted to a consumer's ledger instead of a lane's.
+    pub fn posted(ledger: Arc<Ledger<Arc<FramePlan>>>, value: u64, Timelines { ready, done }: Timelines) -> Self {
+        Self { ledger, value, pair: 0, ready, done: Some(done), posted: true }
+    }
+
     pub fn ready(&self) -> (&dyn Semaphore, u64) {
         (&*self.ready, self.value)
     }
@@ -140,6 +147,7 @@ impl Lanes {
 
     /// Releases the queue from all that it still waits for, and leaks a lane whose work has not stopped.
     pub fn close(&mut self) {
+        self.publications.drain(..).filter_map(|weak| weak.upgrade()).for_each(|publication| publication.close());
         for mut lane in [self.semaphore.take(), self.worker.take()].into_iter().flatten() {
             let settled = lane.ledger.oldest_unsettled().is_none();
             lane.fail_unsettled(Error::new(ErrorKind::Cancelled, "the link was dropped"));

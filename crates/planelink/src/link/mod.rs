@@ -5,6 +5,7 @@ mod lane;
 mod outcome;
 mod plan;
 mod planner;
+mod published;
 mod slot;
 mod watch;
 mod works;
@@ -19,6 +20,7 @@ use std::{
 
 pub(crate) use plan::{FramePlan, PlaneUse};
 use planelink_driver::{Context, DeviceInfo};
+pub(crate) use watch::{Timelines, release, spawn};
 
 use self::{lane::Lanes, outcome::History, slot::Slot};
 use crate::{

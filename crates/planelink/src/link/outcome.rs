@@ -11,7 +11,7 @@ use super::{
     slot::{Flight, Outputs, Slot, Stage},
 };
 use crate::{
-    Error, ErrorKind, FrameId, Report, Result, Status, Synchronization,
+    Error, ErrorKind, FrameId, Report, Result, Status,
     work::{Body, Definition},
 };
 
@@ -92,13 +92,13 @@ impl Link {
 
     /// Waits until a present may follow this frame, and returns its failure if that is known by then.
     ///
-    /// A present must not depend on a signal that the host has yet to give, so on the `worker` routes this waits for
-    /// the work. On the others it returns at once.
+    /// A present must not depend on a signal that the host has yet to give, so on the `worker` routes, and for a
+    /// consumer of every frame, this waits for the work. Otherwise it returns at once.
     pub fn wait_ready_to_present(&mut self, frame: FrameId) -> Result<()> {
         let patience = self.options.timeout * 2;
         let started = Instant::now();
         for flight in self.slots.iter().filter_map(|slot| slot.frame.as_ref()) {
-            let blocks_queue = flight.plan.route.sync() == Synchronization::Worker && flight.stage == Stage::Joined;
+            let blocks_queue = flight.plan.awaits_outside_signal() && flight.stage == Stage::Joined;
             while blocks_queue && flight.handover.as_ref().is_some_and(|work| work.verdict(WAIT_SLICE).is_none()) {
                 if started.elapsed() > patience {
                     return Err(self.overdue(ErrorKind::Timeout, "the frame's work did not end", patience));

@@ -24,6 +24,8 @@ pub(crate) struct FramePlan {
     pub arguments: Vec<u64>,
     /// Raised after the inputs, where the application submits those itself.
     pub inputs_marker: Option<Arc<dyn Marker>>,
+    /// What goes to another process, if the work is published.
+    pub parcel: Option<crate::publish::Parcel>,
 }
 
 /// One plane of one frame.
@@ -53,6 +55,11 @@ impl FramePlan {
             rest = later;
             (kernel, *grid, &own[..bytes])
         })
+    }
+
+    /// Whether the queue waits for a signal that the host or another process may not have submitted yet.
+    pub fn awaits_outside_signal(&self) -> bool {
+        self.route.sync() == crate::Synchronization::Worker || self.parcel.is_some()
     }
 
     pub fn position(&self, plane: Plane) -> Result<usize> {

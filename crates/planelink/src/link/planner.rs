@@ -32,6 +32,9 @@ impl Link {
     pub fn explain(&self, work: &Work, bindings: &[Binding<'_>]) -> Result<Choice> {
         let mut planes = Vec::new();
         self.bind(&work.0, bindings, &mut planes)?;
+        if let Body::Published(publication) = &work.0.body {
+            return self.explain_published(publication, &planes);
+        }
         let mut passed_over = Vec::new();
         let note = |route, refusal: Refusal<'_>| passed_over.push((route, refusal.to_string()));
         let Some(route) = self.choose(&work.0, Call::Submit, &mut planes, note) else {
@@ -51,7 +54,14 @@ impl Link {
     ) -> Result<Arc<FramePlan>> {
         let mut planes = std::mem::take(&mut self.slots[slot].spare.planes);
         self.bind(&work.0, bindings, &mut planes)?;
+        let parcel = match &work.0.body {
+            Body::Published(publication) => Some(self.pack(publication, call, &mut planes)?),
+            _ => None,
+        };
         let route = loop {
+            if let Some(parcel) = &parcel {
+                break parcel.session.route;
+            }
             let Some(route) = self.choose(&work.0, call, &mut planes, |_, _| {}) else {
                 return Err(self.no_route(&work.0, call, &mut planes));
             };
@@ -75,7 +85,7 @@ impl Link {
             _ => None,
         };
         let id = self.next_frame();
-        let plan = FramePlan { id, route, work: work.0.clone(), planes, grids, arguments, inputs_marker };
+        let plan = FramePlan { id, route, work: work.0.clone(), planes, grids, arguments, inputs_marker, parcel };
         Ok(self.slots[slot].spare.share(plan))
     }
 

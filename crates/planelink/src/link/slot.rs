@@ -84,6 +84,7 @@ impl Spare {
             self.arguments = emptied(&mut plan.arguments);
             plan.work = no_work.clone();
             plan.inputs_marker = None;
+            plan.parcel = None;
             self.shell = Some(shell);
         }
     }

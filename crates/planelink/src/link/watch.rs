@@ -19,13 +19,13 @@ const SIGNAL_ATTEMPTS: u32 = 3;
 type Jobs = Arc<Ledger<Arc<FramePlan>>>;
 
 #[derive(Clone)]
-pub(super) struct Timelines {
+pub(crate) struct Timelines {
     pub ready: Arc<dyn Semaphore>,
     pub done: Arc<dyn Semaphore>,
 }
 
 /// Raises a timeline to `value` from the host. The queue hangs without it, so a failure is tried again.
-pub(super) fn release(done: &dyn Semaphore, value: u64) {
+pub(crate) fn release(done: &dyn Semaphore, value: u64) {
     for _ in 0..SIGNAL_ATTEMPTS {
         match done.value().and_then(|reached| if reached < value { done.signal(value) } else { Ok(()) }) {
             Ok(()) => return,
@@ -34,7 +34,7 @@ pub(super) fn release(done: &dyn Semaphore, value: u64) {
     }
 }
 
-fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     let thread = std::thread::Builder::new().name(name.to_owned()).spawn(body);
     thread.map_err(|error| Error::unavailable(format!("a thread could not be started: {error}")))
 }

@@ -104,7 +104,7 @@ impl Link {
         Ok(self.work(planes, Body::Host(Mutex::new(Box::new(callback))), Err("a callback cannot be inline".into())))
     }
 
-    fn work(&self, planes: Vec<(Plane, Needs)>, body: Body, inline: Result<(), String>) -> Work {
+    pub(super) fn work(&self, planes: Vec<(Plane, Needs)>, body: Body, inline: Result<(), String>) -> Work {
         Work(Arc::new(Definition { link: self.number, planes, body, inline }))
     }
 
@@ -114,7 +114,7 @@ impl Link {
     }
 
     /// Lists each plane once, with all that is asked of it.
-    fn merge(&self, uses: Vec<(Plane, Needs)>) -> Result<Vec<(Plane, Needs)>> {
+    pub(super) fn merge(&self, uses: Vec<(Plane, Needs)>) -> Result<Vec<(Plane, Needs)>> {
         let mut planes: Vec<(Plane, Needs)> = Vec::new();
         for (plane, more) in uses {
             self.plane_index(plane)?;

@@ -43,7 +43,7 @@ pub(crate) struct Definition {
 
 impl Definition {
     pub fn is_on_stream(&self) -> bool {
-        self.inline.is_err() && !matches!(self.body, Body::Host(_))
+        self.inline.is_err() && !matches!(self.body, Body::Host(_) | Body::Published(_))
     }
 }
 
@@ -54,6 +54,7 @@ pub(crate) enum Body {
     Kernels(Vec<Kernel>),
     Stream(Mutex<Box<StreamCallback>>),
     Host(Mutex<Box<HostCallback>>),
+    Published(Arc<crate::publish::Publication>),
 }
 
 impl Body {

@@ -1,0 +1,178 @@
+//! Frames whose work is done by another process.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{
+    FramePlan, Link, PlaneUse,
+    lane::Handover,
+    planner::Call,
+    slot::{Flight, Stage},
+};
+use crate::{
+    Access, Choice, Error, ErrorKind, Memory, Plane, Result, Route, Synchronization, Work,
+    graphics::{Batch, GraphicsSide, Half},
+    publish::{Mode, Offer, Parcel, Publication, ROUTES, Session},
+    route::{Machine, Needs, Path, Request, Verdict, path_on},
+    work::Body,
+};
+
+impl Link {
+    /// Work that another process of the same user does: a Python one, or a [`Consumer`](crate::publish::Consumer).
+    ///
+    /// Submit or split it like any other. While no consumer takes frames, that fails as
+    /// [`Disconnected`](ErrorKind::Disconnected) and submits nothing. A consumer that dies, or keeps the queue waiting
+    /// for longer than the timeout, fails the frames in flight, and then another can connect. The name is given up
+    /// when the work or the link is dropped.
+    pub fn publish(&mut self, name: &str, planes: &[Plane], mode: Mode) -> Result<Work> {
+        let planes =
+            self.merge(planes.iter().map(|plane| (*plane, Needs { pointer: true, ..Needs::default() })).collect())?;
+        let routes: Vec<Route> = ROUTES.into_iter().filter(|route| self.can_publish_on(*route).is_ok()).collect();
+        if routes.is_empty() {
+            let route = self.options.route.unwrap_or(Route::BUFFER_WORKER);
+            let reason = self.can_publish_on(route).err().unwrap_or_default();
+            return Err(Error::unavailable(format!("{route} cannot work: {reason}")));
+        }
+        let (compute, timeout, device) = (self.compute(), self.options.timeout, self.graphics().clone());
+        let offer = Offer { mode, compute, routes, timeout, device, planes: Vec::new() };
+        let states = planes.iter().map(|(plane, _)| self.plane_index(*plane).map(|index| &self.planes[index]));
+        let shapes = states.map(|state| state.map(|state| (&*state.name, state.shape))).collect::<Result<Vec<_>>>()?;
+        let publication = Arc::new(Publication::open(name, offer, &shapes)?);
+        self.lanes.publications.retain(|old| old.strong_count() > 0);
+        self.lanes.publications.push(Arc::downgrade(&publication));
+        Ok(self.work(planes, Body::Published(publication), Err("another process cannot be inline".into())))
+    }
+
+    /// Waits until a consumer takes the frames of published work. If none does in time, the error is
+    /// [`Disconnected`](ErrorKind::Disconnected), and says why the last one left.
+    pub fn wait_for_consumer(&self, work: &Work, timeout: Duration) -> Result<()> {
+        match &work.0.body {
+            Body::Published(publication) if work.0.link == self.number => publication.consumer(timeout).map(drop),
+            _ => Err(Error::invalid("the work was not published by this link")),
+        }
+    }
+
+    fn can_publish_on(&self, route: Route) -> Verdict<'_> {
+        if !ROUTES.contains(&route) {
+            return Err("another process needs a buffer or host memory, and cannot be inline");
+        }
+        if self.options.route.is_some_and(|forced| forced != route) {
+            return Err("another route was forced");
+        }
+        self.link_allows(route)?;
+        match route.sync() {
+            Synchronization::Semaphore if self.options.binary_semaphores => {
+                Err("the queue could not be released from a binary semaphore if the consumer died")
+            }
+            Synchronization::Semaphore => {
+                self.graphics.abilities().export_timelines.as_ref().copied().map_err(String::as_str)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Every plane is copied, so that the consumer never has memory that the application uses.
+    fn copy_path(&self, route: Route, plane: &PlaneUse) -> Result<Path> {
+        let PlaneUse { shape, needs, .. } = *plane;
+        let request =
+            Request { shape, needs, facts: *plane.resource.facts(), late: true, import: Ok(()), staging: Ok(()) };
+        path_on(route, true, &request, &Machine { import_buffers: Ok(()), ..self.machine() })
+            .map_err(|reason| Error::unavailable(format!("{route} cannot work: plane \"{}\": {reason}", plane.name)))
+    }
+
+    pub(super) fn explain_published(&self, publication: &Publication, planes: &[PlaneUse]) -> Result<Choice> {
+        let route = publication.route();
+        let reason = |faster| self.can_publish_on(faster).err().unwrap_or("the consumer did not choose it").to_owned();
+        let faster = Route::ALL.iter().copied().take_while(|faster| *faster != route);
+        let memory = |plane: &PlaneUse| -> Result<(String, Memory)> {
+            Ok((plane.name.to_string(), self.copy_path(route, plane)?.memory()))
+        };
+        Ok(Choice {
+            route,
+            planes: planes.iter().map(memory).collect::<Result<_>>()?,
+            passed_over: faster.map(|faster| (faster, reason(faster))).collect(),
+        })
+    }
+
+    /// Gives the bound planes the consumer's layouts and buffers.
+    pub(super) fn pack(&mut self, publication: &Publication, call: Call, planes: &mut Vec<PlaneUse>) -> Result<Parcel> {
+        if call == Call::Record {
+            return Err(Error::unavailable("only inline work can be recorded whole; use submit, or split the frame"));
+        }
+        publication.note_sizes(planes.iter().map(|plane| plane.shape));
+        let session = publication.consumer(Duration::ZERO)?;
+        self.pack_for(&session, planes).inspect_err(|error| {
+            if error.kind() != ErrorKind::Disconnected {
+                session.refuse(error);
+            }
+        })
+    }
+
+    fn pack_for(&mut self, session: &Arc<Session>, planes: &mut Vec<PlaneUse>) -> Result<Parcel> {
+        for (index, plane) in planes.iter_mut().enumerate() {
+            plane.shape = session.shape(index, plane.shape);
+            plane.shape.validate(&plane.name)?;
+            plane.path = self.copy_path(session.route, plane)?;
+        }
+        let mut parcel = session.pack(self.next_frame().number, planes, &**self.graphics)?;
+        for (index, plane) in planes.iter_mut().enumerate() {
+            plane.staging = Some(parcel.contents.staging(index).clone());
+        }
+        if session.mode == Mode::LatestFrame {
+            show_newest_result(&mut parcel, planes, &**self.graphics)?;
+        }
+        for plane in planes {
+            self.finish_plane(self.plane_index(plane.plane)?, plane, false)?;
+        }
+        Ok(parcel)
+    }
+}
+
+/// Points each output's copy at what the consumer finished last, instead of at what it has yet to make.
+fn show_newest_result(parcel: &mut Parcel, planes: &mut Vec<PlaneUse>, graphics: &dyn GraphicsSide) -> Result<()> {
+    let newest = parcel.session.newest_result();
+    for index in 0..planes.len() {
+        let plane = &mut planes[index];
+        let Path::Copied { memory, inward, outward: outward @ Some(_) } = plane.path else { continue };
+        let result = newest.clone().and_then(|newest| match newest.fits(&parcel.contents, index) {
+            true => Ok(newest.staging(index).clone()),
+            false => Err(Error::new(ErrorKind::Busy, "the consumer has not finished a frame of this size yet")),
+        });
+        let result = result.map_err(|error| parcel.failure = Some(error)).ok();
+        let input = PlaneUse { path: Path::Copied { memory, inward, outward: None }, ..plane.clone() };
+        match (plane.shape.access, result) {
+            (Access::Write, None) => plane.staging = Some(parcel.session.blank(index, plane, graphics)?),
+            (Access::Write, result) => plane.staging = result,
+            (_, None) => *plane = input,
+            // It comes in through one buffer and goes out through another.
+            (_, result) => {
+                (plane.path, plane.staging) = (Path::Copied { memory, inward: None, outward }, result);
+                planes.push(input);
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Flight {
+    /// Submits the first half, and the second too if it may. If it fails, nothing was submitted.
+    pub(super) fn start_published(&mut self, graphics: &mut dyn GraphicsSide, slot: usize, join: bool) -> Result<()> {
+        let plan: Arc<FramePlan> = self.plan.clone();
+        let Some(Parcel { session, contents, failure }) = &plan.parcel else { return Ok(()) };
+        let (timelines, value) = (session.timelines(graphics)?, session.next_value());
+        let waits = session.mode == Mode::EveryFrame;
+        let before = Batch { half: Half::Before, wait: None, signal: Some((&*timelines.ready, value)), last: false };
+        let after =
+            Batch { half: Half::After, wait: waits.then_some((&*timelines.done, value)), signal: None, last: true };
+        if join || !waits {
+            self.progress = graphics.submit(slot, &[before, after])?;
+            self.stage = Stage::Joined;
+        } else {
+            graphics.submit(slot, &[before])?;
+            self.stage = Stage::Started;
+        }
+        session.post(contents.clone());
+        self.handover = waits.then(|| Handover::posted(session.ledger.clone(), value, timelines.clone()));
+        self.failure.clone_from(failure);
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! How a consumer connects.
+
+use std::{
+    fmt,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use crate::{Error, ErrorKind, Format, Result, publish::PlaneInfo};
+
+/// The settings of a [`Consumer`](super::Consumer).
+#[derive(Clone)]
+pub struct ConsumerOptions {
+    pub(super) timeout: Option<Duration>,
+    pub(super) host: bool,
+    pub(super) driver: Option<PathBuf>,
+    all_planar: bool,
+    planar: Vec<String>,
+    formats: Vec<(String, Format)>,
+    interrupt: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
+}
+
+impl Default for ConsumerOptions {
+    fn default() -> Self {
+        Self {
+            timeout: Some(Duration::from_secs(10)),
+            host: false,
+            driver: None,
+            all_planar: false,
+            planar: Vec::new(),
+            formats: Vec::new(),
+            interrupt: None,
+        }
+    }
+}
+
+impl ConsumerOptions {
+    /// How long a wait goes on between two looks at the time and the interrupt.
+    pub(super) const SLICE: Duration = Duration::from_millis(50);
+
+    /// The defaults: the fastest route, the planes as the renderer declared them, and a timeout of 10 s.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The longest wait for the renderer to publish, to answer, or to draw a frame. `None` has no limit.
+    #[must_use]
+    pub fn timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
+        self.timeout = timeout.into();
+        self
+    }
+
+    /// Takes the planes in host memory, even from a renderer that could share the GPU's.
+    #[must_use]
+    pub fn host(mut self, host: bool) -> Self {
+        self.host = host;
+        self
+    }
+
+    /// Loads the CUDA, HIP or ZLUDA library from `path` instead of by its usual name.
+    #[must_use]
+    pub fn driver(mut self, path: impl Into<PathBuf>) -> Self {
+        self.driver = Some(path.into());
+        self
+    }
+
+    /// Has the renderer's copy lay a plane out as channels × height × width.
+    #[must_use]
+    pub fn planar(mut self, plane: impl Into<String>) -> Self {
+        self.planar.push(plane.into());
+        self
+    }
+
+    /// The same for every plane.
+    #[must_use]
+    pub fn all_planar(mut self, planar: bool) -> Self {
+        self.all_planar = planar;
+        self
+    }
+
+    /// Has the renderer's copy convert a plane to and from `Rgba16Float`, `Rgba32Float` or `R32Float`.
+    #[must_use]
+    pub fn convert(mut self, plane: impl Into<String>, format: Format) -> Self {
+        self.formats.push((plane.into(), format));
+        self
+    }
+
+    /// Asks `stop` 20 times a second while a call waits for the renderer. If it says so, the call fails as
+    /// [`Cancelled`](ErrorKind::Cancelled).
+    #[must_use]
+    pub fn interrupt(mut self, stop: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.interrupt = Some(Arc::new(stop));
+        self
+    }
+
+    /// Changes the offered planes into those that were asked for.
+    pub(super) fn shape(&self, planes: &mut [PlaneInfo]) -> Result<()> {
+        planes.iter_mut().for_each(|plane| plane.planar |= self.all_planar);
+        for name in &self.planar {
+            planes[super::position(planes, name)?].planar = true;
+        }
+        for (name, format) in &self.formats {
+            planes[super::position(planes, name)?].format = *format;
+        }
+        Ok(())
+    }
+
+    /// Says whether a wait that began at `started` may go on.
+    pub(super) fn keep_waiting(&self, started: Instant, what: impl fmt::Display) -> Result<()> {
+        match self.timeout {
+            _ if self.interrupt.as_ref().is_some_and(|stop| stop()) => {
+                Err(Error::new(ErrorKind::Cancelled, "the wait was interrupted"))
+            }
+            Some(timeout) if started.elapsed() >= timeout => {
+                Err(Error::new(ErrorKind::Timeout, format!("{what} within {timeout:?}")))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl fmt::Debug for ConsumerOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("ConsumerOptions");
+        fields.field("timeout", &self.timeout).field("host", &self.host).finish_non_exhaustive()
+    }
+}

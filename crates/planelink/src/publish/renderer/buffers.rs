@@ -1,0 +1,164 @@
+//! The buffers that one consumer sees. No other ever gets them, so a consumer that was dropped can spoil nothing.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use planelink_driver::Handle;
+
+use crate::{
+    Access, Error, Memory, Rect, Result,
+    compute::{Staging, StagingKind},
+    graphics::GraphicsSide,
+    link::PlaneUse,
+    plane::{Footprint, Shape},
+    publish::{
+        transport::SharedMemory,
+        wire::{Layout, Placed},
+    },
+};
+
+impl Layout {
+    pub(super) fn apply(self, shape: Shape) -> Shape {
+        Shape { shared: self.format, planar: self.planar, ..shape }
+    }
+}
+
+/// One plane's buffers.
+#[derive(Default)]
+pub(super) struct Pool {
+    buffers: Vec<Arc<SharedBuffer>>,
+    /// Zeros, for an output that the consumer has yet to make.
+    blank: Option<Arc<Staging>>,
+}
+
+struct SharedBuffer {
+    index: u8,
+    staging: Arc<Staging>,
+    /// On `host+worker`, what the consumer maps. The graphics API's own host memory cannot cross to another process.
+    mirror: Option<SharedMemory>,
+    sent: AtomicBool,
+}
+
+/// What the consumer gets of one frame.
+pub(crate) struct Contents {
+    pub(super) number: u64,
+    pub(super) planes: Vec<Filled>,
+}
+
+pub(super) struct Filled {
+    buffer: Arc<SharedBuffer>,
+    access: Access,
+    rect: Rect,
+}
+
+impl Pool {
+    /// A buffer that neither side is using.
+    pub fn take(&mut self, plane: &PlaneUse, graphics: &dyn GraphicsSide) -> Result<Filled> {
+        let footprint = plane.shape.footprint(graphics.abilities().pitch_alignment);
+        let free = |buffer: &Arc<SharedBuffer>| Arc::strong_count(buffer) + Arc::strong_count(&buffer.staging) == 2;
+        let index = self.buffers.iter().position(free).unwrap_or(self.buffers.len());
+        if self.buffers.get(index).is_none_or(|buffer| buffer.staging.footprint != footprint) {
+            let new = SharedBuffer::new(index, footprint, plane.path.memory(), graphics)?;
+            self.buffers.splice(index..self.buffers.len().min(index + 1), [Arc::new(new)]);
+        }
+        Ok(Filled { buffer: self.buffers[index].clone(), access: plane.shape.access, rect: plane.rect })
+    }
+
+    pub fn blank(&mut self, plane: &PlaneUse, graphics: &dyn GraphicsSide) -> Result<Arc<Staging>> {
+        let footprint = plane.shape.footprint(graphics.abilities().pitch_alignment);
+        if let Some(blank) = self.blank.as_ref().filter(|blank| blank.footprint == footprint) {
+            return Ok(blank.clone());
+        }
+        let blank = Staging::new(StagingKind::Inline, footprint, graphics, None)?;
+        graphics.initialize(&*blank.buffer, None)?;
+        Ok(self.blank.insert(Arc::new(blank)).clone())
+    }
+}
+
+impl SharedBuffer {
+    fn new(index: usize, footprint: Footprint, memory: Memory, graphics: &dyn GraphicsSide) -> Result<Self> {
+        let on_host = memory == Memory::Host;
+        let kind = if on_host { StagingKind::Host } else { StagingKind::Shared };
+        Ok(Self {
+            index: index.try_into().map_err(|_| Error::unavailable("a plane has too many buffers in use"))?,
+            staging: Arc::new(Staging::new(kind, footprint, graphics, None)?),
+            mirror: on_host.then(|| SharedMemory::new(footprint.bytes)).transpose()?,
+            sent: AtomicBool::new(false),
+        })
+    }
+}
+
+impl Filled {
+    /// Adds the buffer's handle to `handles` the first time.
+    pub fn describe(&self, handles: &mut Vec<Handle>) -> Result<Placed> {
+        let SharedBuffer { index, staging, mirror, sent } = &*self.buffer;
+        let (Footprint { pitch, channel_stride, bytes }, Rect { width, height, .. }) = (staging.footprint, self.rect);
+        let mut placed =
+            Placed { buffer: *index, new_bytes: 0, dedicated: false, width, height, pitch, channel_stride };
+        match mirror {
+            _ if sent.swap(true, Ordering::Relaxed) => {}
+            Some(mirror) => {
+                handles.push(mirror.export()?);
+                placed.new_bytes = bytes;
+            }
+            None => {
+                let exported = staging.buffer.export()?;
+                handles.push(exported.handle);
+                (placed.new_bytes, placed.dedicated) = (exported.bytes, exported.dedicated);
+            }
+        }
+        Ok(placed)
+    }
+
+    /// Our mapping, the consumer's, and the length that is used of both.
+    fn on_host(&self) -> Option<(*mut u8, *mut u8, usize)> {
+        let SharedBuffer { staging, mirror, .. } = &*self.buffer;
+        Some((
+            staging.buffer.mapped(),
+            mirror.as_ref()?.start(),
+            staging.footprint.used_bytes(self.rect.height) as usize,
+        ))
+    }
+}
+
+impl Contents {
+    /// The buffer of the plane at `index`.
+    pub fn staging(&self, index: usize) -> &Arc<Staging> {
+        &self.planes[index].buffer.staging
+    }
+
+    /// Whether the plane at `index` has the same size and layout in both.
+    pub fn fits(&self, other: &Self, index: usize) -> bool {
+        let form = |plane: &Filled| (plane.rect.width, plane.rect.height, plane.buffer.staging.footprint);
+        form(&self.planes[index]) == form(&other.planes[index])
+    }
+
+    /// # Safety
+    /// The inputs have arrived.
+    pub(super) unsafe fn mirror_inputs(&self) {
+        for (ours, theirs, length) in self.planes.iter().filter(|plane| plane.access.reads()).flat_map(Filled::on_host)
+        {
+            // SAFETY: both mappings are this long, and the GPU has finished writing ours.
+            unsafe { theirs.copy_from_nonoverlapping(ours, length) };
+        }
+    }
+
+    /// Takes the consumer's outputs, or clears them if they are not `good`, so that they show no other frame.
+    ///
+    /// # Safety
+    /// The inputs have arrived, and the queue has not been let on to the outputs.
+    pub(super) unsafe fn collect_outputs(&self, good: bool) {
+        for plane in self.planes.iter().filter(|plane| plane.access.writes()) {
+            // SAFETY: both mappings are this long, and the GPU leaves ours alone.
+            unsafe {
+                match plane.on_host() {
+                    Some((ours, theirs, length)) if good => ours.copy_from_nonoverlapping(theirs, length),
+                    Some((ours, _, length)) if !plane.access.reads() => ours.write_bytes(0, length),
+                    _ => {}
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Names: sockets in a folder that only this user can enter.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io,
+    os::{
+        fd::OwnedFd,
+        unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
+    },
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use rustix::{
+    event::{EventfdFlags, PollFd, PollFlags, eventfd, poll},
+    io::Errno,
+    net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType},
+};
+
+use super::Channel;
+use crate::{Error, Result};
+
+const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
+const BACKLOG: i32 = 16;
+/// Keeps a lasting failure, such as a lack of descriptors, from becoming a busy loop.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
+
+fn failure(path: &Path, error: impl Into<io::Error>) -> Error {
+    let (path, error) = (path.display(), error.into());
+    Error::unavailable(format!("{path}: {error}; PLANELINK_SOCKET_DIR can name another folder for both processes"))
+}
+
+fn folder() -> Result<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let user = rustix::process::geteuid().as_raw();
+    let folder = variable("PLANELINK_SOCKET_DIR").unwrap_or_else(|| {
+        // After `su`, the variable still names the first user's folder.
+        let own = |runtime: &PathBuf| fs::metadata(runtime).is_ok_and(|found| found.uid() == user);
+        let runtime = variable("XDG_RUNTIME_DIR").filter(own);
+        runtime.map_or_else(|| format!("/tmp/planelink-{user}").into(), |runtime| runtime.join("planelink"))
+    });
+    make_private(&folder, user).map_err(|error| failure(&folder, error))?;
+    Ok(folder)
+}
+
+fn make_private(folder: &Path, user: u32) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let found = fs::symlink_metadata(folder)?;
+    if found.is_dir() && found.uid() == user && found.mode() & 0o077 == 0 {
+        return Ok(());
+    }
+    Err(io::Error::other("it must be a folder of yours with mode 700"))
+}
+
+fn open_socket(path: &Path) -> io::Result<(OwnedFd, SocketAddrUnix)> {
+    Ok((net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)?, SocketAddrUnix::new(path)?))
+}
+
+/// The inner error says where nothing listens yet.
+pub(crate) fn connect(name: &str) -> Result<Result<Channel, String>> {
+    let path = folder()?.join(format!("{name}.sock"));
+    let (socket, address) = open_socket(&path).map_err(|error| failure(&path, error))?;
+    match net::connect(&socket, &address) {
+        Ok(()) => Channel::new(socket).map(Ok).map_err(|error| failure(&path, error)),
+        Err(Errno::NOENT | Errno::CONNREFUSED | Errno::AGAIN) => Ok(Err(path.display().to_string())),
+        Err(error) => Err(failure(&path, error)),
+    }
+}
+
+/// Holds a name until it is dropped.
+pub(crate) struct Listener {
+    socket: OwnedFd,
+    stop: OwnedFd,
+    _claim: Claim,
+}
+
+/// The lock ends with its process, so a socket without it is a dead renderer's.
+struct Claim {
+    socket_path: PathBuf,
+    lock: File,
+}
+
+impl Claim {
+    fn take(socket_path: &Path) -> io::Result<Option<Self>> {
+        let path = socket_path.with_extension("lock");
+        loop {
+            let lock = File::create(&path)?;
+            match lock.try_lock() {
+                Err(TryLockError::WouldBlock) => return Ok(None),
+                other => other?,
+            }
+            // The last holder may have removed the file between our opening and locking it.
+            if lock.metadata()?.nlink() > 0 {
+                return Ok(Some(Self { socket_path: socket_path.to_owned(), lock }));
+            }
+        }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.socket_path);
+        let _ = fs::remove_file(self.socket_path.with_extension("lock"));
+        let _ = self.lock.unlock();
+    }
+}
+
+impl Listener {
+    pub fn bind(name: &str) -> Result<Self> {
+        let path = folder()?.join(format!("{name}.sock"));
+        let claim = Claim::take(&path).map_err(|error| failure(&path, error))?;
+        let claim = claim.ok_or_else(|| Error::unavailable(format!("a link is published as \"{name}\" already")))?;
+        let listen = || -> io::Result<Self> {
+            let _ = fs::remove_file(&path);
+            let (socket, address) = open_socket(&path)?;
+            net::bind(&socket, &address)?;
+            fs::set_permissions(&path, fs::Permissions::from_mode(0o600))?;
+            net::listen(&socket, BACKLOG)?;
+            Ok(Self { socket, stop: eventfd(0, EventfdFlags::CLOEXEC)?, _claim: claim })
+        };
+        listen().map_err(|error| failure(&path, error))
+    }
+
+    /// Sleeps until a process of this user connects, or until [`Self::stop`].
+    pub fn accept(&self) -> Option<Channel> {
+        loop {
+            let mut watched = [&self.stop, &self.socket].map(|fd| PollFd::new(fd, PollFlags::IN));
+            let woken = poll(&mut watched, None);
+            if !watched[0].revents().is_empty() {
+                return None;
+            }
+            let accepted = woken.and_then(|_| net::accept_with(&self.socket, FLAGS));
+            match accepted.map_err(io::Error::from).and_then(Channel::new) {
+                Ok(channel) => return Some(channel),
+                Err(error) => log::debug!("a connection was not accepted: {error}"),
+            }
+            std::thread::sleep(PAUSE_AFTER_FAILURE);
+        }
+    }
+
+    pub fn stop(&self) {
+        let _ = rustix::io::write(&self.stop, &1u64.to_ne_bytes());
+    }
+}

@@ -1,0 +1,301 @@
+//! The protocol's messages as bytes. docs/protocol.md is their specification.
+
+use std::time::Duration;
+
+use planelink_driver::PciAddress;
+
+use super::{Mode, PlaneInfo, ROUTES};
+use crate::{Access, Compute, Format, GraphicsInfo, Route};
+
+pub(super) const VERSION: u16 = 1;
+pub(super) const LONGEST_MESSAGE: usize = 16 * 1024;
+pub(super) const MOST_PLANES: usize = 64;
+/// One buffer for each plane, and two semaphores.
+pub(super) const MOST_HANDLES: usize = MOST_PLANES + 2;
+pub(super) const LONGEST_PLANE_NAME: usize = 128;
+const LONGEST_TEXT: usize = 1024;
+const MAGIC: [u8; 9] = *b"planelink";
+
+// A value's code is its place in its list, from 1. The lists only ever grow at the end.
+const MODES: [Mode; 2] = [Mode::EveryFrame, Mode::LatestFrame];
+const BACK_ENDS: [Compute; 4] = [Compute::Cuda, Compute::Hip, Compute::Zluda, Compute::Cpu];
+const ACCESSES: [Access; 3] = [Access::Read, Access::Write, Access::ReadWrite];
+const REASONS: [Reason; 4] = [Reason::Closed, Reason::Busy, Reason::Refused, Reason::Fault];
+
+#[derive(Clone, Debug)]
+pub(super) enum Message {
+    Hello { lowest: u16, highest: u16 },
+    Offer(Offer),
+    Accept { route: Route, layouts: Vec<Layout> },
+    Welcome,
+    Next,
+    Frame { value: u64, number: u64, with_semaphores: bool, planes: Vec<Placed> },
+    Release { value: u64, failure: Option<String> },
+    Goodbye { reason: Reason, text: String },
+}
+
+/// What a renderer tells a newcomer.
+#[derive(Clone, Debug)]
+pub(crate) struct Offer {
+    pub mode: Mode,
+    pub compute: Compute,
+    pub routes: Vec<Route>,
+    pub timeout: Duration,
+    pub device: GraphicsInfo,
+    pub planes: Vec<PlaneInfo>,
+}
+
+/// How a consumer wants a plane.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Layout {
+    pub format: Format,
+    pub planar: bool,
+}
+
+/// Where one plane of a frame lies.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Placed {
+    /// Which of the plane's buffers.
+    pub buffer: u8,
+    /// The size of the allocation whose handle comes with the message, or 0 if the consumer has the buffer.
+    pub new_bytes: u64,
+    pub dedicated: bool,
+    pub width: u32,
+    pub height: u32,
+    pub pitch: u32,
+    pub channel_stride: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Reason {
+    Closed,
+    Busy,
+    Refused,
+    Fault,
+}
+
+impl Message {
+    pub fn name(&self) -> &'static str {
+        ["Hello", "Offer", "Accept", "Welcome", "Next", "Frame", "Release", "Goodbye"][usize::from(self.kind()) - 1]
+    }
+
+    fn kind(&self) -> u8 {
+        match self {
+            Self::Hello { .. } => 1,
+            Self::Offer(_) => 2,
+            Self::Accept { .. } => 3,
+            Self::Welcome => 4,
+            Self::Next => 5,
+            Self::Frame { .. } => 6,
+            Self::Release { .. } => 7,
+            Self::Goodbye { .. } => 8,
+        }
+    }
+
+    /// How many handles come with it.
+    pub fn handles(&self) -> usize {
+        let Self::Frame { with_semaphores, planes, .. } = self else { return 0 };
+        2 * usize::from(*with_semaphores) + planes.iter().filter(|plane| plane.new_bytes > 0).count()
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut out = Writer(Vec::with_capacity(256));
+        out.put([self.kind()]);
+        match self {
+            Self::Hello { lowest, highest } => _ = out.put(MAGIC).put(lowest.to_le_bytes()).put(highest.to_le_bytes()),
+            Self::Offer(offer) => out.offer(offer),
+            Self::Accept { route, layouts } => out.code(&ROUTES, route).list(layouts, |out, layout| {
+                out.put((layout.format as u16).to_le_bytes()).flag(layout.planar);
+            }),
+            Self::Welcome | Self::Next => {}
+            Self::Frame { value, number, with_semaphores, planes } => {
+                out.put(value.to_le_bytes()).put(number.to_le_bytes()).flag(*with_semaphores);
+                out.list(planes, |out, plane| {
+                    out.put([plane.buffer]).put(plane.new_bytes.to_le_bytes()).flag(plane.dedicated);
+                    out.words(&[plane.width, plane.height, plane.pitch]).put(plane.channel_stride.to_le_bytes());
+                });
+            }
+            Self::Release { value, failure } => {
+                out.put(value.to_le_bytes()).flag(failure.is_some()).text(failure.as_deref().unwrap_or_default());
+            }
+            Self::Goodbye { reason, text } => _ = out.code(&REASONS, reason).text(text),
+        }
+        out.0
+    }
+
+    /// Bytes after the last known field are left for later versions.
+    pub fn decode(bytes: &[u8]) -> Decoded<Self> {
+        let mut from = Reader(bytes);
+        Ok(match from.byte()? {
+            1 if from.take()? == MAGIC => Self::Hello { lowest: from.short()?, highest: from.short()? },
+            2 => Self::Offer(from.offer()?),
+            3 => Self::Accept {
+                route: from.code(&ROUTES)?,
+                layouts: from.list(|from| Ok(Layout { format: from.format()?, planar: from.flag()? }))?,
+            },
+            4 => Self::Welcome,
+            5 => Self::Next,
+            6 => Self::Frame {
+                value: from.long()?,
+                number: from.long()?,
+                with_semaphores: from.flag()?,
+                planes: from.list(Reader::placed)?,
+            },
+            7 => Self::Release { value: from.long()?, failure: from.flag()?.then_some(from.text()?) },
+            8 => Self::Goodbye { reason: from.code(&REASONS).unwrap_or(Reason::Fault), text: from.text()? },
+            _ => return Err("a message of no known kind"),
+        })
+    }
+}
+
+struct Writer(Vec<u8>);
+
+impl Writer {
+    fn put(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
+        self.0.extend_from_slice(bytes.as_ref());
+        self
+    }
+
+    fn flag(&mut self, flag: bool) -> &mut Self {
+        self.put([u8::from(flag)])
+    }
+
+    fn words(&mut self, words: &[u32]) -> &mut Self {
+        words.iter().fold(self, |out, word| out.put(word.to_le_bytes()))
+    }
+
+    fn code<T: PartialEq>(&mut self, all: &[T], value: &T) -> &mut Self {
+        self.put([all.iter().position(|known| known == value).map_or(0, |index| index as u8 + 1)])
+    }
+
+    fn text(&mut self, text: &str) -> &mut Self {
+        let text = &text[..text.floor_char_boundary(LONGEST_TEXT)];
+        self.put((text.len() as u16).to_le_bytes()).put(text)
+    }
+
+    fn list<T>(&mut self, items: &[T], write: impl Fn(&mut Self, &T)) {
+        self.put([items.len() as u8]);
+        items.iter().for_each(|item| write(self, item));
+    }
+
+    fn offer(&mut self, offer: &Offer) {
+        let GraphicsInfo { name, uuid, luid, pci, .. } = &offer.device;
+        self.put(VERSION.to_le_bytes()).code(&MODES, &offer.mode).code(&BACK_ENDS, &offer.compute);
+        self.list(&offer.routes, |out, route| _ = out.code(&ROUTES, route));
+        self.words(&[offer.timeout.as_millis() as u32]).text(name);
+        self.flag(uuid.is_some()).put(uuid.unwrap_or_default()).flag(luid.is_some()).put(luid.unwrap_or_default());
+        self.flag(pci.is_some()).words(&pci.map_or([0; 4], |pci| [pci.domain, pci.bus, pci.device, pci.function]));
+        self.list(&offer.planes, |out, plane| {
+            out.text(&plane.name).code(&ACCESSES, &plane.access).put((plane.format as u16).to_le_bytes());
+            out.flag(plane.planar).words(&[plane.width, plane.height]);
+        });
+    }
+}
+
+type Decoded<T> = Result<T, &'static str>;
+
+struct Reader<'a>(&'a [u8]);
+
+impl Reader<'_> {
+    const TOO_SHORT: &'static str = "a message that ends too soon";
+
+    fn take<const N: usize>(&mut self) -> Decoded<[u8; N]> {
+        let (bytes, rest) = self.0.split_first_chunk().ok_or(Self::TOO_SHORT)?;
+        self.0 = rest;
+        Ok(*bytes)
+    }
+
+    fn byte(&mut self) -> Decoded<u8> {
+        self.take().map(u8::from_le_bytes)
+    }
+
+    fn short(&mut self) -> Decoded<u16> {
+        self.take().map(u16::from_le_bytes)
+    }
+
+    fn word(&mut self) -> Decoded<u32> {
+        self.take().map(u32::from_le_bytes)
+    }
+
+    fn long(&mut self) -> Decoded<u64> {
+        self.take().map(u64::from_le_bytes)
+    }
+
+    fn flag(&mut self) -> Decoded<bool> {
+        [false, true].get(usize::from(self.byte()?)).copied().ok_or("a flag that is neither 0 nor 1")
+    }
+
+    fn code<T: Copy>(&mut self, all: &[T]) -> Decoded<T> {
+        all.get(usize::from(self.byte()?).wrapping_sub(1)).copied().ok_or("a code that this version does not know")
+    }
+
+    fn format(&mut self) -> Decoded<Format> {
+        let code = self.short()?;
+        let known = Format::ALL.iter().find(|format| **format as u16 == code);
+        known.copied().ok_or("a format that this version does not know")
+    }
+
+    fn text(&mut self) -> Decoded<String> {
+        let length = usize::from(self.short()?);
+        let (text, rest) = self.0.split_at_checked(length).ok_or(Self::TOO_SHORT)?;
+        self.0 = rest;
+        let text = str::from_utf8(text).ok().filter(|_| length <= LONGEST_TEXT);
+        text.map(str::to_owned).ok_or("text that is too long or not UTF-8")
+    }
+
+    fn list<T>(&mut self, read: impl Fn(&mut Self) -> Decoded<T>) -> Decoded<Vec<T>> {
+        match usize::from(self.byte()?) {
+            count @ ..=MOST_PLANES => (0..count).map(|_| read(self)).collect(),
+            _ => Err("a list that is too long"),
+        }
+    }
+
+    fn offer(&mut self) -> Decoded<Offer> {
+        if self.short()? != VERSION {
+            return Err("an offer in a version that was not asked for");
+        }
+        let (mode, compute) = (self.code(&MODES)?, self.code(&BACK_ENDS)?);
+        // A later renderer may offer routes besides these.
+        let routes = self.list(|from| Ok(from.code(&ROUTES).ok()))?.into_iter().flatten().collect();
+        let timeout = Duration::from_millis(self.word()?.into());
+        let device = GraphicsInfo {
+            name: self.text()?,
+            uuid: self.flag()?.then_some(self.take()?),
+            luid: self.flag()?.then_some(self.take()?),
+            pci: self.flag()?.then_some(PciAddress {
+                domain: self.word()?,
+                bus: self.word()?,
+                device: self.word()?,
+                function: self.word()?,
+            }),
+            ..GraphicsInfo::default()
+        };
+        let planes = self.list(|from| {
+            Ok(PlaneInfo {
+                name: from.text()?,
+                access: from.code(&ACCESSES)?,
+                format: from.format()?,
+                planar: from.flag()?,
+                width: from.word()?,
+                height: from.word()?,
+            })
+        })?;
+        Ok(Offer { mode, compute, routes, timeout, device, planes })
+    }
+
+    fn placed(&mut self) -> Decoded<Placed> {
+        Ok(Placed {
+            buffer: self.byte()?,
+            new_bytes: self.long()?,
+            dedicated: self.flag()?,
+            width: self.word()?,
+            height: self.word()?,
+            pitch: self.word()?,
+            channel_stride: self.long()?,
+        })
+    }
+}
+
+#[cfg(test)]
+#[path = "wire_tests.rs"]
+mod tests;

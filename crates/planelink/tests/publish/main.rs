@@ -1,0 +1,66 @@
+//! Published links, with the consumer on a thread of its own. The Python package's tests use real processes.
+#![cfg(target_os = "linux")]
+
+mod faults;
+mod frames;
+mod rig;
+mod socket;
+
+macro_rules! cases {
+    ($(#[$attribute:meta])* $way:ident:) => {};
+    ($(#[$attribute:meta])* $way:ident: $module:ident::$case:ident $($rest:tt)*) => {
+        #[test]
+        $(#[$attribute])*
+        fn $case() {
+            crate::rig::Rig::run(crate::rig::Way::$way, crate::$module::$case);
+        }
+        cases!($(#[$attribute])* $way: $($rest)*);
+    };
+}
+
+macro_rules! on_any_route {
+    ($(#[$attribute:meta])* $way:ident) => {
+        cases!($(#[$attribute])* $way:
+            frames::every_frame_has_its_own_result
+            frames::sizes_change_with_frames_in_flight
+            frames::the_consumer_chooses_the_layout
+            frames::a_split_frame_is_served
+            frames::a_slow_consumer_gets_the_latest_frame
+            frames::a_failed_frame_is_cleared_and_reported
+            faults::a_consumer_that_leaves_is_replaced
+            faults::a_consumer_that_stalls_is_dropped
+            faults::a_stalled_viewer_gives_way
+            faults::closing_the_link_ends_the_frames
+        );
+    };
+}
+
+mod cpu {
+    on_any_route!(Cpu);
+}
+
+mod cuda_stand_in {
+    on_any_route!(CudaStandIn);
+    cases!(CudaStandIn:
+        frames::no_host_waits_for_a_stream
+        frames::host_memory_is_there_for_the_asking
+        faults::a_stream_that_stalls_does_not_hold_the_queue
+        faults::a_stream_is_freed_from_a_hung_renderer
+    );
+}
+
+mod hip_stand_in {
+    on_any_route!(HipStandIn);
+}
+
+mod gpu {
+    on_any_route!(
+        #[ignore = "needs an NVIDIA GPU"]
+        Nvidia
+    );
+    cases!(#[ignore = "needs an NVIDIA GPU"] Nvidia:
+        frames::no_host_waits_for_a_stream
+        frames::host_memory_is_there_for_the_asking
+        faults::a_stream_is_freed_from_a_hung_renderer
+    );
+}
