@@ -1,0 +1,43 @@
+//! planelink's C API. `include/planelink.h` is generated from these items and their comments.
+//!
+//! # Safety
+//! Every function has the contract at the top of that header: a pointer is null or valid for the call, text ends in a
+//! NUL, and a struct is as long as its `struct_size` says. Beyond that, each has the duties of the Rust item that it
+//! is named after. The `SAFETY` comments call all this "the contract".
+
+// A field whose name says it all would only lengthen the header.
+#![allow(missing_docs, non_camel_case_types, clippy::missing_safety_doc)]
+
+mod boundary;
+
+// The header lists them in this order, so each stands apart from the formatter's sorting.
+mod error;
+
+mod names;
+
+mod format;
+
+mod device;
+
+mod vulkan;
+
+mod link;
+
+mod plane;
+
+mod kernels;
+
+mod callbacks;
+
+mod calls;
+
+mod outcome;
+
+mod choice;
+
+mod logging;
+
+pub use self::{
+    callbacks::*, calls::*, choice::*, device::*, error::*, format::*, kernels::*, link::*, logging::*, names::*,
+    outcome::*, plane::*, vulkan::*,
+};

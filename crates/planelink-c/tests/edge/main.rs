@@ -1,0 +1,11 @@
+//! Calls the exported functions as a C program would, on the stand-in CUDA driver and under validation.
+
+#![cfg(target_os = "linux")]
+// Every call is `unsafe` for one reason: its pointers are to live locals, or are null on purpose.
+#![allow(clippy::undocumented_unsafe_blocks)]
+
+mod example;
+mod frames;
+mod header;
+mod misuse;
+mod support;
