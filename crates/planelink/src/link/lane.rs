@@ -146,7 +146,9 @@ impl Lanes {
     }
 
     /// Releases the queue from all that it still waits for, and leaks a lane whose work has not stopped.
-    pub fn close(&mut self) {
+    /// Returns whether all work has.
+    pub fn close(&mut self) -> bool {
+        let mut stopped = true;
         self.publications.drain(..).filter_map(|weak| weak.upgrade()).for_each(|publication| publication.close());
         for mut lane in [self.semaphore.take(), self.worker.take()].into_iter().flatten() {
             let settled = lane.ledger.oldest_unsettled().is_none();
@@ -160,8 +162,20 @@ impl Lanes {
             if matches!(lane.is_quiet(), Ok(false)) {
                 lane.ledger.close();
                 std::mem::forget(lane);
+                stopped = false;
             }
         }
+        stopped
+    }
+
+    /// Whether no work is running or can still run, as is so once the context is lost.
+    pub fn are_quiet(&mut self) -> bool {
+        let is_quiet = |lane: &mut Lane| lane.is_quiet().unwrap_or_else(|error| error.kind() == ErrorKind::DeviceLost);
+        self.semaphore.iter_mut().chain(&mut self.worker).all(is_quiet)
+    }
+
+    pub fn are_broken(&self) -> bool {
+        self.semaphore.iter().chain(&self.worker).any(|lane| lane.ledger.breakage().is_some())
     }
 }
 

@@ -1,6 +1,7 @@
 //! The link, which joins one graphics side to one compute side.
 
 mod calls;
+mod keeper;
 mod lane;
 mod outcome;
 mod plan;
@@ -22,7 +23,7 @@ pub(crate) use plan::{FramePlan, PlaneUse};
 use planelink_driver::{Context, DeviceInfo};
 pub(crate) use watch::{Timelines, release, spawn};
 
-use self::{lane::Lanes, outcome::History, slot::Slot};
+use self::{keeper::Keeper, lane::Lanes, outcome::History, slot::Slot};
 use crate::{
     Compute, Error, GraphicsInfo, Options, Plane, PlaneDesc, Result,
     compute::{ComputeSide, Staging},
@@ -48,6 +49,7 @@ pub struct Link {
     slots: Vec<Slot>,
     history: History,
     lanes: Lanes,
+    keeper: Keeper,
     compute: ComputeSide,
     graphics: std::mem::ManuallyDrop<Box<dyn GraphicsSide>>,
 }
@@ -78,6 +80,7 @@ impl Link {
             slots: (0..options.frames_in_flight).map(|_| Slot::default()).collect(),
             history: History::new(),
             lanes: Lanes::default(),
+            keeper: Keeper::default(),
             compute: ComputeSide::open(&*graphics, &options)?,
             graphics: std::mem::ManuallyDrop::new(graphics),
             options,
@@ -123,7 +126,8 @@ impl Link {
         if (old.shape.width, old.shape.height) != (width, height) {
             let shape = Shape { width, height, ..old.shape };
             shape.validate(&old.name)?;
-            self.planes[index] = PlaneState::new(plane, old.name.clone(), shape);
+            let new = PlaneState::new(plane, old.name.clone(), shape);
+            self.keeper.keep_copies(std::mem::replace(&mut self.planes[index], new));
             self.tidy();
         }
         Ok(())
@@ -131,7 +135,8 @@ impl Link {
 
     /// Removes a plane, and frees its memory once the frames in flight have finished with it.
     pub fn remove(&mut self, plane: Plane) -> Result<()> {
-        self.planes.swap_remove(self.plane_index(plane)?);
+        let index = self.plane_index(plane)?;
+        self.keeper.keep_copies(self.planes.swap_remove(index));
         self.tidy();
         Ok(())
     }
@@ -148,6 +153,7 @@ impl Link {
 
     fn tidy(&mut self) {
         self.reap();
+        self.free_unused();
         self.graphics.collect();
     }
 }
@@ -169,8 +175,13 @@ impl Drop for Link {
         if let Err(error) = self.drain() {
             log::warn!("the link is dropped with work in flight, whose memory stays allocated: {error}");
         }
-        self.lanes.close();
-        self.planes.clear();
+        let mut keeper = std::mem::take(&mut self.keeper);
+        self.planes.drain(..).for_each(|plane| keeper.keep_copies(plane));
+        if self.lanes.close() {
+            drop(keeper)
+        } else {
+            std::mem::forget(keeper)
+        }
         if self.slots.iter().any(Slot::is_taken) {
             std::mem::forget(std::mem::take(&mut self.slots));
             return;

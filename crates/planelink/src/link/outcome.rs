@@ -116,6 +116,7 @@ impl Link {
         if !drained {
             return Err(self.overdue(ErrorKind::Timeout, "the frames in flight did not end", patience));
         }
+        self.free_unused();
         self.graphics.collect_all();
         Ok(())
     }
@@ -140,7 +141,9 @@ impl Link {
         let timeout = self.options.timeout;
         self.wait_until(timeout, None, |link| !link.slots.iter().all(Slot::is_taken))?;
         let free = self.slots.iter().position(|slot| !slot.is_taken());
-        free.ok_or_else(|| self.overdue(ErrorKind::Busy, "no frame slot came free", timeout))
+        let free = free.ok_or_else(|| self.overdue(ErrorKind::Busy, "no frame slot came free", timeout))?;
+        self.free_unused_before_frame();
+        Ok(free)
     }
 
     fn overdue(&self, kind: ErrorKind, what: &str, patience: Duration) -> Error {

@@ -306,7 +306,10 @@ impl Link {
                 let mut cached = lock(&backing.import);
                 if cached.is_none() {
                     match Import::new(self.compute.context()?, &*backing.object, &backing.facts) {
-                        Ok(import) => *cached = Some(Ok(Arc::new(import))),
+                        Ok(import) => {
+                            *cached = Some(Ok(Arc::new(import)));
+                            self.keeper.keep(backing);
+                        }
                         Err(error) if can_go_on(&error) => {
                             *cached = Some(Err(error.to_string().into()));
                             return Err(Setback::RuledOut(error));
@@ -316,7 +319,7 @@ impl Link {
                 }
                 let import = cached.clone().and_then(Result::ok);
                 plane.import =
-                    Some(import.ok_or(Setback::RuledOut(Error::unavailable("another link's import failed")))?);
+                    Some(import.ok_or_else(|| Setback::RuledOut(Error::unavailable("another link's import failed")))?);
             }
             self.finish_plane(index, plane, inline).map_err(|error| named(error, &plane.name))?;
         }

@@ -75,7 +75,11 @@ impl Link {
             scratch_of(&launch).try_for_each(|scratch| self.place(scratch, inline.is_ok()))?;
             kernels.push(Kernel { launch, signature, entry });
         }
-        Ok(self.work(planes, Body::Kernels(kernels), inline))
+        let work = self.work(planes, Body::Kernels(kernels), inline);
+        if work.0.is_on_stream() {
+            self.keeper.keep(&work.0);
+        }
+        Ok(work)
     }
 
     /// Work that queues whatever it likes on a CUDA or HIP stream: a library, a network, a graph.
@@ -190,6 +194,7 @@ impl Link {
                 }
             };
             queued.and(stream.synchronize())?;
+            self.keeper.keep(&scratch.0);
             ScratchMemory::Stream(buffer)
         };
         scratch.0.placed.get_or_init(|| (self.number, memory));

@@ -8,9 +8,11 @@ mod child;
 
 mod calls;
 mod devices;
+mod lifetimes;
 mod rig;
 mod scene;
 mod soak;
+mod steady;
 mod threads;
 mod tickets;
 mod work;
