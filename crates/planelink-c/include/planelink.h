@@ -19,27 +19,20 @@
 #error "planelink needs a 64-bit target"
 #endif
 
-typedef struct VkBuffer_T VkBuffer_T;
-
-typedef struct VkCommandBuffer_T VkCommandBuffer_T;
-
-typedef struct VkDevice_T VkDevice_T;
-
-typedef struct VkFence_T VkFence_T;
-
-typedef struct VkImage_T VkImage_T;
-
-typedef struct VkInstance_T VkInstance_T;
-
-typedef struct VkPhysicalDeviceFeatures VkPhysicalDeviceFeatures;
-
-typedef struct VkPhysicalDeviceVulkan12Features VkPhysicalDeviceVulkan12Features;
-
-typedef struct VkPhysicalDevice_T VkPhysicalDevice_T;
-
-typedef struct VkQueue_T VkQueue_T;
-
-typedef struct VkSemaphore_T VkSemaphore_T;
+struct VkInstance_T;
+struct VkPhysicalDevice_T;
+struct VkDevice_T;
+struct VkQueue_T;
+struct VkImage_T;
+struct VkBuffer_T;
+struct VkCommandBuffer_T;
+struct VkSemaphore_T;
+struct VkFence_T;
+struct VkPhysicalDeviceFeatures;
+struct VkPhysicalDeviceVulkan12Features;
+struct ID3D12Device;
+struct ID3D12CommandQueue;
+struct ID3D12Resource;
 
 // The route that a frame takes, and why no faster one will do. Its texts live as long as it does.
 typedef struct planelink_choice planelink_choice;
@@ -251,6 +244,89 @@ typedef struct planelink_frame_id {
     uint64_t number;
 } planelink_frame_id;
 
+#if defined(_WIN32)
+// A `PLANELINK_D3D12_EXPORT_`: a way to share memory on Windows.
+typedef uint32_t planelink_d3d12_export;
+#endif
+
+#if defined(_WIN32)
+// Describes a device and one of its direct or compute queues.
+typedef struct planelink_d3d12_device_desc {
+    size_t struct_size;
+    struct ID3D12Device *device;
+    struct ID3D12CommandQueue *queue;
+    planelink_d3d12_export export_way;
+    // Leaves vkd3d-proton's Vulkan objects alone, for an application whose objects some layer wraps. Only
+    // `host+worker` is left under Proton then.
+    planelink_bool forbid_vulkan_interop;
+} planelink_d3d12_device_desc;
+#endif
+
+#if defined(_WIN32)
+// The state that a resource is in where a frame's commands are recorded or submitted, and is left in.
+typedef struct planelink_d3d12_state {
+    // A `D3D12_RESOURCE_STATES`, unless `enhanced` is set.
+    uint32_t legacy;
+    // The three fields below are the `After` side of the resource's last enhanced barrier.
+    planelink_bool enhanced;
+    // A `D3D12_BARRIER_LAYOUT`. A buffer has none, and ignores it.
+    uint32_t layout;
+    // A `D3D12_BARRIER_ACCESS`.
+    uint32_t access;
+    // A `D3D12_BARRIER_SYNC`.
+    uint32_t sync;
+} planelink_d3d12_state;
+#endif
+
+#if defined(_WIN32)
+// Describes one mip level of one layer of the application's 2D texture.
+typedef struct planelink_d3d12_texture_desc {
+    size_t struct_size;
+    struct ID3D12Resource *resource;
+    struct planelink_d3d12_state state;
+    // How to read a typeless texture. By default it is depth if it allows a depth-stencil view, else floats if its
+    // channels have 16 or 32 bits, and else UNORM.
+    planelink_format format;
+    uint32_t mip_level;
+    uint32_t layer;
+} planelink_d3d12_texture_desc;
+#endif
+
+#if defined(_WIN32)
+// Describes a texture to create for both sides.
+typedef struct planelink_d3d12_shared_texture_desc {
+    size_t struct_size;
+    planelink_format format;
+    uint32_t width;
+    uint32_t height;
+    // Must be 0.
+    uint32_t reserved;
+} planelink_d3d12_shared_texture_desc;
+#endif
+
+#if defined(_WIN32)
+// Describes one of the application's buffers.
+typedef struct planelink_d3d12_buffer_desc {
+    size_t struct_size;
+    struct ID3D12Resource *resource;
+    struct planelink_d3d12_state state;
+    // The bytes from one row to the next. By default rows are as wide as the plane.
+    uint32_t pitch;
+} planelink_d3d12_buffer_desc;
+#endif
+
+#if defined(_WIN32)
+// Describes a buffer to create for both sides.
+typedef struct planelink_d3d12_shared_buffer_desc {
+    size_t struct_size;
+    uint64_t bytes;
+    // The bytes from one row to the next. By default rows are as wide as the plane.
+    uint32_t pitch;
+    // Must be 0.
+    uint32_t reserved;
+} planelink_d3d12_shared_buffer_desc;
+#endif
+
 // The settings of a link.
 typedef struct planelink_options {
     size_t struct_size;
@@ -413,6 +489,21 @@ typedef struct planelink_host_plane {
     size_t channel_stride;
 } planelink_host_plane;
 
+// A `PLANELINK_PUBLISH_`: which frames a consumer gets.
+typedef uint32_t planelink_publish_mode;
+
+// Describes work that another process of the same user does, such as a Python one.
+typedef struct planelink_publish_desc {
+    size_t struct_size;
+    // What the consumer connects to: 1 to 48 letters, digits, dots, dashes and underscores, and no dot first.
+    const char *name;
+    const planelink_plane *planes;
+    size_t plane_count;
+    planelink_publish_mode mode;
+    // Must be 0.
+    uint32_t reserved;
+} planelink_publish_desc;
+
 // A frame recorded into the application's commands, good for one submission. Its slot is free again once the GPU has
 // run those commands, or after `planelink_link_cancel`.
 typedef struct planelink_ticket {
@@ -471,6 +562,9 @@ typedef void (*planelink_log_callback)(void *user_data, planelink_log_level leve
 
 // A fault in planelink itself. A link that it happened in can only be destroyed.
 #define PLANELINK_ERROR_INTERNAL -9
+
+// The other process of a published link is absent, has gone, or broke the protocol.
+#define PLANELINK_ERROR_DISCONNECTED -10
 
 // The back end that drives the same GPU, and the CPU if none does.
 #define PLANELINK_COMPUTE_AUTO 0
@@ -601,6 +695,26 @@ typedef void (*planelink_log_callback)(void *user_data, planelink_log_level leve
 // 32-bit float depth. Stencil is untouched.
 #define PLANELINK_FORMAT_D32_FLOAT_S8 27
 
+#if defined(_WIN32)
+// Each way in turn, unless the environment variable `PLANELINK_D3D12_EXPORT` forces one.
+#define PLANELINK_D3D12_EXPORT_AUTO 0
+#endif
+
+#if defined(_WIN32)
+// A shared committed resource.
+#define PLANELINK_D3D12_EXPORT_COMMITTED 1
+#endif
+
+#if defined(_WIN32)
+// A shared heap with a placed buffer.
+#define PLANELINK_D3D12_EXPORT_HEAP 2
+#endif
+
+#if defined(_WIN32)
+// A shared resource of a private device on the same adapter, opened on the application's.
+#define PLANELINK_D3D12_EXPORT_PRIVATE_DEVICE 3
+#endif
+
 // The work only reads the plane.
 #define PLANELINK_ACCESS_READ 1
 
@@ -651,6 +765,12 @@ typedef void (*planelink_log_callback)(void *user_data, planelink_log_level leve
 
 // Whichever is faster, for kernels that take the plane's `descriptor`.
 #define PLANELINK_VIEW_ANY 2
+
+// Every frame. The graphics queue waits for the consumer, and each frame has its own outputs.
+#define PLANELINK_PUBLISH_EVERY_FRAME 0
+
+// The newest frame whenever it asks. The queue never waits, and a frame's outputs are the newest that are finished.
+#define PLANELINK_PUBLISH_LATEST_FRAME 1
 
 // The application leaves the frame's textures alone between its inputs and its outputs.
 #define PLANELINK_DELIVERY_SAME_FRAME 0
@@ -809,6 +929,68 @@ planelink_result planelink_vulkan_submit_with(const struct planelink_link *link,
                                               size_t binding_count,
                                               struct planelink_frame_id *frame);
 
+#if defined(_WIN32)
+// Takes references to the device and the queue. Under Proton, the queue and all resources and command lists must be
+// vkd3d-proton's own objects, and not another layer's wrappers around them.
+planelink_result planelink_d3d12_device_create(const struct planelink_d3d12_device_desc *desc,
+                                               struct planelink_device **device);
+#endif
+
+#if defined(_WIN32)
+// Whether links work on vkd3d-proton's Vulkan device.
+planelink_result planelink_d3d12_device_is_proton(const struct planelink_device *device, planelink_bool *is_proton);
+#endif
+
+#if defined(_WIN32)
+// Wraps one of the application's textures, and takes a reference to it.
+planelink_result planelink_d3d12_wrap_texture(const struct planelink_device *device,
+                                              const struct planelink_d3d12_texture_desc *desc,
+                                              struct planelink_resource **texture);
+#endif
+
+#if defined(_WIN32)
+// Creates a texture that the work uses in place on the `image` routes of Windows. It is in the common state.
+planelink_result planelink_d3d12_shared_texture(const struct planelink_device *device,
+                                                const struct planelink_d3d12_shared_texture_desc *desc,
+                                                struct planelink_resource **texture);
+#endif
+
+#if defined(_WIN32)
+// Another handle to the same texture and cached views, in another state around a frame.
+planelink_result planelink_d3d12_texture_with_state(const struct planelink_resource *texture,
+                                                    const struct planelink_d3d12_state *state,
+                                                    struct planelink_resource **other);
+#endif
+
+#if defined(_WIN32)
+// The format for a texture's plane. Where vkd3d-proton keeps 24-bit depth as 32-bit floats, it is the latter.
+planelink_result planelink_d3d12_texture_format(const struct planelink_resource *texture, planelink_format *format);
+#endif
+
+#if defined(_WIN32)
+// A texture's `ID3D12Resource`, with no reference added.
+planelink_result planelink_d3d12_texture_raw(const struct planelink_resource *texture, struct ID3D12Resource **raw);
+#endif
+
+#if defined(_WIN32)
+// Wraps one of the application's buffers, and takes a reference to it.
+planelink_result planelink_d3d12_wrap_buffer(const struct planelink_device *device,
+                                             const struct planelink_d3d12_buffer_desc *desc,
+                                             struct planelink_resource **buffer);
+#endif
+
+#if defined(_WIN32)
+// Creates a buffer that the work uses in place on the `buffer` routes of Windows. It is in the common state.
+planelink_result planelink_d3d12_shared_buffer(const struct planelink_device *device,
+                                               const struct planelink_d3d12_shared_buffer_desc *desc,
+                                               struct planelink_resource **buffer);
+#endif
+
+#if defined(_WIN32)
+// A buffer's `ID3D12Resource`, with no reference added.
+planelink_result planelink_d3d12_buffer_raw(const struct planelink_resource *buffer, struct ID3D12Resource **raw);
+#endif
+
 // Pairs the device with its compute twin. `options` may be null, for the defaults.
 planelink_result planelink_device_link(const struct planelink_device *device,
                                        const struct planelink_options *options,
@@ -917,6 +1099,20 @@ planelink_result planelink_host_frame_input(const struct planelink_host_frame *f
 planelink_result planelink_host_frame_output(const struct planelink_host_frame *frame,
                                              planelink_plane plane,
                                              struct planelink_host_plane *found);
+
+// Publishes planes under a name, until the work or the link is destroyed.
+//
+// Submit or split the work like any other. While no consumer takes frames, that fails as
+// `PLANELINK_ERROR_DISCONNECTED` and submits nothing.
+planelink_result planelink_link_publish(const struct planelink_link *link,
+                                        const struct planelink_publish_desc *desc,
+                                        struct planelink_work **work);
+
+// Waits until a consumer takes the frames of published work. If none does in time, the result is
+// `PLANELINK_ERROR_DISCONNECTED`, and its text says why the last one left.
+planelink_result planelink_link_wait_for_consumer(const struct planelink_link *link,
+                                                  const struct planelink_work *work,
+                                                  uint64_t timeout_ns);
 
 // Runs a frame between two of the application's submissions to the queue, on any route.
 //

@@ -43,6 +43,11 @@ pub(crate) fn required<T>(argument: Option<T>, name: &str) -> Outcome<T> {
     argument.ok_or_else(|| null(name))
 }
 
+/// A field that fills what would be padding, and that a later release can give a meaning.
+pub(crate) fn reserved(field: u32) -> Outcome {
+    if field == 0 { Ok(()) } else { Err(Failure::invalid("`reserved` must be 0")) }
+}
+
 /// # Safety
 /// `pointer` is null, or its first word can be read.
 unsafe fn declared_size<T: Prefixed>(pointer: *const T) -> Outcome<usize> {

@@ -14,7 +14,7 @@ use crate::{
     format::planelink_format,
     kernels::planelink_work,
     link::{enter, planelink_link},
-    plane::planelink_plane,
+    plane::{planelink_plane, planes_of},
 };
 
 /// One frame, as a stream callback sees it, until that returns.
@@ -201,8 +201,7 @@ pub unsafe extern "C" fn planelink_link_host_callback(
         create(work, "work", || {
             let (mut link, desc) = (enter(link)?, read(desc)?);
             let callback = required(desc.callback, "callback")?;
-            let planes: Vec<_> =
-                slice(desc.planes, desc.plane_count, "planes")?.iter().copied().map(Plane::from_raw).collect();
+            let planes = planes_of(desc.planes, desc.plane_count)?;
             owning(desc.user_data, desc.release, |data| {
                 link.host_callback(&planes, move |frame| {
                     call_back(|| callback(data.get(), &planelink_host_frame(frame)))

@@ -34,6 +34,8 @@ pub const PLANELINK_ERROR_CALLBACK: planelink_result = -7;
 pub const PLANELINK_ERROR_CANCELLED: planelink_result = -8;
 /// A fault in planelink itself. A link that it happened in can only be destroyed.
 pub const PLANELINK_ERROR_INTERNAL: planelink_result = -9;
+/// The other process of a published link is absent, has gone, or broke the protocol.
+pub const PLANELINK_ERROR_DISCONNECTED: planelink_result = -10;
 
 pub(crate) type Outcome<T = ()> = Result<T, Failure>;
 
@@ -76,6 +78,7 @@ impl From<planelink::Error> for Failure {
             ErrorKind::Busy => PLANELINK_ERROR_BUSY,
             ErrorKind::Callback => PLANELINK_ERROR_CALLBACK,
             ErrorKind::Cancelled => PLANELINK_ERROR_CANCELLED,
+            ErrorKind::Disconnected => PLANELINK_ERROR_DISCONNECTED,
             _ => PLANELINK_ERROR_INTERNAL,
         };
         Self { call: error.call().map(to_c).zip(error.code()), ..Self::new(kind, &error) }

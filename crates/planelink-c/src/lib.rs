@@ -21,6 +21,9 @@ mod device;
 
 mod vulkan;
 
+#[cfg(windows)]
+mod d3d12;
+
 mod link;
 
 mod plane;
@@ -28,6 +31,8 @@ mod plane;
 mod kernels;
 
 mod callbacks;
+
+mod publish;
 
 mod calls;
 
@@ -37,7 +42,9 @@ mod choice;
 
 mod logging;
 
+#[cfg(windows)]
+pub use self::d3d12::*;
 pub use self::{
     callbacks::*, calls::*, choice::*, device::*, error::*, format::*, kernels::*, link::*, logging::*, names::*,
-    outcome::*, plane::*, vulkan::*,
+    outcome::*, plane::*, publish::*, vulkan::*,
 };

@@ -5,7 +5,7 @@ use std::ffi::c_char;
 use planelink::{Access, Binding, Plane, PlaneDesc, Rect};
 
 use crate::{
-    boundary::{give, prefixed, read, read_each, required, text},
+    boundary::{give, prefixed, read, read_each, required, reserved, slice, text},
     device::{planelink_bool, planelink_resource},
     error::{Failure, Outcome, call, planelink_result},
     format::{format_of, planelink_format},
@@ -71,6 +71,13 @@ pub struct planelink_binding {
 }
 prefixed!(planelink_binding, 40);
 
+/// # Safety
+/// The contract.
+pub(crate) unsafe fn planes_of(first: *const planelink_plane, count: usize) -> Outcome<Vec<Plane>> {
+    // SAFETY: the contract.
+    Ok(unsafe { slice(first, count, "planes") }?.iter().copied().map(Plane::from_raw).collect())
+}
+
 /// Lends the caller's bindings, from the stack, so that a frame allocates nothing.
 ///
 /// # Safety
@@ -113,9 +120,7 @@ pub unsafe extern "C" fn planelink_link_plane(
                 PLANELINK_ACCESS_READ_WRITE => Access::ReadWrite,
                 other => return Err(Failure::invalid(format!("{other} is not a planelink_access"))),
             };
-            if desc.reserved != 0 {
-                return Err(Failure::invalid("`reserved` must be 0"));
-            }
+            reserved(desc.reserved)?;
             let format = format_of(desc.format)?;
             let described = PlaneDesc::new(text(desc.name, "name")?, access, format, desc.width, desc.height)
                 .convert(if desc.convert == 0 { format } else { format_of(desc.convert)? })

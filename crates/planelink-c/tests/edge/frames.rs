@@ -6,7 +6,10 @@ use std::{
     sync::atomic::{AtomicU32, Ordering},
 };
 
-use planelink::vulkan::ash::vk::{self, Handle};
+use planelink::{
+    publish::{Consumer, ConsumerOptions},
+    vulkan::ash::vk::{self, Handle},
+};
 use planelink_c::*;
 use planelink_test_driver::Parameter;
 
@@ -287,4 +290,30 @@ fn the_devices_describe_themselves() {
     let info = rig.gpu.device().info();
     assert_eq!((text(graphics.name.as_ptr()), Some(graphics.uuid)), (info.name.clone(), info.uuid));
     assert!(text(compute.architecture.as_ptr()).starts_with("sm_"));
+}
+
+#[test]
+fn a_published_link_is_served_by_a_consumer() {
+    let rig = Rig::new(PLANELINK_ROUTE_HOST_WORKER);
+    let name = format!("c-edge-{}", std::process::id());
+    let c_name = std::ffi::CString::new(&*name).unwrap();
+    let desc = sized!(planelink_publish_desc { name: c_name.as_ptr(), planes: rig.planes.as_ptr(), plane_count: 2 });
+    let work = made(|out| unsafe { planelink_link_publish(rig.link(), &desc, out) });
+    let alone = unsafe { planelink_link_submit(rig.link(), Some(&work), rig.bindings().as_ptr(), 2, &mut zeroed()) };
+    assert_eq!(alone, PLANELINK_ERROR_DISCONNECTED);
+
+    let consumer = std::thread::spawn(move || {
+        let mut consumer = Consumer::connect(&name, ConsumerOptions::new().host(true)).unwrap();
+        while let Some(mut frame) = consumer.next_frame().unwrap() {
+            let (from, to) = (frame.plane("in").unwrap().address(), frame.plane("out").unwrap());
+            unsafe { (to.address() as *mut u8).copy_from(from as _, (to.pitch() * to.height()) as usize) };
+            frame.release().unwrap();
+        }
+    });
+    ok(planelink_link_wait_for_consumer(rig.link(), Some(&work), 60 << 30));
+    rig.draw(7);
+    rig.wait(rig.submit(&work));
+    assert_eq!(rig.output(), picture(7));
+    drop((work, rig));
+    consumer.join().unwrap();
 }
