@@ -3,7 +3,8 @@
 use std::time::Instant;
 
 use ash::vk;
-use planelink::{Delivery, Route, Synchronization};
+use planelink::vulkan::Texture;
+use planelink::{Delivery, Format, Route, Synchronization};
 use planelink_test_driver::Flavour;
 
 use crate::rig::{Recorder, Rig, Setup, stand_in};
@@ -64,8 +65,8 @@ impl Usage {
     }
 }
 
-/// The renderer's part: each chain's output becomes its next input.
-fn feed_back(rig: &Rig, commands: vk::CommandBuffer, chains: &[Textures]) {
+/// The renderer's part: it draws each input just before its frame, and takes each output just after.
+fn copy<'a>(rig: &Rig, commands: vk::CommandBuffer, pairs: impl Iterator<Item = (&'a Texture, &'a Texture)>) {
     let (device, all, general) = (rig.gpu.raw_device(), vk::PipelineStageFlags::ALL_COMMANDS, vk::ImageLayout::GENERAL);
     let access = vk::AccessFlags::MEMORY_READ | vk::AccessFlags::MEMORY_WRITE;
     let barrier = [vk::MemoryBarrier::default().src_access_mask(access).dst_access_mask(access)];
@@ -75,8 +76,8 @@ fn feed_back(rig: &Rig, commands: vk::CommandBuffer, chains: &[Textures]) {
     // SAFETY: the commands are open, and the textures have transfer usage and rest in this layout.
     unsafe {
         device.cmd_pipeline_barrier(commands, all, all, vk::DependencyFlags::empty(), &barrier, &[], &[]);
-        for chain in chains {
-            device.cmd_copy_image(commands, chain.output.raw(), general, chain.input.raw(), general, &whole);
+        for (from, to) in pairs {
+            device.cmd_copy_image(commands, from.raw(), general, to.raw(), general, &whole);
         }
         device.cmd_pipeline_barrier(commands, all, all, vk::DependencyFlags::empty(), &barrier, &[], &[]);
     }
@@ -87,8 +88,9 @@ fn frames(rig: &Rig, frames: u32) {
     let recorder = Recorder::new(&rig.gpu);
     let mut scene = Scene::new(rig, rig.options().frames_in_flight(CHAINS)).unwrap();
     let chains = [(); CHAINS].map(|()| Textures::new(rig, SIZE).unwrap());
+    let kept = [(); CHAINS].map(|()| rig.gpu.texture(Format::R32Uint, SIZE[0], SIZE[1]).unwrap());
     let step_of = |chain: usize, round: u32| ((chain as u32) << 24) + round;
-    chains.iter().enumerate().for_each(|(at, own)| rig.gpu.write(&own.input, &picture(SIZE, step_of(at, 0))).unwrap());
+    kept.iter().enumerate().for_each(|(at, own)| rig.gpu.write(own, &picture(SIZE, step_of(at, 0))).unwrap());
     let buffers = [recorder.begin(), recorder.begin()];
     buffers.into_iter().for_each(|commands| recorder.submit(commands));
 
@@ -100,6 +102,7 @@ fn frames(rig: &Rig, frames: u32) {
             early = Some(Usage::now(rig));
         }
         let [first, last] = buffers.map(|commands| recorder.restart(commands));
+        copy(rig, first, kept.iter().zip(chains.iter().map(|chain| &chain.input)));
         let bindings = chains.iter().enumerate().map(|(chain, own)| {
             step.set(step_of(chain, round));
             own.bind(*planes)
@@ -121,13 +124,13 @@ fn frames(rig: &Rig, frames: u32) {
                 tickets.iter().for_each(|ticket| link.record_outputs(last, ticket, &[]).unwrap());
             }
         }
-        feed_back(rig, last, &chains);
+        copy(rig, last, chains.iter().map(|chain| &chain.output).zip(&kept));
         recorder.submit(last);
     }
     link.drain().unwrap();
     assert_eq!(link.failed_frames(), 0);
-    for (chain, own) in chains.iter().enumerate() {
-        assert_picture(&rig.gpu.read(&own.input).unwrap().wait().unwrap(), SIZE, step_of(chain, rounds));
+    for (chain, own) in kept.iter().enumerate() {
+        assert_picture(&rig.gpu.read(own).unwrap().wait().unwrap(), SIZE, step_of(chain, rounds));
     }
     let (frames, time) = (rounds * CHAINS as u32, start.elapsed());
     early.unwrap().assert_flat(rig, format_args!("{frames} right frames on {} in {time:.1?}", rig.setup));

@@ -180,6 +180,46 @@ fn cuda_needs_a_current_context() {
     assert_violation(&cuda, "no live context");
 }
 
+#[test]
+fn hip_wants_its_own_end_to_the_extra_list() {
+    let (hip, context) = open(Flavour::Hip7);
+    let function = counting_kernel(&hip, &context).function("count").unwrap();
+    let mut extra = [raw::CUDA_LAUNCH_END as *mut std::ffi::c_void];
+    let (functions, function, null) = (context.driver().functions(), Object(function.raw()), std::ptr::null_mut());
+    // SAFETY: the stand-in checks its arguments.
+    let launched =
+        unsafe { functions.launch(function, 1, 1, 1, 1, 1, 1, 0, Object(null), null.cast(), extra.as_mut_ptr()) };
+    assert!(launched.is_err());
+    assert_violation(&hip, "must end with 3");
+}
+
+/// It runs itself as the child, which finds the stand-in and its settings in the environment.
+#[test]
+fn a_child_has_its_own_settings_and_report_and_hip_aborts_on_a_semaphore() {
+    const NAME: &str = "compute::a_child_has_its_own_settings_and_report_and_hip_aborts_on_a_semaphore";
+    const ROLE: &str = "PLANELINK_TEST_ROLE";
+    if let Ok(role) = std::env::var(ROLE) {
+        let context = Context::primary(&Driver::load(Api::Hip, None).unwrap(), 1).unwrap();
+        assert_eq!(DeviceBuffer::new(&context, 4).unwrap_err().code(), Some(999));
+        std::mem::forget(Stream::new(&context).unwrap());
+        if role == "import" {
+            // SAFETY: the stand-in checks its arguments.
+            let _ =
+                unsafe { context.driver().functions().import_semaphore(&mut Object::default(), &Default::default()) };
+        }
+        return;
+    }
+    let hip = StandIn::new(Flavour::Hip6);
+    let run = |role| {
+        let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+        hip.attach(command.args(["--exact", NAME]).env(ROLE, role), "gpus=other,twin;fail=hipMalloc:999");
+        command.output().unwrap().status
+    };
+    assert!(run("leak").success());
+    assert_eq!((hip.child_report().live_count("stream"), hip.report().live_count("stream")), (1, 0));
+    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&run("import")), Some(libc::SIGABRT));
+}
+
 fn has(context: &Context, symbol: &str) -> bool {
     // SAFETY: the function is never called.
     unsafe { context.driver().library().symbol::<extern "C" fn()>(symbol) }.is_some()
