@@ -140,6 +140,11 @@ impl Frame {
         Ok(self.planes[index].clone())
     }
 
+    /// The same plane, without counting as written.
+    pub fn peek(&self, name: &str) -> Result<&FramePlane> {
+        Ok(&self.planes[position(&self.stay.planes, name)?])
+    }
+
     /// Makes the planes ready for what is queued on `stream` from now on, and makes the release wait for all of it.
     /// Work on the GPU needs this once for each stream. In host memory it does nothing.
     ///

@@ -1,0 +1,154 @@
+//! `planelink.Frame`.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use planelink::publish;
+use pyo3::{
+    exceptions::PyKeyError,
+    prelude::*,
+    sync::MutexExt,
+    types::{PyIterator, PyList},
+};
+
+use crate::{
+    device::Device,
+    errors::{invalid, raised},
+    plane::Plane,
+    write::Writer,
+};
+
+/// What a frame shares with its planes and its link, any of which can outlive the others.
+pub struct Held {
+    pub device: Device,
+    number: u64,
+    state: Mutex<Option<State>>,
+}
+
+struct State {
+    frame: publish::Frame,
+    last_stream: usize,
+}
+
+impl Held {
+    pub fn new(frame: publish::Frame, device: Device) -> Self {
+        let (number, last_stream) = (frame.number(), device.usual_stream());
+        Self { device, number, state: Mutex::new(Some(State { frame, last_stream })) }
+    }
+
+    fn lock(&self, py: Python<'_>) -> MutexGuard<'_, Option<State>> {
+        self.state.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn with<T>(&self, py: Python<'_>, action: impl FnOnce(&mut State) -> PyResult<T>) -> PyResult<T> {
+        let released = || invalid(format!("frame {} has been released; copy what must outlast its turn", self.number));
+        action(self.lock(py).as_mut().ok_or_else(released)?)
+    }
+
+    pub fn use_stream(&self, py: Python<'_>, stream: usize) -> PyResult<()> {
+        self.with(py, |state| {
+            state.last_stream = stream;
+            // SAFETY: as with every array library, a number that Python gives as a stream is taken on trust.
+            unsafe { state.frame.use_stream(std::ptr::with_exposed_provenance_mut(stream)) }.map_err(raised)
+        })
+    }
+
+    /// Releases the frame or fails it, unless it is over already.
+    pub fn finish(&self, py: Python<'_>, failure: Option<&str>) -> PyResult<()> {
+        let Some(State { mut frame, .. }) = self.lock(py).take() else { return Ok(()) };
+        let finish = || {
+            if let Some(stream) = self.device.chosen_stream {
+                // SAFETY: as above.
+                unsafe { frame.use_stream(std::ptr::with_exposed_provenance_mut(stream)) }?;
+            }
+            match failure {
+                Some(why) => frame.fail(why),
+                None => frame.release(),
+            }
+        };
+        py.detach(finish).map_err(raised)
+    }
+}
+
+/// One frame: its planes by name. Taking the link's next frame releases it.
+#[pyclass(module = "planelink", frozen, mapping)]
+pub struct Frame {
+    pub held: Arc<Held>,
+    pub planes: Arc<[publish::PlaneInfo]>,
+    pub writer: Arc<Writer>,
+}
+
+impl Frame {
+    fn check_name(&self, name: &str) -> PyResult<&publish::PlaneInfo> {
+        self.planes.iter().find(|plane| plane.name == name).ok_or_else(|| {
+            let names: Vec<_> = self.planes.iter().map(|plane| &*plane.name).collect();
+            PyKeyError::new_err(format!("the link has no plane {name}; it has: {}", names.join(", ")))
+        })
+    }
+
+    fn take(&self, py: Python<'_>, name: &str) -> PyResult<publish::FramePlane> {
+        self.held.with(py, |state| state.frame.plane(name).map_err(raised))
+    }
+}
+
+#[pymethods]
+impl Frame {
+    /// The renderer's number for it. Numbers rise, and skip the frames that a slow consumer missed.
+    #[getter]
+    fn number(&self) -> u64 {
+        self.held.number
+    }
+
+    fn __getitem__<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, Plane>> {
+        self.check_name(name)?;
+        Plane::new(py, self.take(py, name)?, self.held.clone())
+    }
+
+    fn __contains__(&self, name: &str) -> bool {
+        self.check_name(name).is_ok()
+    }
+
+    fn __iter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyIterator>> {
+        PyList::new(py, self.planes.iter().map(|plane| &*plane.name))?.try_iter()
+    }
+
+    /// Copies an array of the plane's shape and type into it, after the work that makes the array.
+    ///
+    /// It serves libraries whose arrays are immutable, such as JAX.
+    fn write(&self, py: Python<'_>, name: &str, array: &Bound<'_, PyAny>) -> PyResult<()> {
+        if self.check_name(name)?.access == planelink::Access::Read {
+            return Err(invalid(format!("plane \"{name}\" is an input, which the renderer never reads back")));
+        }
+        let stream = self.held.with(py, |state| Ok(state.last_stream))?;
+        let source = self.writer.source(array, stream)?;
+        self.held.use_stream(py, stream)?;
+        let copy = self.held.with(py, |state| {
+            let target = state.frame.peek(name).map_err(raised)?;
+            let copy = self.writer.copy(py, &source, target, stream)?;
+            state.frame.plane(name).map_err(raised)?;
+            Ok(copy)
+        })?;
+        self.writer.keep(source, copy);
+        Ok(())
+    }
+
+    /// Makes the planes ready on a further stream, and makes the release wait for it. `from_dlpack` does this itself.
+    ///
+    /// `stream` is a handle such as `torch.cuda.Stream().cuda_stream`, and must live until the frame is released.
+    fn use_stream(&self, py: Python<'_>, stream: isize) -> PyResult<()> {
+        self.held.use_stream(py, self.held.device.stream(Some(stream))?)
+    }
+
+    /// Gives the frame back to the renderer, after the work that is queued on its streams. A second call does nothing.
+    fn release(&self, py: Python<'_>) -> PyResult<()> {
+        self.held.finish(py, None)
+    }
+
+    /// Gives the frame back with its outputs cleared, and has the renderer report it as failed.
+    fn fail(&self, py: Python<'_>, why: &str) -> PyResult<()> {
+        self.held.finish(py, Some(why))
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<planelink.Frame {}>", self.held.number)
+    }
+}
