@@ -47,6 +47,8 @@ pub use format::Format;
 pub use frame::{Delivery, FrameId, Report, Status, Ticket};
 #[cfg(all(windows, feature = "d3d12"))]
 pub use graphics::d3d12;
+#[cfg(feature = "wgpu31")]
+pub use graphics::wgpu31;
 pub use graphics::{Commands, GraphicsInfo, vulkan};
 pub use link::Link;
 pub use options::Options;

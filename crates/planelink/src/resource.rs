@@ -24,7 +24,7 @@ pub(crate) struct Backing {
     pub facts: Facts,
     pub object: Box<dyn graphics::Object>,
     /// The application's own object, where one graphics API lies over another. It outlives our views of it.
-    #[cfg_attr(not(all(windows, feature = "d3d12")), allow(dead_code))]
+    #[cfg_attr(not(any(feature = "wgpu31", all(windows, feature = "d3d12"))), allow(dead_code))]
     pub owner: OnceLock<Box<dyn std::any::Any + Send + Sync>>,
 }
 

@@ -3,6 +3,8 @@
 #[cfg(all(windows, feature = "d3d12"))]
 pub mod d3d12;
 pub mod vulkan;
+#[cfg(feature = "wgpu31")]
+pub mod wgpu31;
 
 use std::{any::Any, sync::Arc, time::Duration};
 
@@ -170,6 +172,10 @@ pub(crate) trait GraphicsSide: Any + Send {
     fn encode(&mut self, half: Half, steps: Steps, frame: &Recording<'_>) -> Result<()>;
     /// Submits all of the batches or none. Returns the progress value that the one marked last will signal.
     fn submit(&mut self, slot: usize, batches: &[Batch<'_>]) -> Result<u64>;
+    /// Whether a batch may wait for a signal that the host, or another process, has yet to give.
+    fn can_wait_before_signal(&self) -> bool {
+        true
+    }
     /// The timeline that rises as our submissions finish.
     fn progress(&self) -> &dyn Semaphore;
     fn gpu_time(&self, slot: usize) -> Option<Duration>;

@@ -1,6 +1,6 @@
 //! The three ways to hand a frame over: submit, record, and split.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use super::{
     Link,
@@ -21,6 +21,8 @@ impl Link {
     ///
     /// It blocks only if every slot is in flight, and then no longer than the timeout. An error means that the frame
     /// did not start. What goes wrong after that shows in its [`status`](Self::status).
+    ///
+    /// On wgpu it also waits for whatever [`wait_ready_to_present`](Self::wait_ready_to_present) would.
     pub fn submit(&mut self, work: &Work, bindings: &[Binding<'_>]) -> Result<FrameId> {
         self.retry_joins();
         let slot = self.free_slot()?;
@@ -219,6 +221,7 @@ impl Link {
     /// Submits the first half and sets the work going. If it fails, nothing was submitted.
     fn start(&mut self, slot: usize, join: bool) -> Result<()> {
         let Some(flight) = &mut self.slots[slot].frame else { return Ok(()) };
+        let join = join && self.graphics.can_wait_before_signal();
         if flight.plan.parcel.is_some() {
             return flight.start_published(&mut **self.graphics, slot, join);
         }
@@ -248,6 +251,11 @@ impl Link {
         if let Some(flight @ Flight { stage: Stage::Started, .. }) = &mut self.slots[slot].frame
             && let Some(handover) = &flight.handover
         {
+            if flight.plan.awaits_outside_signal() && !self.graphics.can_wait_before_signal() {
+                // Stalled work is released within this time. Only a queue that is held up itself takes longer.
+                let (started, patience) = (Instant::now(), self.options.timeout * 2);
+                while patience.checked_sub(started.elapsed()).is_some_and(|left| handover.verdict(left).is_none()) {}
+            }
             flight.progress = self.graphics.submit(slot, &[handover.joining_batch()])?;
             flight.stage = Stage::Joined;
         }

@@ -79,7 +79,8 @@ impl Plane {
             TEXTURE => {
                 let image = launch.texture(self.texture)?;
                 // A fetch decodes by the view's format, so that must mean what the plane's does.
-                let same = [(F::D16_UNORM, F::R16_UNORM), (F::D32_SFLOAT, F::R32_SFLOAT), (view, view)];
+                let depth = (F::D24_UNORM_S8_UINT, F::X8_D24_UNORM_PACK32);
+                let same = [(F::D16_UNORM, F::R16_UNORM), (F::D32_SFLOAT, F::R32_SFLOAT), depth, (view, view)];
                 self.require(same.contains(&(view, image.format)), "the texture is of another format")?;
                 let image = if view == F::D32_SFLOAT_S8_UINT { without_stencil(&image)? } else { image };
                 self.rectangle(&image, element * elements)?

@@ -11,7 +11,7 @@ use ash::vk::{self, Handle};
 use planelink_driver::SemaphoreKind;
 
 use super::{
-    HandleKind, QueueLock, Requirements, export,
+    Courier, HandleKind, QueueLock, Requirements, export,
     queue::Queue,
     requirements::{INLINE_EXTENSIONS, identify},
     side::VulkanSide,
@@ -35,6 +35,7 @@ pub struct DeviceDesc {
     buffer_device_address: bool,
     storage_write_without_format: bool,
     lock: Option<Arc<dyn QueueLock>>,
+    pub(crate) courier: Option<Arc<dyn Courier>>,
     owner: Option<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -57,6 +58,7 @@ impl DeviceDesc {
             buffer_device_address: false,
             storage_write_without_format: false,
             lock: None,
+            courier: None,
             owner: None,
         }
     }
@@ -205,8 +207,10 @@ impl Device {
             timelines_are_fences: false,
             pitch_alignment: PITCH_ALIGNMENT,
         };
+        let mut queue = Queue::new(&raw, desc.queue, desc.family, desc.lock)?;
+        queue.courier = desc.courier;
         Ok(Self(Arc::new(Gpu {
-            queue: Queue::new(&raw, desc.queue, desc.family, desc.lock)?,
+            queue,
             info,
             abilities,
             family,

@@ -46,8 +46,11 @@ pub const fn format_to_vk(format: Format) -> vk::Format {
     names(format).0
 }
 
-/// The format for a Vulkan format, if a plane can have it.
+/// The format for a Vulkan format, if a plane can have it. 24-bit depth is one format, with stencil or without.
 pub fn format_from_vk(format: vk::Format) -> Option<Format> {
+    if format == vk::Format::X8_D24_UNORM_PACK32 {
+        return Some(Format::D24UnormS8);
+    }
     Format::ALL.iter().copied().find(|known| format_to_vk(*known) == format)
 }
 

@@ -31,10 +31,15 @@ pub(super) struct ViewKind {
 impl ViewKind {
     /// The layout in which to use the view, given the one that the image is in.
     pub fn layout(self, current: ImageLayout) -> ImageLayout {
-        match self.storage || current == ImageLayout::GENERAL {
-            true => ImageLayout::GENERAL,
-            false => ImageLayout::SHADER_READ_ONLY_OPTIMAL,
+        match current {
+            _ if self.storage => ImageLayout::GENERAL,
+            ImageLayout::GENERAL | ImageLayout::DEPTH_STENCIL_READ_ONLY_OPTIMAL => current,
+            _ => ImageLayout::SHADER_READ_ONLY_OPTIMAL,
         }
+    }
+
+    fn format(self, desc: &TextureDesc, format: Format) -> vk::Format {
+        if self.integer { view_format(format, true).0 } else { desc.format }
     }
 }
 
@@ -77,8 +82,9 @@ impl Image {
                 true => (Usage::STORAGE, Feature::STORAGE_IMAGE),
                 false => (Usage::SAMPLED, Feature::SAMPLED_IMAGE),
             };
-            let supported = gpu.format_features(view_format(format, integer).0, desc.linear_tiling).contains(feature);
-            (allowed && desc.usage.contains(usage) && supported).then_some(ViewKind { storage, integer })
+            let kind = ViewKind { storage, integer };
+            let supported = gpu.format_features(kind.format(&desc, format), desc.linear_tiling).contains(feature);
+            (allowed && desc.usage.contains(usage) && supported).then_some(kind)
         };
         let storage = view(true, false).filter(|_| !format.is_depth());
         let has_image_format = view_format(format, false).1 != NO_IMAGE_FORMAT;
@@ -133,7 +139,8 @@ impl Image {
 
     /// Depth and stencil change layout together.
     pub fn barrier_range(&self) -> vk::ImageSubresourceRange {
-        self.range(if self.format.has_stencil() { Aspect::DEPTH | Aspect::STENCIL } else { self.aspect() })
+        let has_stencil = self.format.has_stencil() && self.desc.format != vk::Format::X8_D24_UNORM_PACK32;
+        self.range(if has_stencil { Aspect::DEPTH | Aspect::STENCIL } else { self.aspect() })
     }
 
     /// A transfer between `rect` and the start of a buffer.
@@ -165,7 +172,7 @@ impl Image {
         let info = vk::ImageViewCreateInfo::default()
             .image(self.desc.image)
             .view_type(vk::ImageViewType::TYPE_2D)
-            .format(view_format(self.format, kind.integer).0)
+            .format(kind.format(&self.desc, self.format))
             .subresource_range(self.range(self.aspect()))
             .push_next(&mut usage);
         // SAFETY: the image's usage and the format's features allow this view.

@@ -6,6 +6,7 @@
 mod barriers;
 mod buffer;
 mod copy;
+mod courier;
 mod device;
 mod error;
 mod export;
@@ -26,6 +27,7 @@ mod transfer;
 /// The version of `ash` whose types this module speaks.
 pub use ash;
 pub use buffer::{Buffer, BufferDesc, SharedBufferDesc};
+pub(crate) use courier::Courier;
 pub use device::{Device, DeviceDesc};
 pub use export::HandleKind;
 pub use formats::{format_from_vk, format_to_vk};
@@ -33,6 +35,8 @@ pub use headless::{Headless, HeadlessBuilder};
 pub use queue::QueueLock;
 pub use requirements::Requirements;
 pub use semaphore::SharedSemaphore;
+#[cfg(feature = "wgpu31")]
+pub(crate) use side::VulkanSide;
 pub use submission::Submission;
 pub use texture::{Texture, TextureDesc};
 pub use transfer::Readback;

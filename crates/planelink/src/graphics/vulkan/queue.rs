@@ -12,7 +12,7 @@ use std::{
 
 use ash::vk::{self, Handle, ObjectType};
 
-use super::{device::Gpu, error::Call};
+use super::{Courier, device::Gpu, error::Call};
 use crate::{Error, ErrorKind, Result, error::lock};
 
 /// How long letting go of a device waits for its queue.
@@ -40,6 +40,8 @@ pub(super) struct Queue {
     submitted: AtomicU64,
     turn: Mutex<()>,
     lock: Option<Arc<dyn QueueLock>>,
+    /// With one, we never use `raw`.
+    pub courier: Option<Arc<dyn Courier>>,
     /// Dropped objects, each with the progress value after which nothing can use it.
     retired: Mutex<VecDeque<(u64, ObjectType, u64)>>,
 }
@@ -50,7 +52,8 @@ impl Queue {
         let info = vk::SemaphoreCreateInfo::default().push_next(&mut timeline);
         // SAFETY: the device has timeline semaphores enabled.
         let progress = unsafe { device.create_semaphore(&info, None) }.of("vkCreateSemaphore")?;
-        Ok(Self { raw, family, progress, submitted: 0.into(), turn: Mutex::new(()), lock, retired: Mutex::default() })
+        let (turn, retired) = Default::default();
+        Ok(Self { raw, family, progress, submitted: 0.into(), turn, lock, courier: None, retired })
     }
 }
 
@@ -92,6 +95,28 @@ impl Gpu {
         Turn { gpu: self, next_progress: self.queue.submitted.load(Ordering::SeqCst) + 1, _guard: guard }
     }
 
+    /// Returns a progress value that follows all that has been submitted. The courier's next submission signals it.
+    pub fn promise_progress(&self, courier: &dyn Courier) -> u64 {
+        let turn = self.turn();
+        courier.promise(self.queue.progress, turn.next_progress);
+        self.queue.submitted.store(turn.next_progress, Ordering::SeqCst);
+        turn.next_progress
+    }
+
+    /// Whoever looks at the progress must not depend on the application submitting again.
+    fn keep_promise(&self, timeline: vk::Semaphore) -> Result<()> {
+        let courier = self.queue.courier.as_ref().filter(|_| timeline == self.queue.progress);
+        courier.map_or(Ok(()), |courier| courier.keep_promise(timeline))
+    }
+
+    /// Returns a progress value that follows all that has been submitted.
+    fn mark_progress(&self) -> Result<u64> {
+        match &self.queue.courier {
+            Some(courier) => Ok(self.promise_progress(&**courier)),
+            None => self.submit_plain(&[]),
+        }
+    }
+
     /// Submits finished command buffers of ours, or none. Returns the progress value that follows them.
     fn submit_plain(&self, commands: &[vk::CommandBuffer]) -> Result<u64> {
         let turn = self.turn();
@@ -105,6 +130,11 @@ impl Gpu {
 
     /// Records and submits commands that run once, without waiting for them.
     pub fn run_once(self: &Arc<Self>, record: impl FnOnce(vk::CommandBuffer)) -> Result<u64> {
+        if let Some(courier) = &self.queue.courier {
+            let mut record = Some(record);
+            courier.run(&mut |commands| record.take().into_iter().for_each(|record| record(commands)))?;
+            return self.mark_progress();
+        }
         let (_pool, commands) = self.command_buffers(1)?;
         self.begin(commands[0])?;
         record(commands[0]);
@@ -136,12 +166,14 @@ impl Gpu {
     }
 
     pub fn timeline_value(&self, timeline: vk::Semaphore) -> Result<u64> {
+        self.keep_promise(timeline)?;
         // SAFETY: callers pass a live timeline of this device.
         unsafe { self.raw.get_semaphore_counter_value(timeline) }.of("vkGetSemaphoreCounterValue")
     }
 
     /// Returns whether the value was reached in time.
     pub fn wait_timeline(&self, timeline: vk::Semaphore, value: u64, timeout: Duration) -> Result<bool> {
+        self.keep_promise(timeline)?;
         let (semaphores, values) = ([timeline], [value]);
         let info = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&values);
         // SAFETY: callers pass a live timeline of this device.
@@ -171,7 +203,7 @@ impl Gpu {
     pub fn collect(&self, patience: Duration) -> Result<()> {
         let Some(last) = lock(&self.queue.retired).back().map(|(value, ..)| *value) else { return Ok(()) };
         if last > self.queue.submitted.load(Ordering::SeqCst) {
-            self.submit_plain(&[])?;
+            self.mark_progress()?;
         }
         if !patience.is_zero() {
             self.wait_progress(last, patience)?;
@@ -191,7 +223,7 @@ impl Gpu {
 
     /// Destroys all that is ours. Returns `false`, and leaves it, if the queue may still be using it.
     pub fn shut_down(&self) -> bool {
-        let finish = || self.submit_plain(&[]).and_then(|value| self.wait_progress(value, PARTING_PATIENCE));
+        let finish = || self.mark_progress().and_then(|value| self.wait_progress(value, PARTING_PATIENCE));
         let retry = |error: Error| if error.kind() == ErrorKind::Driver { finish() } else { Err(error) };
         match finish().or_else(retry) {
             Err(error) if error.kind() != ErrorKind::DeviceLost => {

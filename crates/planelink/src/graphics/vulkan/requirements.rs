@@ -16,7 +16,7 @@ pub(super) const INLINE_EXTENSIONS: [&CStr; 2] = [ash::nvx::binary_import::NAME,
 #[derive(Clone, Debug)]
 pub struct Requirements {
     pub(super) extensions: Vec<&'static CStr>,
-    pub(super) buffer_device_address: bool,
+    pub(crate) buffer_device_address: bool,
     pub(super) storage_write_without_format: bool,
 }
 

@@ -111,6 +111,32 @@ impl VulkanSide {
     }
 }
 
+/// For a side that lies over this one, and submits through a courier.
+#[cfg(feature = "wgpu31")]
+impl VulkanSide {
+    pub(crate) fn of(device: &super::Device, options: &Options) -> Result<Self> {
+        Self::new(&device.0, options)
+    }
+
+    /// # Safety
+    /// `commands` is open and outside a render pass, and is submitted once, as the frame's own would be.
+    pub(crate) unsafe fn encode_into(
+        &mut self,
+        commands: vk::CommandBuffer,
+        steps: Steps,
+        frame: &Recording<'_>,
+    ) -> Result<()> {
+        self.recorder.plan(&self.gpu, steps, frame)?;
+        // SAFETY: the caller vouches for the commands.
+        unsafe { self.write(commands, steps, frame) };
+        Ok(())
+    }
+
+    pub(crate) fn promise_progress(&self, courier: &dyn super::Courier) -> u64 {
+        self.gpu.promise_progress(courier)
+    }
+}
+
 impl GraphicsSide for VulkanSide {
     fn info(&self) -> &GraphicsInfo {
         &self.gpu.info

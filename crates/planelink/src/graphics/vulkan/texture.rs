@@ -19,7 +19,7 @@ use crate::{Error, Format, Resource, Result};
 #[derive(Clone, Copy, Debug)]
 pub struct TextureDesc {
     pub(super) image: vk::Image,
-    format: vk::Format,
+    pub(super) format: vk::Format,
     extent: vk::Extent2D,
     pub(super) usage: Usage,
     layouts: [ImageLayout; 2],

@@ -1,0 +1,19 @@
+//! The side for wgpu 31, behind the feature `wgpu31`.
+//!
+//! [`Device::open`] opens a wgpu device with all that a link wants. It wraps ordinary textures and buffers, which are
+//! then bound to planes as on any other API. wgpu's own tracking of states and of lazy clearing stays true.
+//!
+//! Each major version of wgpu has a module and a feature of its own, so that a program can move on when it likes.
+
+mod clearing;
+mod device;
+mod postbox;
+mod resources;
+mod side;
+
+pub use device::Device;
+pub use resources::{Buffer, Texture};
+/// The version of `wgpu` whose types this module speaks.
+pub use wgpu31 as wgpu;
+
+use wgpu::hal::api::Vulkan;
