@@ -1,0 +1,125 @@
+//! The frame loop: wgpu draws, and the link upscales.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use planelink::{Binding, Compute, ErrorKind, FrameId, Link, Options, Work, publish::Mode, wgpu31};
+use wgpu::TextureUsages as Usage;
+
+use crate::{
+    gpu::{Size, texture},
+    scene::Scene,
+    upscaler::{Frame, Planes, Temporal, spatial},
+};
+
+const SIZE_ON_GPU: Size = Size { width: 2560, height: 1440 };
+const SIZE_ON_CPU: Size = Size { width: 768, height: 432 };
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Method {
+    /// Gathers jittered samples over time
+    Temporal,
+    /// Enlarges each frame alone, as `planelink run --kernel upscale` does
+    Spatial,
+}
+
+pub struct Renderer {
+    pub gpu: wgpu31::Device,
+    pub link: Link,
+    pub size: Size,
+    pub output: wgpu::Texture,
+    pub scene: Scene,
+    planes: Planes,
+    /// Colour, depth, motion and output.
+    textures: [wgpu31::Texture; 4],
+    temporal: Temporal,
+    spatial: Work,
+    published: Option<Work>,
+    /// The temporal frames in a row so far.
+    history: u32,
+}
+
+fn bind(planes: Planes, [colour, depth, motion, output]: &[wgpu31::Texture; 4]) -> [Binding<'_>; 4] {
+    [planes.colour.bind(colour), planes.depth.bind(depth), planes.motion.bind(motion), planes.output.bind(output)]
+}
+
+/// The consumer is missing, late or faulty, and the renderer is sound.
+fn is_consumers_doing(error: &anyhow::Error) -> bool {
+    use ErrorKind::{Busy, Callback, Disconnected, Timeout};
+    error
+        .downcast_ref()
+        .is_some_and(|error: &planelink::Error| matches!(error.kind(), Busy | Callback | Disconnected | Timeout))
+}
+
+impl Renderer {
+    pub fn new(gpu: wgpu31::Device, options: Options, size: Option<Size>) -> Result<Self> {
+        let mut link = gpu.link(options)?;
+        let size = size.unwrap_or(if link.compute() == Compute::Cpu { SIZE_ON_CPU } else { SIZE_ON_GPU });
+        let scene = Scene::new(gpu.device(), size.drawn(), size);
+        let usage = Usage::STORAGE_BINDING | Usage::TEXTURE_BINDING | Usage::COPY_SRC | Usage::COPY_DST;
+        let output = texture(gpu.device(), wgpu::TextureFormat::Rgba16Float, size, usage);
+        let textures = [
+            gpu.texture(&scene.colour)?,
+            gpu.texture(&scene.depth)?,
+            gpu.texture(&scene.motion)?,
+            gpu.texture(&output)?,
+        ];
+        let planes = Planes::new(&mut link, size)?;
+        let (temporal, spatial) = (Temporal::new(&mut link, planes, size)?, spatial(&mut link, planes)?);
+        Ok(Self { gpu, link, size, output, scene, planes, textures, temporal, spatial, published: None, history: 0 })
+    }
+
+    /// The sizes, the device and the route.
+    pub fn describe(&self) -> Result<String> {
+        let route = self
+            .link
+            .explain(self.published.as_ref().unwrap_or(&self.temporal.work), &bind(self.planes, &self.textures))?
+            .route;
+        let (device, compute) = (&self.gpu.info().name, self.link.compute());
+        Ok(format!("{} to {} on {device}, with {compute} by {route}", self.size.drawn(), self.size))
+    }
+
+    /// Draws and upscales a frame, and submits `after` behind it.
+    pub fn frame(&mut self, number: u32, method: Method, after: Option<wgpu::CommandBuffer>) -> Result<FrameId> {
+        let (work, frame) = match method {
+            Method::Temporal => (&self.temporal.work, Frame::nth(self.history)),
+            Method::Spatial => (&self.spatial, Frame::default()),
+        };
+        self.temporal.set(frame);
+        self.history = 0;
+        let drawing = self.scene.draw(self.gpu.device(), self.gpu.queue(), number, frame.jitter);
+        let id = self.gpu.submit_between(&mut self.link, [drawing], work, &bind(self.planes, &self.textures), after)?;
+        if method == Method::Temporal {
+            self.history = frame.count.wrapping_add(1);
+        }
+        Ok(id)
+    }
+
+    /// Offers the frames to another process, which then does the upscaling.
+    pub fn publish(&mut self, name: &str, mode: Mode) -> Result<()> {
+        let Planes { colour, depth, motion, output } = self.planes;
+        self.published = Some(self.link.publish(name, &[colour, depth, motion, output], mode)?);
+        Ok(())
+    }
+
+    /// Waits for a consumer, and draws a frame for it, with no jitter.
+    pub fn serve(&mut self, number: u32, patience: Duration) -> Result<FrameId> {
+        let work = self.published.as_ref().context("nothing is published")?;
+        self.link.wait_for_consumer(work, patience)?;
+        self.history = 0;
+        let drawing = self.scene.draw(self.gpu.device(), self.gpu.queue(), number, [0.0; 2]);
+        Ok(self.gpu.submit_between(&mut self.link, [drawing], work, &bind(self.planes, &self.textures), [])?)
+    }
+
+    /// Returns whether a consumer has made an output that is fit to show.
+    #[cfg_attr(not(feature = "window"), allow(dead_code))]
+    pub fn serve_if_possible(&mut self, number: u32) -> Result<bool> {
+        if self.published.is_none() {
+            return Ok(false);
+        }
+        match self.serve(number, Duration::ZERO).and_then(|frame| Ok(self.link.wait_ready_to_present(frame)?)) {
+            Err(error) if is_consumers_doing(&error) => Ok(false),
+            served => served.map(|()| true),
+        }
+    }
+}
