@@ -101,8 +101,9 @@ build_bridge() {
 }
 
 # Makes lavapipe under Wine the twin of a stand-in compute driver: cuda, hip6, hip7 or zluda.
+# Further arguments are the source files of the kernels that it is to run.
 use_stand_in() {
-    local folder=$TARGET/debug/wine-stand-in variable=${1%[0-9]}
+    local folder=$TARGET/debug/wine-stand-in variable=${1%[0-9]} source
     need_apt g++
     cargo build --quiet --package planelink-test-driver
     mkdir -p "$folder"
@@ -112,4 +113,5 @@ use_stand_in() {
         >"$folder/layer.json"
     export VK_ADD_LAYER_PATH=$folder VK_INSTANCE_LAYERS=VK_LAYER_PLANELINK_stand_in
     export "PLANELINK_${variable^^}_DRIVER=$folder/driver.so" PLANELINK_TEST_DRIVER="flavour=$1;cache=$folder"
+    for source in "${@:2}"; do PLANELINK_TEST_DRIVER+=";source=$source"; done
 }

@@ -55,7 +55,7 @@ pub(super) fn encode(picture: &Picture) -> anyhow::Result<Vec<u8>> {
 
     let stored: Vec<u8>;
     (info.bit_depth, stored) = match picture.shape.precision {
-        Precision::U8 => (BitDepth::Eight, picture.samples(places).collect()),
+        Precision::U8 => (BitDepth::Eight, picture.samples::<u8>(places).collect()),
         _ => (BitDepth::Sixteen, picture.samples(places).flat_map(u16::to_be_bytes).collect()),
     };
 

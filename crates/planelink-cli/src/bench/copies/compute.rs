@@ -1,11 +1,12 @@
 //! Single copies through the compute driver.
 
+use planelink::Resource;
 use planelink::driver::{
     self, Array, ArrayShape, Context, DeviceBuffer, ExternalMemory, MappedBuffer, PinnedBuffer, Place,
 };
-use planelink::vulkan::{Buffer, Headless, SharedBufferDesc};
 
 use super::measure::{Bench, Shape, Unavailable, needs, verify};
+use crate::graphics::Graphics;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
@@ -15,7 +16,7 @@ pub enum Kind {
     Array,
 }
 
-/// An end of a copy: memory of the compute driver's, or with `None` a buffer imported from Vulkan.
+/// An end of a copy: memory of the compute driver's, or with `None` a buffer imported from the graphics API.
 type End = Option<Kind>;
 
 const PAGEABLE: End = Some(Kind::Pageable);
@@ -39,7 +40,7 @@ const CASES: [(&str, End, End); 12] = [
     ("device", IMPORTED, LINEAR),
 ];
 
-pub fn cases(bench: &mut Bench<'_>, context: &Result<Context, String>, gpu: &Result<Headless, String>, shape: Shape) {
+pub fn cases(bench: &mut Bench<'_>, context: &Result<Context, String>, gpu: &Result<Graphics, String>, shape: Shape) {
     let name = |end: End| end.map_or("imported".to_owned(), |kind| format!("{kind:?}").to_lowercase());
     for (group, from, to) in CASES {
         bench.case(group, format!("{} to {}", name(from), name(to)), shape.bytes(), |stopwatch| {
@@ -61,7 +62,7 @@ enum Memory {
     Pinned(PinnedBuffer),
     Linear(DeviceBuffer),
     Array(Array),
-    Imported { mapping: MappedBuffer, _exporter: Buffer },
+    Imported { mapping: MappedBuffer, _exporter: Resource },
 }
 
 /// One image in one kind of memory.
@@ -84,15 +85,14 @@ impl Store {
         Self { context: context.clone(), memory, shape }.filled(seed)
     }
 
-    fn imported(context: &Context, gpu: &Headless, shape: Shape, seed: u64) -> anyhow::Result<Self> {
+    fn imported(context: &Context, gpu: &Graphics, shape: Shape, seed: u64) -> anyhow::Result<Self> {
         needs(&context.abilities().import_buffers)?;
         let unavailable = |error: planelink::Error| Unavailable(error.to_string());
-        planelink::pair(gpu.device().info(), std::slice::from_ref(context.device())).map_err(unavailable)?;
-        let exporter = gpu.device().shared_buffer(SharedBufferDesc::new(shape.bytes() as u64)).map_err(unavailable)?;
-        let (handle, size, dedicated) = exporter.export()?;
+        planelink::pair(gpu.info(), std::slice::from_ref(context.device())).map_err(unavailable)?;
+        let (exporter, (handle, size, dedicated)) = gpu.shared_buffer(shape.bytes() as u64).map_err(unavailable)?;
         // SAFETY: the exporter described its own memory, which is on this GPU.
         let memory = unsafe { ExternalMemory::import(context, handle, size, dedicated) }?;
-        let memory = Memory::Imported { mapping: memory.map_buffer(0, exporter.bytes())?, _exporter: exporter };
+        let memory = Memory::Imported { mapping: memory.map_buffer(0, shape.bytes() as u64)?, _exporter: exporter };
         Ok(Self { context: context.clone(), memory, shape }.filled(seed)?)
     }
 

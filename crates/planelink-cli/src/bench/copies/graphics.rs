@@ -1,38 +1,50 @@
 //! The graphics side's own transfer copies.
 
 use anyhow::Context;
-use planelink::Format;
 use planelink::vulkan::ash::vk::{self, MemoryPropertyFlags as Property};
 use planelink::vulkan::{Buffer, BufferDesc, Headless, Texture};
 
-use super::measure::{Bench, Shape, Unavailable, needs, verify};
+use super::measure::{Bench, Shape, Stopwatch, Unavailable, needs, verify};
+use crate::graphics::Graphics;
 
 /// In nanoseconds.
 const PATIENCE: u64 = 120_000_000_000;
 
-pub fn cases(bench: &mut Bench<'_>, gpu: &Result<Headless, String>, shape: Shape) {
-    let readback = [Property::HOST_VISIBLE | Property::HOST_CACHED, Property::HOST_VISIBLE];
-    for (name, memory, to_texture) in [
-        ("texture to buffer", &[Property::DEVICE_LOCAL][..], false),
-        ("buffer to texture", &[Property::DEVICE_LOCAL], true),
-        ("texture to readback", &readback, false),
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Way {
+    IntoBuffer,
+    FromBuffer,
+    Readback,
+}
+
+pub fn cases(bench: &mut Bench<'_>, gpu: &Result<Graphics, String>, shape: Shape) {
+    for (name, way) in [
+        ("texture to buffer", Way::IntoBuffer),
+        ("buffer to texture", Way::FromBuffer),
+        ("texture to readback", Way::Readback),
     ] {
-        bench.case("graphics", name.to_owned(), shape.bytes(), |stopwatch| {
-            let gpu = needs(gpu)?;
-            let format = [Format::R16Float, Format::Rg16Float, Format::Rgba16Float][shape.channels as usize / 2];
-            let texture =
-                gpu.texture(format, shape.width, shape.height).map_err(|error| Unavailable(error.to_string()))?;
-            let mut transfer = Transfer::new(gpu);
-            let buffer = transfer.buffer(shape.bytes() as u64, memory).context("cannot create the buffer")?;
-            let [from, to] =
-                if to_texture { [buffer.as_ref(), texture.as_ref()] } else { [texture.as_ref(), buffer.as_ref()] };
-            gpu.write(from, &shape.noise(1))?;
-            gpu.write(to, &shape.noise(2))?;
-            let commands = transfer.record(&texture, &buffer, to_texture).context("cannot record the copy")?;
-            stopwatch.time(|| transfer.run(commands)).context("the copy failed")?;
-            verify(&gpu.read(to)?.wait()?, &shape.noise(1))
+        bench.case("graphics", name.to_owned(), shape.bytes(), |stopwatch| match needs(gpu)? {
+            Graphics::Vulkan(gpu) => time(gpu, shape, way, stopwatch),
+            #[cfg(windows)]
+            Graphics::D3d12(gpu) => super::d3d12::time(gpu, shape, way, stopwatch),
         });
     }
+}
+
+fn time(gpu: &Headless, shape: Shape, way: Way, stopwatch: &mut Stopwatch) -> anyhow::Result<()> {
+    let readback = [Property::HOST_VISIBLE | Property::HOST_CACHED, Property::HOST_VISIBLE];
+    let memory = if way == Way::Readback { &readback[..] } else { &[Property::DEVICE_LOCAL] };
+    let to_texture = way == Way::FromBuffer;
+    let texture =
+        gpu.texture(shape.format(), shape.width, shape.height).map_err(|error| Unavailable(error.to_string()))?;
+    let mut transfer = Transfer::new(gpu);
+    let buffer = transfer.buffer(shape.bytes() as u64, memory).context("cannot create the buffer")?;
+    let [from, to] = if to_texture { [buffer.as_ref(), texture.as_ref()] } else { [texture.as_ref(), buffer.as_ref()] };
+    gpu.write(from, &shape.noise(1))?;
+    gpu.write(to, &shape.noise(2))?;
+    let commands = transfer.record(&texture, &buffer, to_texture).context("cannot record the copy")?;
+    stopwatch.time(|| transfer.run(commands)).context("the copy failed")?;
+    verify(&gpu.read(to)?.wait()?, &shape.noise(1))
 }
 
 /// The Vulkan objects of one case. Each is null until it is made.

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use anyhow::ensure;
+use planelink::Format;
 use planelink::driver::{self, Element};
 use serde::Serialize;
 
@@ -21,6 +22,10 @@ pub struct Shape {
 impl Shape {
     pub fn row_bytes(self) -> usize {
         self.width as usize * (self.element.bytes() * self.channels) as usize
+    }
+
+    pub fn format(self) -> Format {
+        [Format::R16Float, Format::Rg16Float, Format::Rgba16Float][self.channels as usize / 2]
     }
 
     pub fn bytes(self) -> usize {

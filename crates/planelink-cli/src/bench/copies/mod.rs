@@ -1,6 +1,8 @@
 //! `planelink bench copies`: how fast one image moves between each kind of memory.
 
 mod compute;
+#[cfg(windows)]
+mod d3d12;
 mod graphics;
 mod measure;
 mod overlap;
@@ -12,10 +14,10 @@ use anyhow::{anyhow, ensure};
 use measure::{Case, Outcome, Shape};
 use planelink::Compute;
 use planelink::driver::{Api, Context, Driver, Element};
-use planelink::vulkan::Headless;
 use serde_json::json;
 
 use crate::choices::ComputeChoice;
+use crate::graphics::{Choice, Graphics};
 use crate::output;
 use crate::report::{Report, Row, figure};
 
@@ -39,9 +41,8 @@ pub struct Args {
     /// The compute API; `cpu` leaves only the graphics cases
     #[arg(long, value_enum, default_value = "auto")]
     compute: ComputeChoice,
-    /// The Vulkan device, by its number in `planelink probe` [default: the first]
-    #[arg(long, value_name = "N")]
-    device: Option<usize>,
+    #[command(flatten)]
+    graphics: Choice,
     /// Timed runs of each case
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     runs: u32,
@@ -59,9 +60,9 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let shape = shape(&args.shape)?;
     // A device or an API that was asked for must be there. Any other that is missing costs only its cases.
-    let gpu = match args.device {
-        Some(index) => Ok(Headless::builder().device(index).open()?),
-        None => Headless::builder().open().map_err(|error| error.to_string()),
+    let gpu = match args.graphics.device {
+        Some(_) => Ok(Graphics::open(&args.graphics)?),
+        None => Graphics::open(&args.graphics).map_err(|error| error.to_string()),
     };
     let context = match args.compute.forced().map(Compute::api) {
         Some(Some(api)) => Ok(open_compute(&[api], gpu.as_ref().ok())?),
@@ -76,7 +77,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let cases = bench.cases;
     ensure!(!cases.is_empty(), "no case's name or group contains \"{only}\"");
 
-    let (context, graphics) = (context.as_ref().ok(), gpu.as_ref().ok().map(|gpu| &gpu.device().info().name));
+    let (context, graphics) = (context.as_ref().ok(), gpu.as_ref().ok());
     let report = report(&cases, shape, context, graphics);
     if args.json {
         output::json(&json!({
@@ -87,7 +88,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             "compute": context.map(|context| context.driver().api().to_string()),
             "driver": context.map(|context| context.driver().version()),
             "device": context.map(|context| &context.device().name),
-            "graphics_device": graphics,
+            "graphics": graphics.map(Graphics::api),
+            "graphics_device": graphics.map(|gpu| &gpu.info().name),
             "cases": cases,
         }))?;
     } else {
@@ -112,11 +114,10 @@ fn shape(given: &[u32]) -> anyhow::Result<Shape> {
 }
 
 /// The graphics device's twin if any driver has it, and else the first compute device, since most cases need no twin.
-fn open_compute(apis: &[Api], gpu: Option<&Headless>) -> anyhow::Result<Context> {
+fn open_compute(apis: &[Api], gpu: Option<&Graphics>) -> anyhow::Result<Context> {
     let drivers: Vec<_> = apis.iter().map(|&api| Driver::load(api, None)).collect();
     let loaded = || drivers.iter().flatten();
-    let twin =
-        |driver| Some((driver, planelink::pair(gpu?.device().info(), &Driver::devices(driver).ok()?).ok()?.ordinal));
+    let twin = |driver| Some((driver, planelink::pair(gpu?.info(), &Driver::devices(driver).ok()?).ok()?.ordinal));
     match loaded().find_map(twin).or_else(|| loaded().next().map(|driver| (driver, 0))) {
         Some((driver, ordinal)) => Ok(Context::primary(driver, ordinal)?),
         None => {
@@ -126,14 +127,15 @@ fn open_compute(apis: &[Api], gpu: Option<&Headless>) -> anyhow::Result<Context>
     }
 }
 
-fn report(cases: &[Case], shape: Shape, context: Option<&Context>, graphics: Option<&String>) -> Report {
+fn report(cases: &[Case], shape: Shape, context: Option<&Context>, graphics: Option<&Graphics>) -> Report {
     let Shape { width, height, channels, .. } = shape;
     let title =
         format!("Copies of {width}×{height}, {channels} × 16-bit float ({} MB)", figure(shape.bytes() as f64 / 1e6));
     let compute = context.map(|context| {
         format!("{} ({} {})", context.device().name, context.driver().api(), context.driver().version())
     });
-    let devices: Vec<_> = compute.into_iter().chain(graphics.map(|name| format!("{name} (vulkan)"))).collect();
+    let devices: Vec<_> =
+        compute.into_iter().chain(graphics.map(|gpu| format!("{} ({})", gpu.info().name, gpu.api()))).collect();
     let headings = ["case", "best ms", "median ms", "best GB/s", "median GB/s"];
     let mut report = Report::new(title, "GB/s", &headings).subtitle(devices.join(", "));
     let mut last_reason = None;

@@ -1,5 +1,7 @@
 //! `planelink bench frame`: times the reference frame on every route.
 
+#[cfg(windows)]
+mod d3d12;
 mod reference;
 mod renderer;
 mod vulkan;
@@ -7,11 +9,12 @@ mod vulkan;
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::bail;
-use planelink::{Compute, ErrorKind, Options, Route, Synchronization, vulkan::Headless};
+use planelink::{Compute, ErrorKind, Options, Route, Synchronization};
 use serde::Serialize;
 
 use self::reference::{Reference, Size};
 use crate::{
+    graphics::{self, Graphics},
     output,
     report::{Report, Row, figure},
 };
@@ -40,6 +43,8 @@ pub struct Args {
     /// The back end: auto, cuda, hip, zluda or cpu
     #[arg(long, default_value = "auto", value_parser = back_end)]
     compute: std::option::Option<Compute>,
+    #[command(flatten)]
+    graphics: graphics::Choice,
     /// Time only this route; may be repeated
     #[arg(long, value_name = "MEMORY+SYNC")]
     route: Vec<Route>,
@@ -83,6 +88,7 @@ struct Samples {
 
 #[derive(Serialize)]
 struct Results {
+    graphics: &'static str,
     device: String,
     driver: String,
     compute: String,
@@ -129,13 +135,14 @@ fn back_end(text: &str) -> Result<Option<Compute>, planelink::Error> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let gpu = Headless::builder().open()?;
+    let gpu = Graphics::open(&args.graphics)?;
     let options = Options::new().compute(args.compute).timeout(Duration::from_secs(60));
-    let compute = gpu.device().link(options.clone().route(Route::HOST_WORKER))?.compute();
+    let compute = gpu.link(options.clone().route(Route::HOST_WORKER))?.compute();
     let frames = args.frames.unwrap_or(if compute == Compute::Cpu { CPU_FRAMES } else { GPU_FRAMES });
-    let (info, Size { width, height }) = (gpu.device().info().clone(), args.size);
+    let (info, Size { width, height }) = (gpu.info().clone(), args.size);
     let (routes, unavailable) = (Vec::new(), Vec::new());
     let mut results = Results {
+        graphics: gpu.api(),
         device: info.name,
         driver: info.driver,
         compute: compute.to_string(),
@@ -180,10 +187,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn time(gpu: &Headless, options: Options, case: &Case) -> anyhow::Result<Timed> {
-    let mut link = gpu.device().link(options)?;
+fn time(gpu: &Graphics, options: Options, case: &Case) -> anyhow::Result<Timed> {
+    let mut link = gpu.link(options)?;
     let reference = Reference::new(&mut link, case.size, case.route)?;
-    let mut samples = vulkan::measure(gpu, &mut link, &reference, case)?;
+    let mut samples = match gpu {
+        Graphics::Vulkan(gpu) => vulkan::measure(gpu, &mut link, &reference, case)?,
+        #[cfg(windows)]
+        Graphics::D3d12(gpu) => d3d12::measure(gpu, &mut link, &reference, case)?,
+    };
     samples.wrong_frames = samples.wrong_frames.max(link.failed_frames() as u32);
     Ok(samples.summary(case))
 }
@@ -208,9 +219,9 @@ impl Samples {
 impl Results {
     fn report(&self) -> Report {
         let headings = ["route", "gap µs", "p99 µs", "period µs", "CPU µs", "wrong"];
-        let Self { device, driver, compute, width, height, .. } = self;
+        let Self { graphics, device, driver, compute, width, height, .. } = self;
         let mut report = Report::new("GPU time from inputs drawn to output ready, kernel included", "µs", &headings)
-            .subtitle(format!("{device}, {driver}, {compute}, {width}×{height}"));
+            .subtitle(format!("{device}, {driver}, {graphics}, {compute}, {width}×{height}"));
         let label = |route: Route, call| match (route.sync(), call) {
             (Synchronization::Inline, Call::Record) => format!("{route}, record"),
             (Synchronization::Inline, Call::Submit) => format!("{route}, submit"),

@@ -1,7 +1,8 @@
 //! The application's device and queue.
 
-use std::{ffi::c_void, fmt, sync::Arc};
+use std::{ffi::c_void, fmt, path::Path, sync::Arc};
 
+use planelink_driver::{raw::Library, wine};
 use windows::Win32::Graphics::Direct3D12::*;
 
 use super::{
@@ -93,6 +94,10 @@ impl Device {
             }
             (way, _) => way,
         };
+        // Wine's own Direct3D 12 unloads this and then calls it, as its last device goes. A `Library` stays loaded.
+        if wine::is_present() {
+            Library::loaded(Path::new("winevulkan.dll"));
+        }
         let queue = Arc::new(Queue::new(device.clone(), queue)?);
         let native = |system| {
             let (queue, info, sharing) = (queue.clone(), com::describe(&device), Sharing::new(system));

@@ -2,6 +2,7 @@
 
 use std::{ffi::c_void, sync::Arc, time::Duration};
 
+use planelink_driver::wine;
 use windows::{
     Win32::Graphics::{Direct3D::*, Direct3D12::*, Dxgi::*},
     core::{GUID, HRESULT, Interface},
@@ -59,7 +60,10 @@ impl HeadlessBuilder {
 
     /// The adapters, fastest first.
     pub fn devices(self) -> Result<Vec<GraphicsInfo>> {
-        Ok(adapters()?.into_iter().map(|(_, info)| info).collect())
+        // Under Proton only an open device shows the UUID and the PCI address, by which a Linux driver knows the GPU.
+        let opened = |index| wine::is_present().then(|| self.device(index).open().ok()).flatten();
+        let describe = |(index, (_, info))| opened(index).map_or(info, |gpu: Headless| gpu.device.info().clone());
+        Ok(adapters()?.into_iter().enumerate().map(describe).collect())
     }
 
     /// Opens a device of feature level 11_0 with a direct queue.

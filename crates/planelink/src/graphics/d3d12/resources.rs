@@ -245,6 +245,12 @@ impl Buffer {
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
+
+    /// A new handle to a shared buffer's memory, with the size of the allocation and whether it is dedicated: the
+    /// arguments of [`ExternalMemory::import`](planelink_driver::ExternalMemory::import).
+    pub fn export(&self) -> Result<(planelink_driver::Handle, u64, bool)> {
+        self.resource.shared.object.export().map(|memory| (memory.handle, memory.bytes, memory.dedicated))
+    }
 }
 
 impl AsRef<Resource> for Texture {

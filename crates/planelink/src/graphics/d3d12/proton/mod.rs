@@ -45,8 +45,8 @@ impl Proton {
         // with timelines and device addresses.
         let vulkan = unsafe {
             let (raw_queue, family) = shared.interop.queue(&queue.raw)?;
-            let find = |dll| com::system_function::<*const c_void>(dll, "vkGetInstanceProcAddr");
-            let find = find("winevulkan.dll").or_else(|_| find("vulkan-1.dll"))?;
+            let find = |dll| com::system_function::<vk::PFN_vkGetInstanceProcAddr>(dll, "vkGetInstanceProcAddr");
+            let find = find("winevulkan.dll").or_else(|_| find("vulkan-1.dll"))? as *const c_void;
             let [instance, physical, device, raw_queue] =
                 [instance.as_raw(), physical.as_raw(), device.as_raw(), raw_queue.as_raw()].map(pointer);
             let desc = vulkan::DeviceDesc::from_raw(find, instance, physical, device, raw_queue, family)?

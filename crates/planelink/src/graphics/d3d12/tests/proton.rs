@@ -7,7 +7,8 @@ const KERNELS: &str = include_str!("../../../../../planelink-cli/kernels/builtin
 
 fn open() -> Headless {
     let gpu = Headless::builder().open().unwrap();
-    assert!(gpu.device().is_proton(), "PLANELINK_VKD3D_PROTON must name a folder with vkd3d-proton's two DLLs");
+    let why = || gpu.device().shared_buffer(16, None).err();
+    assert!(gpu.device().is_proton(), "is PLANELINK_VKD3D_PROTON a folder with its two DLLs? {:?}", why());
     gpu
 }
 
