@@ -38,6 +38,7 @@ pub fn launch(launch: &Launch) -> Result<(), &'static str> {
         require(end <= arguments.len() as u64, "a parameter lies outside the arguments")?;
     }
     let parameters = launch.parameters.as_deref().unwrap_or_default();
+    require(parameters.len().max(launch.references.len()) <= MOST_ARGUMENT_BYTES, "there are too many parameters")?;
     require(parameters.windows(2).all(|two| two[0].offset + two[0].size <= two[1].offset), "parameters overlap")?;
     for attribute in launch.attributes.iter().chain(&launch.function_attributes) {
         require((1..=16).contains(&attribute.value.len()), "an attribute has the wrong size")?;

@@ -29,12 +29,12 @@ pub struct ModuleInfo {
     /// Without PTX, a module runs only on the kinds of GPU that it has machine code for.
     pub has_ptx: bool,
     /// Those kinds, such as `sm_90`, where the module names them plainly.
-    pub machine_code: BTreeSet<String>,
+    pub machine_code: Vec<String>,
 }
 
 impl ModuleInfo {
     pub(crate) fn of(image: &[u8]) -> Self {
-        let (kind, has_ptx, machine_code) = if image.starts_with(FATBIN) {
+        let (kind, has_ptx, mut machine_code): (_, _, Vec<String>) = if image.starts_with(FATBIN) {
             let machine = fatbin(image).filter(|member| !member.is_ptx()).map(|member| member.field::<4>(28));
             ("fatbin", fatbin(image).any(|member| member.is_ptx()), machine.map(|sm| format!("sm_{sm}")).collect())
         } else if image.starts_with(ELF) && number::<2>(image, 18) == Some(190) {
@@ -46,8 +46,10 @@ impl ModuleInfo {
                 |(name, _): (&[u8], _)| Some(format!("gfx{:.40}", str::from_utf8(name).ok()?.split_once("gfx")?.1));
             ("co", false, bundle(image).filter_map(target).map(|name| name.escape_debug().collect()).collect())
         } else {
-            ("ptx", true, BTreeSet::new())
+            ("ptx", true, Vec::new())
         };
+        machine_code.sort_by_key(|name| (name.len(), name.clone()));
+        machine_code.dedup();
         Self { kind, has_ptx, machine_code }
     }
 }
@@ -224,7 +226,7 @@ mod tests {
     #[test]
     fn a_fatbin_of_machine_code_names_its_gpu() {
         let info = ModuleInfo::of(&fatbin_of(2, 0, ELF));
-        assert_eq!((info.has_ptx, Vec::from_iter(info.machine_code)), (false, vec!["sm_90".into()]));
+        assert_eq!((info.has_ptx, info.machine_code), (false, vec!["sm_90".into()]));
     }
 
     #[test]

@@ -20,6 +20,8 @@ pub enum Role {
     LibraryModule,
     GetFunction,
     GetKernel,
+    ListFunctions,
+    ListKernels,
     KernelFunction,
     RegisterImage,
     RegisterFunction,
@@ -120,6 +122,8 @@ calls! {
     LibraryModule => 2: cuLibraryGetModule;
     GetFunction => 3: cuModuleGetFunction hipModuleGetFunction;
     GetKernel => 3: cuLibraryGetKernel hipLibraryGetKernel;
+    ListFunctions => 3: cuModuleEnumerateFunctions;
+    ListKernels => 3: cuLibraryEnumerateKernels;
     KernelFunction => 2: cuKernelGetFunction;
     RegisterImage => 1: __hipRegisterFatBinary;
     RegisterFunction => 10: __hipRegisterFunction;

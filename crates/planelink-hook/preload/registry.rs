@@ -86,6 +86,13 @@ impl Registry {
 
     fn add_kernel(&mut self, handle: u64, module: u64, name: CString, context_free: bool) -> Arc<Kernel> {
         let module = self.modules.get(&module).cloned();
+        // Some programs look a kernel up before every launch. It keeps its verdict.
+        let id = |module: &Option<Arc<Module>>| module.as_ref().map(|module| module.id);
+        if let Some(known) =
+            self.kernels.get(&handle).filter(|known| known.name == name && id(&known.module) == id(&module))
+        {
+            return known.clone();
+        }
         let kernel = Arc::new(Kernel { name, module, context_free, wanted: OnceLock::new() });
         self.kernels.insert(handle, kernel.clone());
         kernel
@@ -110,7 +117,7 @@ pub fn kernel(driver: Driver, handle: u64) -> Arc<Kernel> {
     if let Some(kernel) = get().kernels.get(&handle) {
         return kernel.clone();
     }
-    let ways = [(c"cuFuncGetName", c"cuFuncGetModule", false), (c"cuKernelGetName", c"cuKernelGetLibrary", true)];
+    let ways = [(c"cuKernelGetName", c"cuKernelGetLibrary", true), (c"cuFuncGetName", c"cuFuncGetModule", false)];
     for (get_name, get_module, context_free) in ways {
         let (mut name, mut module) = (0, 0);
         // SAFETY: each writes one pointer, and the driver checks the kind of handle.
@@ -153,11 +160,11 @@ pub unsafe fn watch(binding: &Binding, words: &Words) -> u64 {
 }
 
 unsafe fn note(driver: Driver, role: Role, words: &Words, result: u64) {
-    const BINARY_IS_PRESERVED: u32 = 1;
+    const BINARY_IS_PRESERVED: u64 = 1;
     let [first, second, third, fourth, _, options, values, count, ..] = *words;
     // SAFETY: each arm reads the arguments as the calls with that role declare them.
     unsafe {
-        let copy = || image::whole(second).map_or(Image::Unknown, |bytes| Image::Copied(bytes.into()));
+        let copy = || image::copy(second).map_or(Image::Unknown, Image::Copied);
         let file = || std::fs::read(OsStr::from_bytes(text(second).to_bytes())).map_or(Image::Unknown, Image::Copied);
         let load = |loader, image| edit().add_module(read(first), loader, image);
         match role {
@@ -165,12 +172,15 @@ unsafe fn note(driver: Driver, role: Role, words: &Words, result: u64) {
             Role::LoadFile => load(Loader::Module, file()),
             Role::LoadLibraryFile => load(Loader::Library, file()),
             Role::LoadLibrary => {
-                let kept = !driver.hip
-                    && (0..u64::from(count as u32)).any(|index| {
-                        read::<u32>(options + index * 4) == BINARY_IS_PRESERVED && read::<u64>(values + index * 8) != 0
-                    });
-                load(Loader::Library, if kept { Image::Kept(image::unwrapped(second)) } else { copy() });
+                // The option's value may be missing, and a copy is always safe.
+                let preserves = |index| {
+                    image::number(options + index * 4, 4) == Some(BINARY_IS_PRESERVED)
+                        && image::number(values + index * 8, 8).is_some_and(|value| value != 0)
+                };
+                let kept = image::unwrapped(second).filter(|_| !driver.hip && (0..count & 0xff).any(preserves));
+                load(Loader::Library, kept.map_or_else(copy, Image::Kept));
             }
+            Role::ListFunctions | Role::ListKernels => note_list(driver, role == Role::ListKernels, words),
             Role::RegisterImage => edit().add_module(result, Loader::HipRuntime, Image::Kept(first)),
             Role::LibraryModule => {
                 let mut registry = edit();
@@ -198,6 +208,24 @@ unsafe fn note(driver: Driver, role: Role, words: &Words, result: u64) {
             Role::GetLevel => drop(edit().levels.insert(read(first), second)),
             Role::CreateTexture | Role::CreateRuntimeTexture | Role::CreateSurface => note_object(driver, role, words),
             _ => {}
+        }
+    }
+}
+
+unsafe fn note_list(driver: Driver, context_free: bool, words: &Words) {
+    let [list, room, module, ..] = *words;
+    let (get_count, get_name) = match context_free {
+        true => (driver.function(c"cuLibraryGetKernelCount", c""), driver.function(c"cuKernelGetName", c"")),
+        false => (driver.function(c"cuModuleGetFunctionCount", c""), driver.function(c"cuFuncGetName", c"")),
+    };
+    let (mut count, mut name) = (0_u32, 0);
+    // SAFETY: the driver has filled the list up to the smaller of its room and the count.
+    unsafe {
+        let _ = get_count.call([out(&mut count), module]);
+        for handle in (0..count.min(room as u32)).map(|index| read(list + 8 * u64::from(index))) {
+            if get_name.call([out(&mut name), handle]).is_ok() {
+                edit().add_kernel(handle, module, text(name).into(), context_free);
+            }
         }
     }
 }

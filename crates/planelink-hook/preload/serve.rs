@@ -1,5 +1,6 @@
 //! Answers the recorder's requests about one launch, on the thread that makes it.
 
+use std::cell::RefCell;
 use std::ffi::CStr;
 use std::os::unix::net::UnixStream;
 
@@ -24,6 +25,8 @@ pub struct Session<'a> {
     module: &'a Module,
     /// Ours, for copies. The default stream would wait for the program's other streams.
     stream: u64,
+    /// HIP makes a new array of each mip level that is asked for.
+    made_levels: RefCell<Vec<u64>>,
 }
 
 impl<'a> Session<'a> {
@@ -42,7 +45,8 @@ impl<'a> Session<'a> {
         let created = unsafe {
             driver.function(c"cuStreamCreate", c"hipStreamCreateWithFlags").call([out(&mut stream), NON_BLOCKING])
         };
-        Self { recorder, driver, launch, kernel, module, stream: created.map_or(launch.stream, |()| stream) }
+        let stream = created.map_or(launch.stream, |()| stream);
+        Self { recorder, driver, launch, kernel, module, stream, made_levels: RefCell::default() }
     }
 
     /// Gives the launch's result if the recorder asked for it to be made.
@@ -65,6 +69,10 @@ impl<'a> Session<'a> {
             if sent.is_err() {
                 break;
             }
+        }
+        for level in self.made_levels.take() {
+            // SAFETY: the array is ours.
+            let _ = unsafe { self.driver.function(c"", c"hipArrayDestroy").call([level]) };
         }
         if self.stream != self.launch.stream {
             // SAFETY: the stream is ours, and idle.
@@ -117,8 +125,7 @@ impl<'a> Session<'a> {
     fn image(&self) -> Option<Vec<u8>> {
         match &self.module.image {
             Image::Copied(bytes) => Some(bytes.clone()),
-            // SAFETY: the module is loaded, so the program's promise to keep it holds.
-            Image::Kept(start) => unsafe { image::whole(*start) }.map(Vec::from),
+            Image::Kept(start) => image::copy(*start),
             Image::Unknown => None,
         }
     }
@@ -306,6 +313,7 @@ impl<'a> Session<'a> {
                 if mipmapped && get_level.call([out(&mut level), array, index]).is_err() {
                     break;
                 }
+                self.made_levels.borrow_mut().extend(mipmapped.then_some(level));
                 describe.call([out(&mut shape), level])?;
             }
             let [width, height, depth, texel, flags] = shape;

@@ -1,6 +1,7 @@
 //! The few C library calls that `std` does not offer.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub const RTLD_DEFAULT: usize = 0;
@@ -19,6 +20,14 @@ unsafe extern "C" {
     fn dlclose(handle: usize) -> c_int;
     fn dladdr(address: usize, info: *mut [usize; 4]) -> c_int;
     fn dl_iterate_phdr(visit: extern "C" fn(&Object, usize, &mut Vec<CString>) -> c_int, data: *mut c_void) -> c_int;
+    fn process_vm_readv(
+        process: u32,
+        to: &[u64; 2],
+        one: usize,
+        from: &[u64; 2],
+        also_one: usize,
+        flags: usize,
+    ) -> isize;
     pub safe fn dlerror() -> *const c_char;
     pub fn mmap(address: usize, size: usize, protection: c_int, flags: c_int, file: c_int, offset: i64) -> isize;
 }
@@ -94,6 +103,20 @@ pub fn hidden_definition(name: &CStr) -> Option<usize> {
     });
     dlerror();
     found
+}
+
+/// As many of these bytes as can be read.
+pub fn peek(address: u64, size: u64) -> Vec<u8> {
+    let mut bytes = vec![0; size as usize];
+    // SAFETY: the target has room, and the kernel checks the source.
+    let count =
+        unsafe { process_vm_readv(std::process::id(), &[bytes.as_mut_ptr() as u64, size], 1, &[address, size], 1, 0) };
+    // A sandbox may forbid that call.
+    let count = usize::try_from(count).unwrap_or_else(|_| {
+        std::fs::File::open("/proc/self/mem").and_then(|memory| memory.read_at(&mut bytes, address)).unwrap_or(0)
+    });
+    bytes.truncate(count);
+    bytes
 }
 
 /// Reads a value that the program passed by address.

@@ -14,7 +14,7 @@ use crate::relocate::Relocation;
 use crate::{Blob, Buffer, Capture, Launch, Origin, Result, Storage, Target};
 
 /// Pairing holds a few bytes for each launch of the second capture.
-const MOST_LAUNCHES: u64 = 1 << 22;
+const MOST_LAUNCHES: u64 = 1 << 20;
 
 /// The outcome of [`diff`].
 #[derive(Clone, Debug, Serialize)]

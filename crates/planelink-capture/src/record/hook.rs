@@ -47,7 +47,7 @@ impl Hook<'_> {
         self.receive()
     }
 
-    fn fetch<'b>(self, offset: usize, size: usize, scratch: &'b mut Vec<u8>) -> Result<&'b [u8]> {
+    fn fetch(self, offset: usize, size: usize, scratch: &mut Vec<u8>) -> Result<&[u8]> {
         scratch.resize(size.max(scratch.len()), 0);
         let parts = scratch[..size].par_chunks_mut(CHUNK_BYTES).enumerate();
         parts.try_for_each(|(index, part)| self.stage.read_window(offset + index * CHUNK_BYTES, part))?;

@@ -61,6 +61,10 @@ impl<'a> Cleanup<'a> {
     pub fn later(&mut self, release: impl FnOnce() -> planelink_driver::Result<()> + 'a) {
         self.0.push(Box::new(release));
     }
+
+    pub fn adopt(&mut self, mut other: Self) {
+        self.0.append(&mut other.0);
+    }
 }
 
 impl Drop for Cleanup<'_> {

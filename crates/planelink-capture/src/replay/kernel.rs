@@ -1,10 +1,11 @@
 //! Launches a captured kernel with its attributes, and times it.
 
 use std::ffi::c_void;
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
 use planelink_driver::raw::Object;
-use planelink_driver::{Api, Event, Function};
+use planelink_driver::{Api, DeviceBuffer, Event, Function};
 
 use super::gpu::Gpu;
 use super::raw::{LaunchAttribute, LaunchConfig};
@@ -42,19 +43,40 @@ pub fn configure(gpu: &Gpu, function: &Function, launch: &Launch) {
 /// # Safety
 /// The kernel is sound with these arguments.
 pub unsafe fn run(gpu: &Gpu, function: &Function, launch: &Launch, arguments: &[u8]) -> Result<Duration> {
-    extern "system" fn pause(_: *mut c_void) {
-        std::thread::sleep(Duration::from_micros(500));
-    }
-    let (start, end) = (Event::new(&gpu.context, true)?, Event::new(&gpu.context, true)?);
-    // The stream is held until all three are queued, or the time would include the CPU's work on the launch.
-    // SAFETY: `pause` touches nothing.
-    let _ = unsafe { gpu.more.host_function(Object(gpu.stream.raw()), pause, std::ptr::null_mut()) };
+    let event = || Event::new(&gpu.context, true);
+    let (ready, start, end) = (event()?, event()?, event()?);
+    let scratch = DeviceBuffer::new(&gpu.context, 4096)?;
+    let gate = hold(gpu);
+    // The first work after a wait pays for waking the GPU.
+    // SAFETY: the range is the scratch buffer, and freeing that waits for the stream.
+    unsafe { gpu.stream.fill(scratch.address(), 0, scratch.size() as usize) }?;
+    gpu.stream.record(&ready)?;
     gpu.stream.record(&start)?;
     // SAFETY: by the caller.
     unsafe { enqueue(gpu, function, launch, arguments) }?;
     let recorded = gpu.stream.record(&end);
+    drop(gate);
     gpu.stream.synchronize().and(recorded)?;
-    Ok(end.elapsed_since(&start)?)
+    // Two events with nothing between them show what the events themselves cost.
+    Ok(end.elapsed_since(&start)?.saturating_sub(start.elapsed_since(&ready)?))
+}
+
+/// Holds the stream until the result is dropped, so that the time leaves out the CPU's work on the launch. It lets go
+/// by itself too, since a driver may wait for the stream within a launch.
+fn hold(gpu: &Gpu) -> Sender<()> {
+    extern "system" fn wait(receiver: *mut c_void) {
+        // SAFETY: it is the box made below, and the driver calls this once.
+        let _ = unsafe { Box::<Receiver<()>>::from_raw(receiver.cast()) }.recv_timeout(Duration::from_millis(50));
+    }
+    let (sender, receiver) = channel();
+    let receiver = Box::into_raw(Box::new(receiver));
+    // SAFETY: `wait` takes the box, unless the driver refuses to call it.
+    unsafe {
+        if gpu.more.host_function(Object(gpu.stream.raw()), wait, receiver.cast()).is_err() {
+            drop(Box::from_raw(receiver));
+        }
+    }
+    sender
 }
 
 unsafe fn enqueue(gpu: &Gpu, function: &Function, launch: &Launch, arguments: &[u8]) -> Result<()> {

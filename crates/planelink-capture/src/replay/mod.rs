@@ -132,11 +132,9 @@ pub unsafe fn replay(
     }
     let writer = options.output.as_ref().map(Writer::create).transpose()?;
 
-    let held = wanted.hold();
     let context = options.machine.open(usual)?;
     let _current = context.enter()?;
     let gpu = Gpu::new(&context)?;
-    drop(held);
     let space = Space::reserve(&gpu, wanted);
     let replacement = replacement.map(|code| Ok::<_, Error>((Module::load(&context, &code)?, code))).transpose()?;
     let mut replayer = Replayer { gpu: &gpu, space: &space, capture, options, replacement, loaded: Vec::new(), writer };

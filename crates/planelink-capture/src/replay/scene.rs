@@ -120,6 +120,10 @@ impl<'a> Scene<'a> {
             }
             if let Some(level) = level {
                 functions.mipmap_level(&mut array, self.arrays[&(index - level as usize)], level)?;
+                // CUDA lends a level, and HIP makes a new array of it.
+                if gpu.api() == Api::Hip {
+                    self.cleanup.later(move || functions.array_destroy(array));
+                }
             }
         }
         let rows = shape.rows().ok_or_else(|| refused!("an array has an unknown format"))?;
@@ -150,7 +154,7 @@ impl<'a> Scene<'a> {
                     }
                 });
                 if handle == object.handle || handle >= MOST_FILLED || tries == 0 {
-                    self.cleanup.later(move || Ok(drop(owner)));
+                    self.cleanup.adopt(owner);
                     break handle;
                 }
                 fillers.insert(handle, owner);

@@ -8,7 +8,8 @@ use crate::relocate::merge;
 use crate::{Launch, Result, Storage};
 
 /// An address is only a hint, which drivers follow for large, aligned spans. These sizes are tried in turn.
-const GRAINS: [u64; 3] = [64 << 20, 1 << 30, 2 << 20];
+const GRAINS: [u64; 3] = [32 << 20, 128 << 20, 1 << 30];
+const LARGEST_PAGE: u64 = 2 << 20;
 const MOST_RANGES: usize = 4096;
 const MOST_SPAN_BYTES: u64 = 1 << 40;
 
@@ -29,32 +30,9 @@ pub struct Wanted(Vec<Range<u64>>);
 
 impl Wanted {
     pub fn add(&mut self, launch: &Launch) {
-        self.0 = merge(self.0.drain(..).chain(allocations(launch).map(|range| widen(&range, GRAINS[2]))));
+        self.0 = merge(self.0.drain(..).chain(allocations(launch).map(|range| widen(&range, LARGEST_PAGE))));
         self.0.retain(|range| range.end - range.start <= MOST_SPAN_BYTES);
         self.0.truncate(MOST_RANGES);
-    }
-
-    /// Keeps the loader and the driver, which are about to map gigabytes, off these addresses.
-    pub fn hold(&self) -> Cleanup<'static> {
-        #[allow(unused_mut)]
-        let mut held = Cleanup::default();
-        #[cfg(target_os = "linux")]
-        // Low addresses are left alone: NVIDIA's driver asks for fixed ones there when it starts.
-        for span in
-            merge(self.0.iter().map(|range| widen(range, GRAINS[0]))).into_iter().filter(|span| span.start >= 1 << 44)
-        {
-            let (size, flags) = ((span.end - span.start) as usize, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-            // SAFETY: without `MAP_FIXED` the address is a hint, so nothing is replaced.
-            let got = unsafe { libc::mmap(span.start as _, size, libc::PROT_NONE, flags | libc::MAP_NORESERVE, -1, 0) };
-            if got != libc::MAP_FAILED {
-                held.later(move || {
-                    // SAFETY: the mapping is ours, and was never used.
-                    unsafe { libc::munmap(got, size) };
-                    Ok(())
-                });
-            }
-        }
-        held
     }
 }
 
@@ -73,7 +51,7 @@ impl<'a> Space<'a> {
         let properties = AllocationProperties::on(gpu.context.device().ordinal);
         // SAFETY: it reads the properties and writes one size.
         let asked = !wanted.0.is_empty() && unsafe { gpu.more.granularity(&mut page, &properties, 0) }.is_ok();
-        let usable = asked && GRAINS[2].is_multiple_of(page as u64);
+        let usable = asked && LARGEST_PAGE.is_multiple_of(page as u64);
         for grain in GRAINS.into_iter().filter(|_| usable) {
             for span in merge(wanted.0.iter().map(|range| widen(range, grain))) {
                 let (mut got, size) = (0, (span.end - span.start) as usize);
