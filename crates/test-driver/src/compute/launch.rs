@@ -77,7 +77,10 @@ fn launch(call: &Call, shape: Configuration, function: u64, parameters: In<*cons
     if !launch.is_within_limits() {
         return Err(INVALID_VALUE);
     }
-    stream(call, on)?.enqueue(call, move || launch.run());
+    let stream = stream(call, on)?;
+    if let Some(launch) = super::graph::offer(on, launch) {
+        stream.enqueue(call, move || launch.run());
+    }
     Ok(())
 }
 

@@ -11,11 +11,13 @@ mod copy;
 mod device;
 mod errors;
 mod external;
+mod graph;
 mod launch;
 mod memory;
 mod module;
 mod pointer;
 mod stream;
+mod variables;
 mod virtual_memory;
 
 use std::ffi::{c_char, c_void};
@@ -24,6 +26,7 @@ use call::{Call, In, Out, Outcome};
 use errors::{NOT_FOUND, SUCCESS};
 
 pub(crate) use launch::packed_arguments;
+pub(crate) use variables::variable;
 
 fn find_anywhere(name: &str) -> Option<*const c_void> {
     let files = [
@@ -34,11 +37,13 @@ fn find_anywhere(name: &str) -> Option<*const c_void> {
         device::find,
         errors::find,
         external::find,
+        graph::find,
         launch::find,
         memory::find,
         module::find,
         pointer::find,
         stream::find,
+        variables::find,
         virtual_memory::find,
     ];
     files.iter().find_map(|find| find(name))

@@ -33,7 +33,9 @@ fn load(call: &Call, out: Out<u64>, code: Code, owner: u64) -> Outcome {
         (Format::Unknown, false) if code.0.windows(8).any(|word| word == b".version") => return Err(INVALID_PTX),
         _ => return Err(INVALID_IMAGE),
     }
-    out.set(call.machine.insert(Module { code, owner, functions: Mutex::default() }, owner, true))
+    let handle = call.machine.insert(Module { code, owner, functions: Mutex::default() }, owner, true);
+    super::variables::declare(call, handle, &call.get::<Module>(handle)?.code)?;
+    out.set(handle)
 }
 
 fn code(image: In<u8>) -> Outcome<Code> {
@@ -43,6 +45,7 @@ fn code(image: In<u8>) -> Outcome<Code> {
 
 fn unload(call: &Call, module: u64) -> Outcome {
     wait_for_every_stream(call);
+    super::variables::forget(call, module);
     let module = call.destroy::<Module>(module)?;
     lock(&module.functions).values().for_each(|function| call.machine.remove(function.0));
     Ok(())

@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use super::call::{Call, Out, Outcome};
-use super::context;
 use super::errors::{ILLEGAL_ADDRESS, INVALID_HANDLE, INVALID_VALUE, LAUNCH_FAILED, NOT_READY};
+use super::{context, graph};
 use crate::kernels::Fault;
 use crate::ledger::Object;
 use crate::machine::lock;
@@ -150,6 +150,7 @@ entry_points!(
 
     #[export(Context: cuStreamSynchronize, hipStreamSynchronize)]
     fn synchronise_stream(call: &Call, handle: u64) -> Outcome {
+        graph::allow_wait(call, Some(handle))?;
         let stream = stream(call, handle)?;
         if stream.order == Order::Legacy {
             markers(call, |order| order == Order::Blocking).iter().for_each(Marker::wait);
@@ -160,16 +161,18 @@ entry_points!(
 
     #[export(Context: cuStreamQuery, hipStreamQuery)]
     fn query_stream(call: &Call, handle: u64) -> Outcome {
+        graph::allow_wait(call, Some(handle))?;
         ready(Some(stream(call, handle)?.queue.marker())).and_then(|()| call.sticky_error())
     }
 
     #[export(Context: cuStreamIsCapturing, hipStreamIsCapturing)]
     fn is_capturing(call: &Call, handle: u64, status: Out<i32>) -> Outcome {
-        stream(call, handle).and_then(|_| status.set(0))
+        stream(call, handle).and_then(|_| status.set(graph::is_recording(handle).into()))
     }
 
     #[export(Context: cuCtxSynchronize, hipDeviceSynchronize)]
     fn synchronise_all(call: &Call) -> Outcome {
+        graph::allow_wait(call, None)?;
         wait_for_every_stream(call);
         call.sticky_error()
     }

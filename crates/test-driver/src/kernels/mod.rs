@@ -2,6 +2,7 @@
 
 pub(crate) mod code;
 mod plane;
+mod reaching;
 pub(crate) mod source;
 
 use std::sync::Arc;
@@ -77,6 +78,9 @@ pub(crate) struct Kernel {
 pub(crate) fn host_version(machine: &Machine, name: &str) -> Option<Kernel> {
     if let Some(kernel) = lock(&machine.kernels).get(name) {
         return Some(kernel.clone());
+    }
+    if let Some(kernel) = reaching::kernel(name) {
+        return Some(kernel);
     }
     let Settings { sources, cache, .. } = lock(&machine.settings).clone();
     let built = sources.iter().rev().find_map(|text| source::kernel(text, name, &cache))?;
