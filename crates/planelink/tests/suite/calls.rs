@@ -1,0 +1,252 @@
+//! The three ways to call, with frames in flight whose data differ by place and by frame.
+
+use std::time::Duration;
+
+use planelink::{
+    Binding, Delivery, ErrorKind, Format, Link, Memory, Plane, PlaneDesc, Route, Status, Synchronization, Ticket, Work,
+    vulkan::{Submission, Texture, ash::vk},
+};
+
+use crate::{
+    app::App,
+    data::{any_texels, assert_same, stirred},
+    machine::{Job, Machine},
+};
+
+const WORDS: Format = Format::R32Uint;
+const SIZE: [u32; 2] = [150, 67];
+const FRAMES: usize = 8;
+
+/// A renderer that draws each frame into one pair of textures, and keeps what it then finds in the output.
+struct Scene<'a> {
+    machine: &'a Machine,
+    route: Route,
+    planes: [Plane; 2],
+    work: Work,
+    ends: [Texture; 2],
+    drawn: Vec<Texture>,
+    kept: Vec<Texture>,
+    app: App<'a>,
+}
+
+impl<'a> Scene<'a> {
+    fn new(machine: &'a Machine, route: Route, link: &mut Link) -> Self {
+        let input = link.plane(PlaneDesc::input("in", WORDS, SIZE[0], SIZE[1])).unwrap();
+        let output = link.plane(PlaneDesc::output("out", WORDS, SIZE[0], SIZE[1])).unwrap();
+        let texture = |route, seed: usize| machine.texture(route, WORDS, SIZE, &any_texels(WORDS, SIZE, seed as u32));
+        Self {
+            machine,
+            route,
+            planes: [input, output],
+            work: machine.work(link, Job::Stir, input, output),
+            ends: [texture(route, 100), texture(route, 101)],
+            drawn: (0..FRAMES).map(|frame| texture(Route::HOST_WORKER, frame)).collect(),
+            kept: (0..FRAMES).map(|_| texture(Route::HOST_WORKER, 102)).collect(),
+            app: App::new(machine),
+        }
+    }
+
+    fn bindings(&self) -> [Binding<'_>; 2] {
+        [0, 1].map(|end| self.planes[end].bind(&self.ends[end]))
+    }
+
+    fn draw(&self, commands: vk::CommandBuffer, frame: usize) {
+        self.app.copy(commands, &self.drawn[frame], &self.ends[0]);
+    }
+
+    fn keep(&self, commands: vk::CommandBuffer, frame: usize) {
+        self.app.copy(commands, &self.ends[1], &self.kept[frame]);
+    }
+
+    fn inputs(&self, link: &mut Link, frame: usize, delivery: Delivery) -> (vk::CommandBuffer, Ticket) {
+        self.app.record(|commands| {
+            self.app.barrier(commands, &[]);
+            self.draw(commands, frame);
+            // SAFETY: the commands are open, and the cases submit them at most once.
+            unsafe { link.record_inputs(commands, &self.work, &self.bindings(), delivery) }.unwrap()
+        })
+    }
+
+    fn split(&self, link: &mut Link, frame: usize) -> Ticket {
+        let (first, ticket) = self.inputs(link, frame, Delivery::SameFrame);
+        let (second, ()) = self.app.record(|commands| {
+            // SAFETY: the commands are open, and are submitted after the work.
+            unsafe { link.record_outputs(commands, &ticket, &[]) }.unwrap();
+            self.keep(commands, frame);
+        });
+        self.app.submit(first);
+        link.submit_work(&ticket).unwrap();
+        self.app.submit(second);
+        ticket
+    }
+
+    #[track_caller]
+    fn assert_kept(&self, frames: impl IntoIterator<Item = usize>) {
+        for frame in frames {
+            let wanted = stirred(&any_texels(WORDS, SIZE, frame as u32), SIZE[0]);
+            assert_same(WORDS, &self.machine.read(&self.kept[frame]), &wanted, (self.route, frame));
+        }
+    }
+}
+
+pub fn frames_in_flight_keep_their_own_data(machine: &Machine) {
+    for (route, mut link) in machine.links() {
+        let scene = Scene::new(machine, route, &mut link);
+        for frame in 0..FRAMES {
+            scene.app.submit(scene.app.record(|commands| scene.draw(commands, frame)).0);
+            assert_eq!(link.submit(&scene.work, &scene.bindings()).unwrap().number(), frame as u64);
+            scene.app.submit(scene.app.record(|commands| scene.keep(commands, frame)).0);
+        }
+        scene.assert_kept(0..FRAMES);
+        link.drain().unwrap();
+        assert_eq!(link.failed_frames(), 0);
+    }
+}
+
+pub fn recorded_frames_run_in_place(machine: &Machine) {
+    for (route, mut link) in machine.links() {
+        let scene = Scene::new(machine, route, &mut link);
+        if route.sync() != Synchronization::Inline {
+            // SAFETY: the commands are open.
+            let error = scene.app.record(|commands| unsafe { link.record(commands, &scene.work, &scene.bindings()) }).1.unwrap_err();
+            assert!(error.to_string().contains("only inline work can be recorded"), "{error}");
+            continue;
+        }
+        // Two frames to a command buffer, each between two passes of the application's.
+        for pair in 0..FRAMES / 2 {
+            let (commands, tickets) = scene.app.record(|commands| {
+                [2 * pair, 2 * pair + 1].map(|frame| {
+                    scene.draw(commands, frame);
+                    // SAFETY: the commands are open, and are submitted once.
+                    let ticket = unsafe { link.record(commands, &scene.work, &scene.bindings()) }.unwrap();
+                    scene.keep(commands, frame);
+                    ticket
+                })
+            });
+            assert!(matches!(link.status(tickets[0].frame()).unwrap(), Status::Pending));
+            scene.app.submit(commands);
+            assert_eq!(link.wait(tickets[0].frame()).unwrap().route, route);
+        }
+        scene.assert_kept(0..FRAMES);
+    }
+}
+
+pub fn split_frames_run_between_command_buffers(machine: &Machine) {
+    for (route, mut link) in machine.links() {
+        let scene = Scene::new(machine, route, &mut link);
+        let tickets: Vec<Ticket> = (0..FRAMES).map(|frame| scene.split(&mut link, frame)).collect();
+        scene.assert_kept(0..FRAMES);
+        tickets.iter().for_each(|ticket| assert_eq!(link.wait(ticket.frame()).unwrap().route, route));
+        assert_eq!(link.submit_work(&tickets[0]).unwrap_err().kind(), ErrorKind::Invalid);
+    }
+}
+
+pub fn late_outputs_go_to_the_next_texture(machine: &Machine) {
+    for (route, mut link) in machine.links().filter(|(route, _)| route.memory() != Memory::Image) {
+        let scene = Scene::new(machine, route, &mut link);
+        let mut previous: Option<Ticket> = None;
+        for frame in 0..=FRAMES {
+            let current = (frame < FRAMES).then(|| {
+                let (commands, ticket) = scene.inputs(&mut link, frame, Delivery::Late);
+                scene.app.submit(commands);
+                link.start_work(&ticket).unwrap();
+                ticket
+            });
+            if let Some(ticket) = std::mem::replace(&mut previous, current) {
+                let rebind = [scene.planes[1].bind(&scene.kept[frame - 1])];
+                // SAFETY: the commands are open, and are submitted after the work is joined.
+                let (commands, ()) = scene.app.record(|commands| unsafe { link.record_outputs(commands, &ticket, &rebind) }.unwrap());
+                link.join_work(&ticket).unwrap();
+                scene.app.submit(commands);
+            }
+        }
+        scene.assert_kept(0..FRAMES);
+        assert_same(WORDS, &machine.read(&scene.ends[1]), &any_texels(WORDS, SIZE, 101), "the first binding");
+    }
+}
+
+pub fn the_consumer_waits_for_a_withheld_signal(machine: &Machine) {
+    for (route, mut link) in machine.links() {
+        let scene = Scene::new(machine, route, &mut link);
+        let device = scene.app.device;
+        let [gate, end] = [(); 2].map(|()| scene.app.semaphore(vk::SemaphoreType::TIMELINE));
+        // The first frame makes the allocations, which some drivers hold back while a queue waits.
+        let warm_up = scene.split(&mut link, 1);
+        link.wait(warm_up.frame()).unwrap();
+
+        let before = [scene.app.record(|commands| scene.draw(commands, 0)).0];
+        let after = [scene.app.record(|commands| scene.keep(commands, 0)).0];
+        let (waits, signals) = ([(gate, 1)], [(end, 1)]);
+        let submission = Submission::new().wait(&waits).before(&before).after(&after).signal(&signals);
+        // SAFETY: the commands have ended, and the gate opens below.
+        let (frame, held) = unsafe {
+            let frame = link.submit_with(submission, &scene.work, &scene.bindings()).unwrap();
+            std::thread::sleep(Duration::from_millis(60));
+            let held = (link.status(frame).unwrap(), device.get_semaphore_counter_value(end).unwrap());
+            device.signal_semaphore(&vk::SemaphoreSignalInfo::default().semaphore(gate).value(1)).unwrap();
+            (frame, held)
+        };
+        assert!(matches!(held, (Status::Pending, 0)), "{route}: {held:?}");
+        link.wait(frame).unwrap();
+        scene.assert_kept([0, 1]);
+    }
+
+    // The other way round: the work withholds its signal, and the renderer's next pass must wait.
+    let mut link = machine.link(Route::HOST_WORKER);
+    let scene = Scene::new(machine, Route::HOST_WORKER, &mut link);
+    let ((release, released), output) = (std::sync::mpsc::channel::<()>(), scene.planes[1]);
+    let work = link.host_callback(&[output], move |frame| {
+        released.recv()?;
+        frame.output(output)?.for_each_row(|_, row| row.fill(7));
+        Ok(())
+    });
+    let end = scene.app.semaphore(vk::SemaphoreType::TIMELINE);
+    let (after, signals) = ([scene.app.record(|commands| scene.keep(commands, 0)).0], [(end, 1)]);
+    // SAFETY: the commands have ended, and the semaphore is new.
+    let reached = unsafe {
+        link.submit_with(Submission::new().after(&after).signal(&signals), &work.unwrap(), &scene.bindings()).unwrap();
+        std::thread::sleep(Duration::from_millis(60));
+        scene.app.device.get_semaphore_counter_value(end).unwrap()
+    };
+    release.send(()).unwrap();
+    assert_eq!(reached, 0);
+    assert!(machine.read(&scene.kept[0]).iter().all(|byte| *byte == 7));
+}
+
+pub fn a_cancelled_frame_frees_its_slot(machine: &Machine) {
+    for (route, mut link) in machine.links() {
+        let scene = Scene::new(machine, route, &mut link);
+        // More cancelled frames than slots: never submitted, submitted, and with their work started.
+        for frame in 0..6 {
+            scene.split(&mut link, frame);
+            let (commands, ticket) = scene.inputs(&mut link, 7, Delivery::SameFrame);
+            if frame % 3 > 0 {
+                scene.app.submit(commands);
+            }
+            if frame % 3 > 1 {
+                link.start_work(&ticket).unwrap();
+            }
+            let cancelled = ticket.frame();
+            link.cancel(ticket).unwrap();
+            assert_eq!(link.wait(cancelled).unwrap_err().kind(), ErrorKind::Cancelled);
+        }
+        scene.assert_kept(0..6);
+        link.drain().unwrap();
+        assert_eq!(link.failed_frames(), 6);
+    }
+}
+
+pub fn a_frame_reports_its_route_and_time(machine: &Machine) {
+    for route in machine.routes {
+        for timing in [false, true] {
+            let mut link = machine.gpu.device().link(machine.options.clone().route(*route).timing(timing)).unwrap();
+            let scene = Scene::new(machine, *route, &mut link);
+            let frames = [link.submit(&scene.work, &scene.bindings()).unwrap(), scene.split(&mut link, 0).frame()];
+            scene.assert_kept([0]);
+            for report in frames.map(|frame| link.wait(frame).unwrap()) {
+                assert_eq!(report.route, *route);
+                assert_eq!(report.gpu_time.is_some_and(|time| !time.is_zero()), timing, "{report:?}");
+            }
+        }
+    }
+}

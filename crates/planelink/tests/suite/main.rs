@@ -1,0 +1,104 @@
+//! The conformance suite. Each case runs on every machine that it applies to, and there on every route.
+
+mod app;
+mod calls;
+mod choice;
+mod data;
+mod formats;
+mod machine;
+#[cfg(target_os = "linux")]
+mod present;
+mod shapes;
+mod works;
+
+macro_rules! cases {
+    ($(#[$attribute:meta])* $kind:ident:) => {};
+    ($(#[$attribute:meta])* $kind:ident: $module:ident::$case:ident $($rest:tt)*) => {
+        #[test]
+        $(#[$attribute])*
+        fn $case() {
+            crate::machine::Machine::run(crate::machine::Kind::$kind, crate::$module::$case);
+        }
+        cases!($(#[$attribute])* $kind: $($rest)*);
+    };
+}
+
+macro_rules! on_any_back_end {
+    ($(#[$attribute:meta])* $kind:ident) => {
+        cases!($(#[$attribute])* $kind:
+            formats::exact_planes_keep_every_bit
+            formats::values_reach_the_work
+            formats::values_reach_the_texture
+            formats::any_one_usage_is_enough
+            formats::integer_views_are_exact_without_transfers
+            formats::planes_are_converted_both_ways
+            formats::planar_planes_keep_their_texels
+            formats::writing_depth_leaves_stencil_alone
+            shapes::sizes_run_from_one_texel_to_the_limit
+            shapes::only_the_rectangle_is_touched
+            shapes::only_the_mip_level_and_layer_are_touched
+            shapes::planes_are_resized_with_frames_in_flight
+            shapes::buffers_are_planes_too
+            calls::frames_in_flight_keep_their_own_data
+            calls::split_frames_run_between_command_buffers
+            calls::late_outputs_go_to_the_next_texture
+            calls::the_consumer_waits_for_a_withheld_signal
+            calls::a_cancelled_frame_frees_its_slot
+            calls::a_frame_reports_its_route_and_time
+            works::sampling_is_bilinear
+            works::a_host_callback_runs_on_any_back_end
+            choice::the_fastest_route_is_taken_and_explained
+            choice::a_forced_route_never_falls_back
+            choice::bad_bindings_are_refused
+        );
+    };
+}
+
+macro_rules! with_kernels {
+    ($(#[$attribute:meta])* $kind:ident) => {
+        on_any_back_end!($(#[$attribute])* $kind);
+        cases!($(#[$attribute])* $kind:
+            works::a_chain_keeps_scratch_and_takes_variables
+            works::a_stream_callback_gets_its_planes
+            works::a_closed_kernel_takes_pointers
+            choice::bad_kernels_are_refused
+        );
+    };
+}
+
+macro_rules! with_inline_kernels {
+    ($(#[$attribute:meta])* $kind:ident) => {
+        with_kernels!($(#[$attribute])* $kind);
+        cases!($(#[$attribute])* $kind:
+            calls::recorded_frames_run_in_place
+            choice::memory_is_chosen_plane_by_plane
+        );
+    };
+}
+
+mod cpu {
+    on_any_back_end!(Cpu);
+}
+
+#[cfg(target_os = "linux")]
+mod cuda_stand_in {
+    with_inline_kernels!(CudaStandIn);
+}
+
+#[cfg(target_os = "linux")]
+mod hip_stand_in {
+    with_kernels!(HipStandIn);
+}
+
+#[cfg(target_os = "linux")]
+mod zluda_stand_in {
+    with_kernels!(ZludaStandIn);
+}
+
+mod gpu {
+    with_inline_kernels!(#[ignore = "needs an NVIDIA GPU"] Nvidia);
+    cases!(#[ignore = "needs an NVIDIA GPU"] Nvidia:
+        works::a_closed_kernel_takes_textures_and_surfaces
+        works::source_is_compiled_at_run_time
+    );
+}
