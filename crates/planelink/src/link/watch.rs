@@ -14,6 +14,7 @@ use crate::{Error, ErrorKind, Result, compute, graphics::Semaphore, timeline::Le
 
 /// How long the worker waits for inputs before it looks whether they are still wanted.
 pub(super) const INPUT_SLICE: Duration = Duration::from_millis(40);
+const LONGEST_SPIN: Duration = Duration::from_millis(1);
 const SIGNAL_ATTEMPTS: u32 = 3;
 
 type Jobs = Arc<Ledger<Arc<FramePlan>>>;
@@ -47,9 +48,10 @@ pub(super) fn spawn_worker(
     stream: Arc<OnceLock<Stream>>,
 ) -> Result<JoinHandle<()>> {
     spawn("planelink-work", move || {
+        let mut prompt = false;
         while let Some((value, plan)) = ledger.take() {
             let stream = stream.get().filter(|_| plan.work.is_on_stream());
-            let result = await_inputs(&ledger, &*timelines.ready, value)
+            let result = await_inputs(&ledger, &*timelines.ready, value, &mut prompt)
                 .and_then(|()| compute::run_to_end(&plan, stream, imported.as_deref().map(|pair| (pair, value))));
             if let Err(error) = &result
                 && error.kind() == ErrorKind::DeviceLost
@@ -66,15 +68,17 @@ pub(super) fn spawn_worker(
 }
 
 /// The inputs can be late for the application's own reasons, so this has no time limit of its own.
-fn await_inputs(ledger: &Jobs, ready: &dyn Semaphore, value: u64) -> Result<()> {
-    if crate::knob("SPIN") > 0 {
-        let started = Instant::now();
-        while started.elapsed() < Duration::from_micros(crate::knob("SPIN").into()) && ready.value()? < value {
-            std::hint::spin_loop();
-        }
+///
+/// Waking from a sleep takes about 100 µs. That matters only where frames follow closely, so the worker spins
+/// instead if the last frame's inputs came within [`LONGEST_SPIN`], which `prompt` remembers.
+fn await_inputs(ledger: &Jobs, ready: &dyn Semaphore, value: u64, prompt: &mut bool) -> Result<()> {
+    let started = Instant::now();
+    while *prompt && started.elapsed() < LONGEST_SPIN && ready.value().is_ok_and(|reached| reached < value) {
+        std::hint::spin_loop();
     }
     loop {
         let arrived = ready.wait(value, INPUT_SLICE)?;
+        *prompt = started.elapsed() < LONGEST_SPIN;
         match ledger.breakage() {
             Some(error) => return Err(error),
             None if arrived => return Ok(()),

@@ -182,9 +182,8 @@ fn copied<'a>(plane: &Request<'a>, memory: Memory, machine: &Machine<'a>) -> Res
     let mover = |fidelity: Fidelity, transfer: bool, usage: &'a str| {
         let faithful = fidelity >= if shape.exact { Fidelity::Bits } else { Fidelity::Values };
         let shader = faithful && machine.shader_copies.is_ok();
-        // Within GPU memory a shader is ten times faster than a transfer. Across the bus the transfer is as good.
-        if shader && (memory == Memory::Buffer || shape.is_converted() || !transfer || crate::knob("HOST_SHADER") == 1)
-        {
+        // Within GPU memory a shader is ten times faster than a transfer. Across the bus the transfer is faster.
+        if shader && (memory == Memory::Buffer || shape.is_converted() || !transfer) {
             Ok(Mover::Shader)
         } else if transfer && shape.is_converted() {
             machine.shader_copies.map(|()| Mover::TransferAndConvert)

@@ -41,7 +41,12 @@ impl<'a> App<'a> {
         let (gpu, device) = (&machine.gpu, machine.gpu.raw_device());
         let info = vk::CommandPoolCreateInfo::default().queue_family_index(gpu.queue_family());
         // SAFETY: the family is the queue's own.
-        Self { gpu, device, pool: unsafe { device.create_command_pool(&info, None) }.unwrap(), cleanups: RefCell::default() }
+        Self {
+            gpu,
+            device,
+            pool: unsafe { device.create_command_pool(&info, None) }.unwrap(),
+            cleanups: RefCell::default(),
+        }
     }
 
     pub fn defer(&self, cleanup: impl FnOnce(&ash::Device) + 'static) {
@@ -51,11 +56,16 @@ impl<'a> App<'a> {
     fn allocate(&self, needs: vk::MemoryRequirements, flags: vk::MemoryAllocateFlags) -> vk::DeviceMemory {
         // SAFETY: the type is one that the resource allows, and the memory is freed once the queue is idle.
         unsafe {
-            let types = self.gpu.instance().get_physical_device_memory_properties(self.gpu.physical_device()).memory_types;
-            let local = |index: &u32| types[*index as usize].property_flags.contains(vk::MemoryPropertyFlags::DEVICE_LOCAL);
+            let types =
+                self.gpu.instance().get_physical_device_memory_properties(self.gpu.physical_device()).memory_types;
+            let local =
+                |index: &u32| types[*index as usize].property_flags.contains(vk::MemoryPropertyFlags::DEVICE_LOCAL);
             let kind = (0..32).filter(|index| needs.memory_type_bits >> index & 1 == 1).find(local).unwrap();
             let mut flags = vk::MemoryAllocateFlagsInfo::default().flags(flags);
-            let info = vk::MemoryAllocateInfo::default().allocation_size(needs.size).memory_type_index(kind).push_next(&mut flags);
+            let info = vk::MemoryAllocateInfo::default()
+                .allocation_size(needs.size)
+                .memory_type_index(kind)
+                .push_next(&mut flags);
             let memory = self.device.allocate_memory(&info, None).unwrap();
             self.defer(move |device| device.free_memory(memory, None));
             memory
@@ -64,12 +74,21 @@ impl<'a> App<'a> {
 
     pub fn supports(&self, format: Format, feature: vk::FormatFeatureFlags) -> bool {
         // SAFETY: a query of a live device.
-        let properties = unsafe { self.gpu.instance().get_physical_device_format_properties(self.gpu.physical_device(), format_to_vk(format)) };
+        let properties = unsafe {
+            self.gpu.instance().get_physical_device_format_properties(self.gpu.physical_device(), format_to_vk(format))
+        };
         properties.optimal_tiling_features.contains(feature)
     }
 
     /// Creates an image that also has transfer usage, and puts it in `layout`.
-    pub fn image(&self, format: Format, [width, height]: [u32; 2], usage: vk::ImageUsageFlags, flags: vk::ImageCreateFlags, layout: vk::ImageLayout) -> Image {
+    pub fn image(
+        &self,
+        format: Format,
+        [width, height]: [u32; 2],
+        usage: vk::ImageUsageFlags,
+        flags: vk::ImageCreateFlags,
+        layout: vk::ImageLayout,
+    ) -> Image {
         let extent = vk::Extent2D { width, height };
         let info = vk::ImageCreateInfo::default()
             .flags(flags)
@@ -88,7 +107,8 @@ impl<'a> App<'a> {
         // SAFETY: the cases ask only for what the format supports, and the image is destroyed once the queue is idle.
         unsafe {
             let raw = self.device.create_image(&info, None).unwrap();
-            let memory = self.allocate(self.device.get_image_memory_requirements(raw), vk::MemoryAllocateFlags::empty());
+            let memory =
+                self.allocate(self.device.get_image_memory_requirements(raw), vk::MemoryAllocateFlags::empty());
             self.device.bind_image_memory(raw, memory, 0).unwrap();
             self.defer(move |device| device.destroy_image(raw, None));
             let range = vk::ImageSubresourceRange::default().aspect_mask(aspect).level_count(3).layer_count(2);
@@ -108,8 +128,12 @@ impl<'a> App<'a> {
         let usage = usage | vk::BufferUsageFlags::TRANSFER_SRC | vk::BufferUsageFlags::TRANSFER_DST;
         // SAFETY: the buffer is bound once, and destroyed once the queue is idle.
         unsafe {
-            let raw = self.device.create_buffer(&vk::BufferCreateInfo::default().size(bytes + 48).usage(usage), None).unwrap();
-            let memory = self.allocate(self.device.get_buffer_memory_requirements(raw), vk::MemoryAllocateFlags::DEVICE_ADDRESS);
+            let raw = self
+                .device
+                .create_buffer(&vk::BufferCreateInfo::default().size(bytes + 48).usage(usage), None)
+                .unwrap();
+            let memory =
+                self.allocate(self.device.get_buffer_memory_requirements(raw), vk::MemoryAllocateFlags::DEVICE_ADDRESS);
             self.device.bind_buffer_memory(raw, memory, 0).unwrap();
             self.defer(move |device| device.destroy_buffer(raw, None));
             BufferDesc::new(raw, 48, bytes, usage)
@@ -125,7 +149,8 @@ impl<'a> App<'a> {
         let mut kind = vk::SemaphoreTypeCreateInfo::default().semaphore_type(kind);
         // SAFETY: it is destroyed once the queue is idle.
         unsafe {
-            let semaphore = self.device.create_semaphore(&vk::SemaphoreCreateInfo::default().push_next(&mut kind), None).unwrap();
+            let semaphore =
+                self.device.create_semaphore(&vk::SemaphoreCreateInfo::default().push_next(&mut kind), None).unwrap();
             self.defer(move |device| device.destroy_semaphore(semaphore, None));
             semaphore
         }
@@ -152,11 +177,14 @@ impl<'a> App<'a> {
     }
 
     pub fn barrier(&self, commands: vk::CommandBuffer, images: &[vk::ImageMemoryBarrier<'_>]) {
-        let (stage, access) = (vk::PipelineStageFlags::ALL_COMMANDS, vk::AccessFlags::MEMORY_READ | vk::AccessFlags::MEMORY_WRITE);
+        let (stage, access) =
+            (vk::PipelineStageFlags::ALL_COMMANDS, vk::AccessFlags::MEMORY_READ | vk::AccessFlags::MEMORY_WRITE);
         let all = [vk::MemoryBarrier::default().src_access_mask(access).dst_access_mask(access)];
         let images: Vec<_> = images.iter().map(|image| image.src_access_mask(access).dst_access_mask(access)).collect();
         // SAFETY: the commands are open.
-        unsafe { self.device.cmd_pipeline_barrier(commands, stage, stage, vk::DependencyFlags::empty(), &all, &[], &images) };
+        unsafe {
+            self.device.cmd_pipeline_barrier(commands, stage, stage, vk::DependencyFlags::empty(), &all, &[], &images)
+        };
     }
 
     /// Copies one texture in the `GENERAL` layout to another, as a renderer's pass would write or read it.

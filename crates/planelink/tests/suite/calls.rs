@@ -108,7 +108,11 @@ pub fn recorded_frames_run_in_place(machine: &Machine) {
         let scene = Scene::new(machine, route, &mut link);
         if route.sync() != Synchronization::Inline {
             // SAFETY: the commands are open.
-            let error = scene.app.record(|commands| unsafe { link.record(commands, &scene.work, &scene.bindings()) }).1.unwrap_err();
+            let error = scene
+                .app
+                .record(|commands| unsafe { link.record(commands, &scene.work, &scene.bindings()) })
+                .1
+                .unwrap_err();
             assert!(error.to_string().contains("only inline work can be recorded"), "{error}");
             continue;
         }
@@ -155,7 +159,8 @@ pub fn late_outputs_go_to_the_next_texture(machine: &Machine) {
             if let Some(ticket) = std::mem::replace(&mut previous, current) {
                 let rebind = [scene.planes[1].bind(&scene.kept[frame - 1])];
                 // SAFETY: the commands are open, and are submitted after the work is joined.
-                let (commands, ()) = scene.app.record(|commands| unsafe { link.record_outputs(commands, &ticket, &rebind) }.unwrap());
+                let (commands, ()) =
+                    scene.app.record(|commands| unsafe { link.record_outputs(commands, &ticket, &rebind) }.unwrap());
                 link.join_work(&ticket).unwrap();
                 scene.app.submit(commands);
             }

@@ -13,7 +13,10 @@ use crate::{
 const WORDS: Format = Format::R32Uint;
 
 fn planes(link: &mut Link) -> (Plane, Plane) {
-    (link.plane(PlaneDesc::input("in", WORDS, 8, 8)).unwrap(), link.plane(PlaneDesc::output("out", WORDS, 8, 8)).unwrap())
+    (
+        link.plane(PlaneDesc::input("in", WORDS, 8, 8)).unwrap(),
+        link.plane(PlaneDesc::output("out", WORDS, 8, 8)).unwrap(),
+    )
 }
 
 #[track_caller]
@@ -42,13 +45,17 @@ pub fn memory_is_chosen_plane_by_plane(machine: &Machine) {
     let mut link = machine.link(None);
     let (input, output) = planes(&mut link);
     let own = |usage| app.wrap(app.image(WORDS, [8, 8], usage, Default::default(), ImageLayout::GENERAL).desc(usage));
-    let (sampled, transferred, shared) = (own(Usage::SAMPLED), own(Usage::TRANSFER_DST), machine.gpu.shared_texture(WORDS, 8, 8).unwrap());
+    let (sampled, transferred, shared) =
+        (own(Usage::SAMPLED), own(Usage::TRANSFER_DST), machine.gpu.shared_texture(WORDS, 8, 8).unwrap());
 
     let kernel = machine.work(&mut link, Job::Stir, input, output);
     let choice = link.explain(&kernel, &[input.bind(&sampled), output.bind(&transferred)]).unwrap();
     assert_eq!(choice.route, Route::BUFFER_INLINE);
     assert_eq!(choice.planes, [("out".into(), Memory::Buffer), ("in".into(), Memory::Image)]);
-    assert!(choice.to_string().contains("not image+inline: plane \"out\": writing it in place needs storage usage"), "{choice}");
+    assert!(
+        choice.to_string().contains("not image+inline: plane \"out\": writing it in place needs storage usage"),
+        "{choice}"
+    );
 
     let callback = link.stream_callback(&[(input, View::Any), (output, View::Any)], |_| Ok(())).unwrap();
     let choice = link.explain(&callback, &[input.bind(&shared), output.bind(&transferred)]).unwrap();
@@ -76,7 +83,11 @@ pub fn a_forced_route_never_falls_back(machine: &Machine) {
     let mut link = machine.gpu.device().link(machine.options.clone().allow_host(false)).unwrap();
     let (input, output) = planes(&mut link);
     let work = host_work(&mut link, Job::Stir, input, output);
-    assert_refused(link.submit(&work, &[input.bind(&source), output.bind(&target)]), ErrorKind::Unavailable, "forbidden");
+    assert_refused(
+        link.submit(&work, &[input.bind(&source), output.bind(&target)]),
+        ErrorKind::Unavailable,
+        "forbidden",
+    );
     if machine.kind == Kind::Cpu {
         // SAFETY: it is refused.
         assert_refused(unsafe { link.kernels([machine.launch("stir")]) }, ErrorKind::Unavailable, "kernels need a GPU");
@@ -88,7 +99,8 @@ pub fn bad_bindings_are_refused(machine: &Machine) {
     let (input, output) = planes(&mut link);
     let work = machine.work(&mut link, Job::Stir, input, output);
     let texture = |format, side| machine.gpu.texture(format, side, side).unwrap();
-    let (source, target, large, floats) = (texture(WORDS, 8), texture(WORDS, 8), texture(WORDS, 9), texture(Format::R32Float, 8));
+    let (source, target, large, floats) =
+        (texture(WORDS, 8), texture(WORDS, 8), texture(WORDS, 9), texture(Format::R32Float, 8));
     let app = App::new(machine);
     let short = app.wrap_buffer(app.buffer(255, Default::default()));
     for (binding, words) in [
@@ -108,7 +120,11 @@ pub fn bad_bindings_are_refused(machine: &Machine) {
     assert_refused(other.submit(&work, &bindings), ErrorKind::Invalid, "another link");
     assert_refused(other.resize(input, 1, 1), ErrorKind::Invalid, "another link");
     assert_refused(link.resize(input, 0, 1), ErrorKind::Invalid, "0x1 is not a size");
-    assert_refused(link.plane(PlaneDesc::input("p", WORDS, 1, 1).convert(Format::R8Unorm)), ErrorKind::Invalid, "converts to");
+    assert_refused(
+        link.plane(PlaneDesc::input("p", WORDS, 1, 1).convert(Format::R8Unorm)),
+        ErrorKind::Invalid,
+        "converts to",
+    );
     let frame = link.submit(&work, &bindings).unwrap();
     assert_eq!(frame.number(), 0, "a refused frame takes no number");
     assert_refused(other.status(frame), ErrorKind::Invalid, "another link");
@@ -127,7 +143,9 @@ pub fn bad_kernels_are_refused(machine: &Machine) {
         let mut refuse = |launch: Launch| unsafe { link.kernels([launch]) }.unwrap_err().to_string();
         assert!(refuse(machine.launch("absent")).contains("absent"));
         assert!(refuse(stir().argument(output).block([64, 32, 1])).contains("1 to 1024"));
-        assert!(refuse(machine.launch("emit_reversed").argument(&Scratch::zeroed(0)).argument(output)).contains("0 bytes"));
+        assert!(
+            refuse(machine.launch("emit_reversed").argument(&Scratch::zeroed(0)).argument(output)).contains("0 bytes")
+        );
         if machine.kind != Kind::HipStandIn {
             assert!(refuse(stir()).contains("parameters of [56, 56] bytes"));
             assert!(refuse(stir().argument(output.pointer())).contains("arguments of [56, 8]"));

@@ -60,7 +60,9 @@ pub fn stirred(bytes: &[u8], width: u32) -> Vec<u8> {
 
 /// The byte ranges of a rectangle's rows in an image of `pitch`.
 fn rows(pitch: u32, texel: u32, rect: Rect) -> impl Iterator<Item = std::ops::Range<usize>> {
-    (rect.y..rect.y + rect.height).map(move |y| (y * pitch + rect.x * texel) as usize).map(move |start| start..start + (rect.width * texel) as usize)
+    (rect.y..rect.y + rect.height)
+        .map(move |y| (y * pitch + rect.x * texel) as usize)
+        .map(move |start| start..start + (rect.width * texel) as usize)
 }
 
 pub fn cut(bytes: &[u8], pitch: u32, texel: u32, rect: Rect) -> Vec<u8> {
@@ -69,7 +71,9 @@ pub fn cut(bytes: &[u8], pitch: u32, texel: u32, rect: Rect) -> Vec<u8> {
 
 pub fn pasted(bytes: &[u8], pitch: u32, texel: u32, rect: Rect, part: &[u8]) -> Vec<u8> {
     let mut result = bytes.to_vec();
-    rows(pitch, texel, rect).zip(part.chunks((rect.width * texel) as usize)).for_each(|(row, part)| result[row].copy_from_slice(part));
+    rows(pitch, texel, rect)
+        .zip(part.chunks((rect.width * texel) as usize))
+        .for_each(|(row, part)| result[row].copy_from_slice(part));
     result
 }
 
@@ -79,9 +83,16 @@ pub fn assert_same(format: Format, got: &[u8], wanted: &[u8], context: impl std:
     assert_eq!(got.len(), wanted.len(), "{context:?}");
     let size = format.texel_bytes() as usize;
     let kept = if format == Format::D24UnormS8 { 3 } else { size };
-    let mut wrong = got.chunks(size).zip(wanted.chunks(size)).enumerate().filter(|(_, (got, wanted))| got[..kept] != wanted[..kept]);
+    let mut wrong = got
+        .chunks(size)
+        .zip(wanted.chunks(size))
+        .enumerate()
+        .filter(|(_, (got, wanted))| got[..kept] != wanted[..kept]);
     if let Some((index, (got, wanted))) = wrong.next() {
-        panic!("{context:?}: {format:?} texel {index} is {got:02x?}, not {wanted:02x?}, and {} more differ", wrong.count());
+        panic!(
+            "{context:?}: {format:?} texel {index} is {got:02x?}, not {wanted:02x?}, and {} more differ",
+            wrong.count()
+        );
     }
 }
 
@@ -92,7 +103,8 @@ pub fn assert_close(format: Format, got: &[u8], wanted: &[u8], tolerance: f32, c
     let size = format.texel_bytes() as usize;
     for (index, (got, wanted)) in got.chunks(size).zip(wanted.chunks(size)).enumerate() {
         let (got, wanted) = (format.decode(got), format.decode(wanted));
-        let close = |(got, wanted): (&f32, f32)| *got == wanted || (got - wanted).abs() <= tolerance * wanted.abs().max(1.0);
+        let close =
+            |(got, wanted): (&f32, f32)| *got == wanted || (got - wanted).abs() <= tolerance * wanted.abs().max(1.0);
         assert!(got.iter().zip(wanted).all(close), "{context:?}: {format:?} texel {index} is {got:?}, not {wanted:?}");
     }
 }

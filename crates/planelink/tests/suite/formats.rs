@@ -23,7 +23,13 @@ fn output(format: Format) -> PlaneDesc {
 }
 
 /// Runs one frame between two new planes.
-fn pass(machine: &Machine, link: &mut Link, job: Job, descs: [PlaneDesc; 2], ends: [&dyn AsRef<Resource>; 2]) -> planelink::Result<Route> {
+fn pass(
+    machine: &Machine,
+    link: &mut Link,
+    job: Job,
+    descs: [PlaneDesc; 2],
+    ends: [&dyn AsRef<Resource>; 2],
+) -> planelink::Result<Route> {
     let [input, output] = descs.map(|desc| link.plane(desc).unwrap());
     let work = machine.work(link, job, input, output);
     let frame = link.submit(&work, &[input.bind(ends[0]), output.bind(ends[1])]);
@@ -33,7 +39,14 @@ fn pass(machine: &Machine, link: &mut Link, job: Job, descs: [PlaneDesc; 2], end
 }
 
 /// Runs one frame from `contents` into a new texture, and returns what that then holds.
-fn through(machine: &Machine, (route, link): (Route, &mut Link), job: Job, formats: [Format; 2], descs: [PlaneDesc; 2], contents: &[u8]) -> planelink::Result<Vec<u8>> {
+fn through(
+    machine: &Machine,
+    (route, link): (Route, &mut Link),
+    job: Job,
+    formats: [Format; 2],
+    descs: [PlaneDesc; 2],
+    contents: &[u8],
+) -> planelink::Result<Vec<u8>> {
     let source = machine.texture(route, formats[0], SIZE, contents);
     let target = machine.texture(route, formats[1], SIZE, &any_texels(formats[1], SIZE, 99));
     assert_eq!(pass(machine, link, job, descs, [&source, &target])?, route);
@@ -41,13 +54,21 @@ fn through(machine: &Machine, (route, link): (Route, &mut Link), job: Job, forma
 }
 
 /// Calls `check` for every format on every route. It may be refused only where an image cannot be used in place.
-fn for_every_format(machine: &Machine, writes: bool, check: impl Fn(Route, &mut Link, Format) -> planelink::Result<()>) {
+fn for_every_format(
+    machine: &Machine,
+    writes: bool,
+    check: impl Fn(Route, &mut Link, Format) -> planelink::Result<()>,
+) {
     let app = App::new(machine);
     for (route, mut link) in machine.links_by_memory() {
-        for format in machine.formats().into_iter().filter(|format| !(format.is_depth() && needs_shared_textures(route))) {
+        for format in
+            machine.formats().into_iter().filter(|format| !(format.is_depth() && needs_shared_textures(route)))
+        {
             let storage = app.supports(format, Feature::STORAGE_IMAGE) && !format.is_depth();
             match check(route, &mut link, format) {
-                Err(error) if route == Route::IMAGE_INLINE && writes && !storage => assert_eq!(error.kind(), ErrorKind::Unavailable),
+                Err(error) if route == Route::IMAGE_INLINE && writes && !storage => {
+                    assert_eq!(error.kind(), ErrorKind::Unavailable)
+                }
                 other => other.unwrap_or_else(|error| panic!("{route}, {format:?}: {error}")),
             }
         }
@@ -57,7 +78,12 @@ fn for_every_format(machine: &Machine, writes: bool, check: impl Fn(Route, &mut 
 pub fn exact_planes_keep_every_bit(machine: &Machine) {
     for_every_format(machine, true, |route, link, format| {
         let (contents, descs) = (any_texels(format, SIZE, 1), [input(format).exact(true), output(format).exact(true)]);
-        assert_same(format, &through(machine, (route, link), Job::CopyBits, [format; 2], descs, &contents)?, &contents, route);
+        assert_same(
+            format,
+            &through(machine, (route, link), Job::CopyBits, [format; 2], descs, &contents)?,
+            &contents,
+            route,
+        );
         Ok(())
     });
 }
@@ -65,7 +91,8 @@ pub fn exact_planes_keep_every_bit(machine: &Machine) {
 pub fn values_reach_the_work(machine: &Machine) {
     for_every_format(machine, false, |route, link, format| {
         let contents = plain_texels(format, SIZE, 2);
-        let got = through(machine, (route, link), Job::CopyValues, [format, WIDE], [input(format), output(WIDE)], &contents)?;
+        let got =
+            through(machine, (route, link), Job::CopyValues, [format, WIDE], [input(format), output(WIDE)], &contents)?;
         assert_close(WIDE, &got, &converted(&contents, format, WIDE), 0.004, (route, format));
         assert_same(format, &converted(&got, WIDE, format), &contents, route);
         Ok(())
@@ -76,27 +103,53 @@ pub fn values_reach_the_texture(machine: &Machine) {
     for_every_format(machine, true, |route, link, format| {
         let wanted = plain_texels(format, SIZE, 3);
         let contents = converted(&wanted, format, WIDE);
-        let got = through(machine, (route, link), Job::CopyValues, [WIDE, format], [input(WIDE), output(format)], &contents)?;
+        let got =
+            through(machine, (route, link), Job::CopyValues, [WIDE, format], [input(WIDE), output(format)], &contents)?;
         assert_same(format, &got, &wanted, route);
         Ok(())
     });
 }
 
 /// Copies between two of the application's images, of which the link knows only `usages`, in layouts that change.
-fn between_own_images(machine: &Machine, link: &mut Link, app: &App<'_>, format: Format, usages: [Usage; 2], integer: bool) {
-    let flags = if integer { vk::ImageCreateFlags::MUTABLE_FORMAT | vk::ImageCreateFlags::EXTENDED_USAGE } else { Default::default() };
+fn between_own_images(
+    machine: &Machine,
+    link: &mut Link,
+    app: &App<'_>,
+    format: Format,
+    usages: [Usage; 2],
+    integer: bool,
+) {
+    let flags = if integer {
+        vk::ImageCreateFlags::MUTABLE_FORMAT | vk::ImageCreateFlags::EXTENDED_USAGE
+    } else {
+        Default::default()
+    };
     let contents = if integer { any_texels(format, SIZE, 4) } else { plain_texels(format, SIZE, 4) };
-    let before = if usages[0] == Usage::SAMPLED { Layout::SHADER_READ_ONLY_OPTIMAL } else { Layout::TRANSFER_DST_OPTIMAL };
-    let [source, target] = usages.map(|usage| app.image(format, SIZE, usage, flags, if usage == usages[0] { before } else { Layout::GENERAL }));
+    let before =
+        if usages[0] == Usage::SAMPLED { Layout::SHADER_READ_ONLY_OPTIMAL } else { Layout::TRANSFER_DST_OPTIMAL };
+    let [source, target] = usages
+        .map(|usage| app.image(format, SIZE, usage, flags, if usage == usages[0] { before } else { Layout::GENERAL }));
     let layouts = [(before, Layout::TRANSFER_SRC_OPTIMAL), (Layout::UNDEFINED, Layout::TRANSFER_SRC_OPTIMAL)];
-    let wrap = |image: crate::app::Image, usage, (before, after)| app.wrap(image.desc(usage).layouts(before, after).integer_views(integer));
+    let wrap = |image: crate::app::Image, usage, (before, after)| {
+        app.wrap(image.desc(usage).layouts(before, after).integer_views(integer))
+    };
     let [whole_source, whole_target] = [wrap(source, TRANSFERS, layouts[0]), wrap(target, TRANSFERS, layouts[1])];
     machine.gpu.write(&whole_source, &contents).unwrap();
 
     let descs = [input(format).exact(integer), output(format).exact(integer)];
-    let route = pass(machine, link, Job::CopyBits, descs, [&wrap(source, usages[0], layouts[0]), &wrap(target, usages[1], layouts[1])]);
+    let route = pass(
+        machine,
+        link,
+        Job::CopyBits,
+        descs,
+        [&wrap(source, usages[0], layouts[0]), &wrap(target, usages[1], layouts[1])],
+    );
     let route = route.unwrap_or_else(|error| panic!("{format:?}, {usages:?}: {error}"));
-    assert_same(format, &machine.read(&whole_target), &contents, (route, usages));
+    match format {
+        // A shader sees 24-bit depth as a float, which a driver need not round to nearest.
+        Format::D24UnormS8 => assert_close(format, &machine.read(&whole_target), &contents, 1.3e-7, (route, usages)),
+        _ => assert_same(format, &machine.read(&whole_target), &contents, (route, usages)),
+    }
     assert_same(format, &machine.read(&whole_source), &contents, (route, usages));
 }
 
@@ -125,7 +178,15 @@ pub fn any_one_usage_is_enough(machine: &Machine) {
 pub fn integer_views_are_exact_without_transfers(machine: &Machine) {
     let app = App::new(machine);
     for mut link in free_and_copying_links(machine) {
-        for format in [Format::R8Unorm, Format::R16Float, Format::Rg16Snorm, Format::Bgra8Unorm, Format::Rgba16Float, Format::R32Float, WIDE] {
+        for format in [
+            Format::R8Unorm,
+            Format::R16Float,
+            Format::Rg16Snorm,
+            Format::Bgra8Unorm,
+            Format::Rgba16Float,
+            Format::R32Float,
+            WIDE,
+        ] {
             for reading in [Usage::SAMPLED, Usage::STORAGE] {
                 between_own_images(machine, &mut link, &app, format, [reading, Usage::STORAGE], true);
             }
@@ -141,20 +202,49 @@ pub fn planes_are_converted_both_ways(machine: &Machine) {
         let shown = if format.channels() == 1 { Format::R32Float } else { Format::Rgba16Float };
         let bounded = |bytes: Vec<u8>| converted(&converted(&bytes, Format::Rgba16Snorm, format), format, format);
         let contents = bounded(noise((SIZE[0] * SIZE[1] * 8) as usize, 5));
-        let contents = if format.is_depth() || format == Format::R32Uint { plain_texels(format, SIZE, 5) } else { contents };
+        let contents =
+            if format.is_depth() || format == Format::R32Uint { plain_texels(format, SIZE, 5) } else { contents };
         let wanted = converted(&contents, format, shown);
         let step = if shown == Format::R32Float && format.without_srgb() == format { 1e-6 } else { 0.004 };
 
-        let got = through(machine, (route, &mut link), Job::CopyBits, [format, shown], [input(format).convert(shown), output(shown)], &contents);
+        let got = through(
+            machine,
+            (route, &mut link),
+            Job::CopyBits,
+            [format, shown],
+            [input(format).convert(shown), output(shown)],
+            &contents,
+        );
         assert_close(shown, &got.unwrap(), &wanted, step, (format, "in"));
-        let got = through(machine, (route, &mut link), Job::CopyBits, [shown, format], [input(shown), output(format).convert(shown)], &wanted);
-        assert_close(format, &got.unwrap(), &converted(&wanted, shown, format), if shown == Format::R32Float { step } else { 0.001 }, (format, "out"));
+        let got = through(
+            machine,
+            (route, &mut link),
+            Job::CopyBits,
+            [shown, format],
+            [input(shown), output(format).convert(shown)],
+            &wanted,
+        );
+        assert_close(
+            format,
+            &got.unwrap(),
+            &converted(&wanted, shown, format),
+            if shown == Format::R32Float { step } else { 0.001 },
+            (format, "out"),
+        );
 
         // With only transfer usage, a conversion goes through a second buffer.
-        let plain = |format| app.wrap(app.image(format, SIZE, TRANSFERS, Default::default(), Layout::GENERAL).desc(TRANSFERS));
+        let plain =
+            |format| app.wrap(app.image(format, SIZE, TRANSFERS, Default::default(), Layout::GENERAL).desc(TRANSFERS));
         let (source, target) = (plain(format), plain(format));
         machine.gpu.write(&source, &contents).unwrap();
-        pass(machine, &mut link, Job::CopyBits, [input(format).convert(WIDE), output(format).convert(WIDE)], [&source, &target]).unwrap();
+        pass(
+            machine,
+            &mut link,
+            Job::CopyBits,
+            [input(format).convert(WIDE), output(format).convert(WIDE)],
+            [&source, &target],
+        )
+        .unwrap();
         assert_same(format, &machine.read(&target), &contents, "through a second buffer");
     }
 }
@@ -188,13 +278,17 @@ pub fn planar_planes_keep_their_texels(machine: &Machine) {
 pub fn writing_depth_leaves_stencil_alone(machine: &Machine) {
     let app = App::new(machine);
     let mut link = machine.link(Route::HOST_WORKER);
-    for format in machine.formats().into_iter().filter(|format| matches!(format, Format::D24UnormS8 | Format::D32FloatS8)) {
+    for format in
+        machine.formats().into_iter().filter(|format| matches!(format, Format::D24UnormS8 | Format::D32FloatS8))
+    {
         let image = app.image(format, SIZE, Usage::DEPTH_STENCIL_ATTACHMENT, Default::default(), Layout::GENERAL);
         let stencil = noise((SIZE[0] * SIZE[1]) as usize, 7);
         let mover = |raw, inward: bool| {
-            let layers = vk::ImageSubresourceLayers::default().aspect_mask(vk::ImageAspectFlags::STENCIL).layer_count(1);
+            let layers =
+                vk::ImageSubresourceLayers::default().aspect_mask(vk::ImageAspectFlags::STENCIL).layer_count(1);
             let extent = vk::Extent3D { width: SIZE[0], height: SIZE[1], depth: 1 };
-            let region = [vk::BufferImageCopy::default().buffer_offset(48).image_subresource(layers).image_extent(extent)];
+            let region =
+                [vk::BufferImageCopy::default().buffer_offset(48).image_subresource(layers).image_extent(extent)];
             // SAFETY: the buffer holds one byte for each texel.
             let (commands, ()) = app.record(|commands| unsafe {
                 match inward {
@@ -204,12 +298,14 @@ pub fn writing_depth_leaves_stencil_alone(machine: &Machine) {
             });
             app.submit(commands);
         };
-        let [first, second] = [(); 2].map(|()| app.wrap_buffer(app.buffer(stencil.len() as u64, vk::BufferUsageFlags::empty())));
+        let [first, second] =
+            [(); 2].map(|()| app.wrap_buffer(app.buffer(stencil.len() as u64, vk::BufferUsageFlags::empty())));
         machine.gpu.write(&first, &stencil).unwrap();
         mover(first.raw(), true);
 
         let depth = plain_texels(format, SIZE, 8);
-        let (source, target) = (machine.texture(Route::HOST_WORKER, format, SIZE, &depth), app.wrap(image.desc(TRANSFERS)));
+        let (source, target) =
+            (machine.texture(Route::HOST_WORKER, format, SIZE, &depth), app.wrap(image.desc(TRANSFERS)));
         let (input, output) = (link.plane(input(format)).unwrap(), link.plane(output(format)).unwrap());
         let work = host_work(&mut link, Job::CopyBits, input, output);
         link.submit(&work, &[input.bind(&source), output.bind(&target)]).unwrap();

@@ -75,7 +75,8 @@ impl Machine {
         let heard = messages.clone();
         builder = builder.validation(move |id, text| {
             if !FALSE_ALARMS.iter().any(|(known, words)| *known == id && text.contains(words)) {
-                heard.lock().unwrap().push(format!("{id}: {text}"));
+                println!("{id}: {text}");
+                heard.lock().unwrap().push(id.to_owned());
             }
         });
         {
@@ -85,7 +86,12 @@ impl Machine {
             case(&machine);
         }
         let messages = messages.lock().unwrap();
-        assert!(messages.is_empty(), "{} validation messages: {:#?}", messages.len(), &messages[..messages.len().min(3)]);
+        assert!(
+            messages.is_empty(),
+            "{} validation messages: {:#?}",
+            messages.len(),
+            &messages[..messages.len().min(3)]
+        );
         #[cfg(target_os = "linux")]
         stand_in.inspect(|stand_in| stand_in.report().assert_clean());
     }
@@ -165,7 +171,9 @@ pub fn host_work(link: &mut Link, job: Job, input: Plane, output: Plane) -> Work
         let (width, height) = (target.as_plane().width() as f32, target.as_plane().height() as f32);
         match (job, source) {
             (Job::CopyValues, Some(source)) => target.fill(|x, y| source.load(x as i32, y as i32)),
-            (Job::Resample, Some(source)) => target.fill(|x, y| source.sample((x as f32 + 0.5) / width, (y as f32 + 0.5) / height)),
+            (Job::Resample, Some(source)) => {
+                target.fill(|x, y| source.sample((x as f32 + 0.5) / width, (y as f32 + 0.5) / height))
+            }
             _ => target.for_each_row(|y, row| {
                 source.inspect(|source| row.copy_from_slice(source.row(y)));
                 if matches!(job, Job::Stir) {

@@ -96,7 +96,10 @@ mod zluda_stand_in {
 }
 
 mod gpu {
-    with_inline_kernels!(#[ignore = "needs an NVIDIA GPU"] Nvidia);
+    with_inline_kernels!(
+        #[ignore = "needs an NVIDIA GPU"]
+        Nvidia
+    );
     cases!(#[ignore = "needs an NVIDIA GPU"] Nvidia:
         works::a_closed_kernel_takes_textures_and_surfaces
         works::source_is_compiled_at_run_time

@@ -51,7 +51,8 @@ impl Screen {
             let connection = connect(display.as_ptr(), std::ptr::null_mut());
             let setup = xcb.get::<extern "C" fn(*mut c_void) -> *const c_void>(b"xcb_get_setup").unwrap()(connection);
             assert!(!setup.is_null(), "no connection to {display:?}");
-            let root = *xcb.get::<extern "C" fn(*const c_void) -> Screens>(b"xcb_setup_roots_iterator").unwrap()(setup).first;
+            let root =
+                *xcb.get::<extern "C" fn(*const c_void) -> Screens>(b"xcb_setup_roots_iterator").unwrap()(setup).first;
             Self { server, xcb, connection, root }
         }
     }
@@ -66,7 +67,8 @@ impl Screen {
         unsafe {
             let get_image = self.xcb.get::<GetImage>(b"xcb_get_image").unwrap();
             let cookie = get_image(self.connection, Z_PIXMAP, self.root, 0, 0, SIZE[0] as u16, SIZE[1] as u16, !0);
-            let reply = self.xcb.get::<Reply>(b"xcb_get_image_reply").unwrap()(self.connection, cookie, std::ptr::null_mut());
+            let reply =
+                self.xcb.get::<Reply>(b"xcb_get_image_reply").unwrap()(self.connection, cookie, std::ptr::null_mut());
             assert!(!reply.is_null());
             std::slice::from_raw_parts(reply.add(REPLY_HEADER_BYTES), (SIZE[0] * SIZE[1] * 4) as usize).to_vec()
         }
@@ -92,7 +94,8 @@ fn frames_reach_a_swapchain() {
         let surfaces = ash::khr::surface::Instance::new(gpu.entry(), gpu.instance());
         let swapchains = ash::khr::swapchain::Device::new(gpu.instance(), gpu.raw_device());
         let info = vk::XcbSurfaceCreateInfoKHR::default().connection(screen.connection).window(screen.root);
-        let surface = ash::khr::xcb_surface::Instance::new(gpu.entry(), gpu.instance()).create_xcb_surface(&info, None).unwrap();
+        let surface =
+            ash::khr::xcb_surface::Instance::new(gpu.entry(), gpu.instance()).create_xcb_surface(&info, None).unwrap();
         let limits = surfaces.get_physical_device_surface_capabilities(gpu.physical_device(), surface).unwrap();
         let (format, usage) = (vk::Format::B8G8R8A8_UNORM, vk::ImageUsageFlags::TRANSFER_DST);
         let info = vk::SwapchainCreateInfoKHR::default()
@@ -127,7 +130,8 @@ fn frames_reach_a_swapchain() {
             let frame = link.submit_with(Submission::new().wait(&waits).signal(&signals), &work, &bindings).unwrap();
             link.wait_ready_to_present(frame).unwrap();
             let (drawn, swapchain, index) = ([drawn], [swapchain], [index]);
-            let present = vk::PresentInfoKHR::default().wait_semaphores(&drawn).swapchains(&swapchain).image_indices(&index);
+            let present =
+                vk::PresentInfoKHR::default().wait_semaphores(&drawn).swapchains(&swapchain).image_indices(&index);
             gpu.with_queue(|queue| swapchains.queue_present(queue, &present)).unwrap();
 
             let shown = (0..3000).any(|_| {

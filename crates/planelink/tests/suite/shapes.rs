@@ -22,7 +22,8 @@ pub fn sizes_run_from_one_texel_to_the_limit(machine: &Machine) {
                 let output = link.plane(PlaneDesc::output("out", format, width, height)).unwrap();
                 let work = machine.work(&mut link, Job::CopyBits, input, output);
                 let contents = any_texels(format, size, width);
-                let [source, target] = [&contents, &any_texels(format, size, 0)].map(|bytes| machine.texture(route, format, size, bytes));
+                let [source, target] =
+                    [&contents, &any_texels(format, size, 0)].map(|bytes| machine.texture(route, format, size, bytes));
                 link.submit(&work, &[input.bind(&source), output.bind(&target)]).unwrap();
                 assert_same(format, &machine.read(&target), &contents, (route, size));
             }
@@ -35,11 +36,15 @@ pub fn only_the_rectangle_is_touched(machine: &Machine) {
         let input = link.plane(PlaneDesc::input("in", WORDS, 50, 40)).unwrap();
         let output = link.plane(PlaneDesc::output("out", WORDS, 50, 40)).unwrap();
         let both = link.plane(PlaneDesc::in_out("both", WORDS, 50, 40)).unwrap();
-        let (across, in_place) = (machine.work(&mut link, Job::Stir, input, output), machine.work(&mut link, Job::Stir, both, both));
+        let (across, in_place) =
+            (machine.work(&mut link, Job::Stir, input, output), machine.work(&mut link, Job::Stir, both, both));
         let (contents, mut wanted) = (any_texels(WORDS, [70, 45], 1), any_texels(WORDS, [61, 52], 2));
-        let (source, target) = (machine.texture(route, WORDS, [70, 45], &contents), machine.texture(route, WORDS, [61, 52], &wanted));
+        let (source, target) =
+            (machine.texture(route, WORDS, [70, 45], &contents), machine.texture(route, WORDS, [61, 52], &wanted));
         // The used size changes with every frame, and nothing is allocated anew.
-        for (from, x, y) in [(Rect::new(20, 5, 50, 40), 0, 12), (Rect::new(3, 7, 33, 9), 28, 1), (Rect::new(69, 44, 1, 1), 60, 51)] {
+        for (from, x, y) in
+            [(Rect::new(20, 5, 50, 40), 0, 12), (Rect::new(3, 7, 33, 9), 28, 1), (Rect::new(69, 44, 1, 1), 60, 51)]
+        {
             let to = Rect { x, y, ..from };
             link.submit(&across, &[input.bind(&source).rect(from), output.bind(&target).rect(to)]).unwrap();
             link.submit(&in_place, &[both.bind(&target).rect(to)]).unwrap();
@@ -56,7 +61,10 @@ pub fn only_the_mip_level_and_layer_are_touched(machine: &Machine) {
     for (route, mut link) in machine.links_by_memory().filter(|(route, _)| !needs_shared_textures(*route)) {
         let image = app.image(WORDS, size(0), usage, Default::default(), vk::ImageLayout::TRANSFER_SRC_OPTIMAL);
         let parts = [(0, 0), (0, 1), (1, 0), (1, 1), (2, 0), (2, 1)].map(|(level, layer)| {
-            let (texture, contents) = (app.wrap(image.desc(usage).mip_level(level).layer(layer)), any_texels(WORDS, size(level), level * 2 + layer));
+            let (texture, contents) = (
+                app.wrap(image.desc(usage).mip_level(level).layer(layer)),
+                any_texels(WORDS, size(level), level * 2 + layer),
+            );
             machine.gpu.write(&texture, &contents).unwrap();
             (texture, contents)
         });

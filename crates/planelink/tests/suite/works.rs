@@ -19,8 +19,16 @@ fn planes(link: &mut Link, format: Format) -> (Plane, Plane) {
 }
 
 /// Runs one frame, and returns the output.
-fn run(machine: &Machine, (route, link): (Route, &mut Link), work: &Work, (input, output): (Plane, Plane), format: Format, contents: &[u8]) -> Vec<u8> {
-    let [source, target] = [contents, &noise(contents.len(), 50)].map(|bytes| machine.texture(route, format, SIZE, bytes));
+fn run(
+    machine: &Machine,
+    (route, link): (Route, &mut Link),
+    work: &Work,
+    (input, output): (Plane, Plane),
+    format: Format,
+    contents: &[u8],
+) -> Vec<u8> {
+    let [source, target] =
+        [contents, &noise(contents.len(), 50)].map(|bytes| machine.texture(route, format, SIZE, bytes));
     let frame = link.submit(work, &[input.bind(&source), output.bind(&target)]).unwrap();
     assert_eq!(link.wait(frame).unwrap().route, route);
     machine.read(&target)
@@ -28,7 +36,12 @@ fn run(machine: &Machine, (route, link): (Route, &mut Link), work: &Work, (input
 
 fn assert_stirs(machine: &Machine, (route, link): (Route, &mut Link), work: &Work, planes: (Plane, Plane)) {
     let contents = any_texels(WORDS, SIZE, 1);
-    assert_same(WORDS, &run(machine, (route, link), work, planes, WORDS, &contents), &stirred(&contents, SIZE[0]), route);
+    assert_same(
+        WORDS,
+        &run(machine, (route, link), work, planes, WORDS, &contents),
+        &stirred(&contents, SIZE[0]),
+        route,
+    );
 }
 
 fn words(bytes: &[u8]) -> Vec<u32> {
@@ -49,7 +62,13 @@ pub fn sampling_is_bilinear(machine: &Machine) {
         let target = machine.texture(route, format, [4, 4], &[0; 64]);
         link.submit(&work, &[input.bind(&source), output.bind(&target)]).unwrap();
         let ramp = [0.0, 1.0, 3.0, 4.0];
-        assert_close(format, &machine.read(&target), &floats(ramp.iter().flat_map(|y| ramp.map(|x| x + 10.0 * y))), 1e-6, route);
+        assert_close(
+            format,
+            &machine.read(&target),
+            &floats(ramp.iter().flat_map(|y| ramp.map(|x| x + 10.0 * y))),
+            1e-6,
+            route,
+        );
     }
 }
 
@@ -64,7 +83,8 @@ pub fn a_host_callback_runs_on_any_back_end(machine: &Machine) {
         let _first = frame.output(output)?;
         Ok(frame.output(output).map(drop)?)
     });
-    let [source, target] = [1, 2].map(|seed| machine.texture(Route::HOST_WORKER, WORDS, SIZE, &any_texels(WORDS, SIZE, seed)));
+    let [source, target] =
+        [1, 2].map(|seed| machine.texture(Route::HOST_WORKER, WORDS, SIZE, &any_texels(WORDS, SIZE, seed)));
     let frame = link.submit(&greedy.unwrap(), &[input.bind(&source), output.bind(&target)]).unwrap();
     assert!(link.wait(frame).unwrap_err().to_string().contains("taken before"));
     assert!(machine.read(&target).iter().all(|byte| *byte == 0), "a failed frame shows no earlier one");
@@ -87,11 +107,17 @@ pub fn a_chain_keeps_scratch_and_takes_variables(machine: &Machine) {
         for frame in 0..3 {
             let contents = any_texels(WORDS, SIZE, frame);
             salt.set(frame + 5);
-            for ((sum, texel), weight) in sums.iter_mut().zip(words(&contents)).zip(words(&weights).into_iter().cycle()) {
+            for ((sum, texel), weight) in sums.iter_mut().zip(words(&contents)).zip(words(&weights).into_iter().cycle())
+            {
                 *sum = sum.wrapping_add(texel.wrapping_mul(weight)).wrapping_add(frame + 5);
             }
             let wanted: Vec<u8> = sums.iter().rev().flat_map(|sum| sum.to_le_bytes()).collect();
-            assert_same(WORDS, &run(machine, (route, &mut link), &work, (input, output), WORDS, &contents), &wanted, (route, frame));
+            assert_same(
+                WORDS,
+                &run(machine, (route, &mut link), &work, (input, output), WORDS, &contents),
+                &wanted,
+                (route, frame),
+            );
         }
     }
 }
@@ -99,13 +125,15 @@ pub fn a_chain_keeps_scratch_and_takes_variables(machine: &Machine) {
 pub fn a_stream_callback_gets_its_planes(machine: &Machine) {
     for (route, mut link) in machine.links().filter(|(route, _)| route.sync() != Synchronization::Inline) {
         let (input, output) = planes(&mut link, WORDS);
-        let module = driver::Module::load(&link.context().unwrap(), &driver::Code::new(machine.code()).unwrap()).unwrap();
+        let module =
+            driver::Module::load(&link.context().unwrap(), &driver::Code::new(machine.code()).unwrap()).unwrap();
         let stir = module.function("stir").unwrap();
         let view = if route.memory() == Memory::Image { View::Array } else { View::Pointer };
         let work = link.stream_callback(&[(input, view), (output, view)], move |frame| {
             let (input, output) = (frame.plane(input)?, frame.plane(output)?);
             assert_eq!([output.width(), output.height()], SIZE);
-            let forms = [input.address() != 0, input.pitch() >= 4 * SIZE[0], input.array().is_null(), input.surface() == 0];
+            let forms =
+                [input.address() != 0, input.pitch() >= 4 * SIZE[0], input.array().is_null(), input.surface() == 0];
             assert_eq!(forms, [view == View::Pointer; 4]);
             let arguments = [input.descriptor(), output.descriptor()].concat();
             // SAFETY: the kernel header keeps every access within the planes.
@@ -118,7 +146,8 @@ pub fn a_stream_callback_gets_its_planes(machine: &Machine) {
 pub fn a_closed_kernel_takes_pointers(machine: &Machine) {
     for (route, mut link) in machine.links().filter(|(route, _)| route.memory() != Memory::Image) {
         let (input, output) = planes(&mut link, WORDS);
-        let arguments = [input.pointer(), input.pitch(), output.pointer(), output.pitch(), output.width(), output.height()];
+        let arguments =
+            [input.pointer(), input.pitch(), output.pointer(), output.pitch(), output.width(), output.height()];
         let launch = arguments.into_iter().fold(machine.launch("stir_pointers").over(output), Launch::argument);
         // SAFETY: the planes have one size, and the kernel stays within it.
         let work = unsafe { link.kernels([launch]) }.unwrap();
@@ -135,10 +164,20 @@ pub fn a_closed_kernel_takes_textures_and_surfaces(machine: &Machine) {
             let (input, output) = planes(&mut link, format);
             let arguments = [input.texture(filter), output.surface(), output.width(), output.height()];
             // SAFETY: the texture clamps, and the kernel stays within the output.
-            let work = unsafe { link.kernels([arguments.into_iter().fold(machine.launch("filter_raw").over(output), Launch::argument)]) };
-            let mixed = |row: &[f32]| (0..row.len()).map(|x| row[x] + (row[(x + 1).min(row.len() - 1)] - row[x]) * share).collect::<Vec<_>>();
+            let work = unsafe {
+                link.kernels([arguments.into_iter().fold(machine.launch("filter_raw").over(output), Launch::argument)])
+            };
+            let mixed = |row: &[f32]| {
+                (0..row.len()).map(|x| row[x] + (row[(x + 1).min(row.len() - 1)] - row[x]) * share).collect::<Vec<_>>()
+            };
             let wanted = floats(values.chunks(SIZE[0] as usize).flat_map(mixed));
-            assert_close(format, &run(machine, (route, &mut link), &work.unwrap(), (input, output), format, &contents), &wanted, 1e-3, route);
+            assert_close(
+                format,
+                &run(machine, (route, &mut link), &work.unwrap(), (input, output), format, &contents),
+                &wanted,
+                1e-3,
+                route,
+            );
         }
     }
 }

@@ -4,7 +4,32 @@ use ash::vk::{self, AccessFlags as Access, ImageLayout, PipelineStageFlags as St
 
 use super::{device::Gpu, image::Image};
 
-const READ_WRITE: Access = Access::from_raw(Access::MEMORY_READ.as_raw() | Access::MEMORY_WRITE.as_raw());
+/// What runs on one side of a barrier.
+///
+/// A barrier between everything and everything costs an H100 about 3 µs more than one between compute shaders.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Scope {
+    /// The application's commands, a transfer, or the compute side.
+    Anything,
+    /// Our copy shader, or inline kernels. The specification names no stage for those, but they run on the compute
+    /// engine, and the conformance suite races them against their neighbours.
+    Compute,
+}
+
+impl Scope {
+    /// The stages, the writes and the reads.
+    fn masks(self, host: bool) -> (Stage, Access, Access) {
+        match self {
+            Self::Compute => (Stage::COMPUTE_SHADER, Access::SHADER_WRITE, Access::SHADER_READ),
+            Self::Anything if host => (
+                Stage::ALL_COMMANDS | Stage::HOST,
+                Access::MEMORY_WRITE | Access::HOST_WRITE,
+                Access::MEMORY_READ | Access::HOST_READ,
+            ),
+            Self::Anything => (Stage::ALL_COMMANDS, Access::MEMORY_WRITE, Access::MEMORY_READ),
+        }
+    }
+}
 
 /// The queue families that an ownership transfer goes from and to.
 pub(super) type Families = [u32; 2];
@@ -26,8 +51,6 @@ impl Barriers {
 
     pub fn transfer_image(&mut self, image: &Image, from: ImageLayout, to: ImageLayout, families: Families) {
         self.images.push(vk::ImageMemoryBarrier {
-            src_access_mask: Access::MEMORY_WRITE,
-            dst_access_mask: READ_WRITE,
             old_layout: from,
             new_layout: to,
             src_queue_family_index: families[0],
@@ -40,8 +63,6 @@ impl Barriers {
 
     pub fn transfer_buffer(&mut self, buffer: vk::Buffer, families: Families) {
         self.buffers.push(vk::BufferMemoryBarrier {
-            src_access_mask: Access::MEMORY_WRITE,
-            dst_access_mask: READ_WRITE,
             src_queue_family_index: families[0],
             dst_queue_family_index: families[1],
             buffer,
@@ -54,29 +75,32 @@ impl Barriers {
         self.images.is_empty() && self.buffers.is_empty()
     }
 
-    /// Records all that was gathered, in one barrier between everything before and everything after. The
-    /// specification names no stage for an inline kernel, and the application's own stages are unknown.
+    /// Records all that was gathered, in one barrier between everything before and everything after.
     ///
     /// # Safety
     /// `commands` is open and outside a render pass, and what was gathered is alive.
     pub unsafe fn flush(&mut self, gpu: &Gpu, commands: vk::CommandBuffer) {
-        let mut stages = Stage::ALL_COMMANDS;
-        let mut memory = vk::MemoryBarrier::default().src_access_mask(Access::MEMORY_WRITE).dst_access_mask(READ_WRITE);
-        if self.host {
-            stages |= Stage::HOST;
-            memory.src_access_mask |= Access::HOST_WRITE;
-            memory.dst_access_mask |= Access::HOST_READ | Access::HOST_WRITE;
+        // SAFETY: the caller's duties are the same.
+        unsafe { self.flush_between(gpu, commands, Scope::Anything, Scope::Anything) };
+    }
+
+    /// # Safety
+    /// As for [`Self::flush`].
+    pub unsafe fn flush_between(&mut self, gpu: &Gpu, commands: vk::CommandBuffer, before: Scope, after: Scope) {
+        let ((from, mut written, _), (to, writes, reads)) = (before.masks(self.host), after.masks(self.host));
+        if crate::knob("LEAD") == 3 && before == Scope::Anything && after == Scope::Compute {
+            written = Access::SHADER_WRITE
+                | Access::TRANSFER_WRITE
+                | Access::COLOR_ATTACHMENT_WRITE
+                | Access::DEPTH_STENCIL_ATTACHMENT_WRITE;
         }
-        if crate::knob("STAGES") == 1 && self.is_empty() && !self.host {
-            stages = Stage::COMPUTE_SHADER;
-            memory.src_access_mask = Access::SHADER_WRITE;
-            memory.dst_access_mask = Access::SHADER_READ | Access::SHADER_WRITE;
-        }
+        let access = (written, reads | writes);
+        self.images.iter_mut().for_each(|image| (image.src_access_mask, image.dst_access_mask) = access);
+        self.buffers.iter_mut().for_each(|buffer| (buffer.src_access_mask, buffer.dst_access_mask) = access);
+        let memory = [vk::MemoryBarrier::default().src_access_mask(access.0).dst_access_mask(access.1)];
         let flags = vk::DependencyFlags::empty();
         // SAFETY: the caller vouches for the commands and the resources.
-        unsafe {
-            gpu.raw.cmd_pipeline_barrier(commands, stages, stages, flags, &[memory], &self.buffers, &self.images)
-        };
+        unsafe { gpu.raw.cmd_pipeline_barrier(commands, from, to, flags, &memory, &self.buffers, &self.images) };
         self.images.clear();
         self.buffers.clear();
     }

@@ -5,7 +5,7 @@ use std::{any::Any, sync::Arc};
 use ash::vk::{self, ImageLayout};
 
 use super::{
-    barriers::{Barriers, Families},
+    barriers::{Barriers, Families, Scope},
     buffer::Range,
     copy::{Copier, Dispatch, End},
     device::Gpu,
@@ -118,7 +118,7 @@ impl Recorder {
     pub unsafe fn record(&mut self, gpu: &Gpu, commands: vk::CommandBuffer, steps: Steps, frame: &Recording<'_>) {
         let Self { moves, barriers, rows, .. } = self;
         barriers.host = frame.plan.route.memory() == Memory::Host;
-        let mut pass = Pass { gpu, commands, planes: frame.planes, barriers, rows, acted: false };
+        let mut pass = Pass { gpu, commands, planes: frame.planes, barriers, rows, last: None };
         let family = gpu.queue.family;
         pass.copy(moves, Way::In);
         if steps.release {
@@ -131,8 +131,8 @@ impl Recorder {
             pass.transfer_ownership([vk::QUEUE_FAMILY_EXTERNAL, family]);
         }
         pass.copy(moves, Way::Out);
-        if pass.acted || !pass.barriers.is_empty() {
-            pass.barrier();
+        if pass.last.is_some() || !pass.barriers.is_empty() {
+            pass.barrier(Scope::Anything);
         }
     }
 }
@@ -144,19 +144,23 @@ struct Pass<'a> {
     planes: &'a [PlaneUse],
     barriers: &'a mut Barriers,
     rows: &'a mut Vec<vk::BufferCopy>,
-    acted: bool,
+    /// What came after our last barrier.
+    last: Option<Scope>,
 }
 
 impl Pass<'_> {
-    /// Comes before each group of commands, and after the last.
-    fn barrier(&mut self) {
-        if !self.acted && self.barriers.is_empty() && crate::knob("NO_LEAD") == 1 {
-            self.acted = true;
+    /// Comes before each group of commands, and after the last. The barriers chain, so each names only its neighbours.
+    fn barrier(&mut self, next: Scope) {
+        let (lead, trail) = (crate::knob("LEAD"), crate::knob("TRAIL"));
+        let last = self.last.replace(next);
+        if last.is_none() && lead == 2 && self.barriers.is_empty() {
             return;
         }
+        let after = if last.is_none() && lead == 1 { Scope::Anything } else { next };
+        let before =
+            if next == Scope::Anything && trail == 1 { Scope::Anything } else { last.unwrap_or(Scope::Anything) };
         // SAFETY: see the type.
-        unsafe { self.barriers.flush(self.gpu, self.commands) };
-        self.acted = true;
+        unsafe { self.barriers.flush_between(self.gpu, self.commands, before, after) };
     }
 
     fn copy(&mut self, moves: &[Move], way: Way) {
@@ -166,6 +170,7 @@ impl Pass<'_> {
         for (planned, image) in images() {
             self.barriers.transition(image, planned.layouts[0], planned.layouts[1]);
         }
+        let scope = if moves().any(|planned| planned.transfer.is_some()) { Scope::Anything } else { Scope::Compute };
         // Where a plane takes a transfer and a conversion, the second of them waits for a round of its own.
         for second in [false, true] {
             let mut begun = false;
@@ -175,7 +180,7 @@ impl Pass<'_> {
                     continue;
                 }
                 if !std::mem::replace(&mut begun, true) {
-                    self.barrier();
+                    self.barrier(scope);
                 }
                 match (planned.transfer, &planned.dispatch) {
                     (Some(buffer), _) if !both || second == (way == Way::Out) => self.transfer(planned, buffer),
@@ -251,10 +256,10 @@ impl Pass<'_> {
             self.barriers.transition(image, before, during);
         }
         if frame.plan.grids.is_empty() {
-            self.barrier();
+            self.barrier(Scope::Compute);
         }
         for (kernel, grid, arguments) in frame.plan.launches() {
-            self.barrier();
+            self.barrier(Scope::Compute);
             if let Entry::Inline(function) = &kernel.entry
                 && let Some(function) = (&**function as &dyn Any).downcast_ref::<Function>()
             {
