@@ -90,3 +90,17 @@ need_rust() {
 
 # The loader, and lavapipe for a machine with no GPU.
 need_vulkan() { need_apt libvulkan1 mesa-vulkan-drivers; }
+
+# Installs the Khronos validation layer and points the Vulkan loader at it. Debian 12's own does not know current
+# drivers' extensions, and blocks for seconds where a second thread signals a timeline.
+need_validation_layer() {
+    local prefix=$TOOLS/validation-layer
+    need_conda validation-layer vulkan-validation-layers=1.4.341
+    mkdir -p "$prefix/chosen"
+    local library=$prefix/lib/libVkLayer_khronos_validation.so
+    ln -sf "$library" "$prefix/lib/libstdc++.so.6" "$prefix/lib/libgcc_s.so.1" "$prefix/chosen/"
+    cp "$prefix/share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json" "$prefix/chosen/"
+    export VK_ADD_LAYER_PATH=$prefix/chosen${VK_ADD_LAYER_PATH:+:$VK_ADD_LAYER_PATH}
+    # It needs a newer C++ library than the one that a driver would load first.
+    export LD_LIBRARY_PATH=$prefix/chosen${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+}

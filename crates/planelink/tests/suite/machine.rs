@@ -12,9 +12,6 @@ use planelink::{
 #[cfg(target_os = "linux")]
 use planelink_test_driver::{Flavour, StandIn};
 
-/// Messages that the layer gives wrongly: the ID, and words that the message must also hold.
-const FALSE_ALARMS: &[(&str, &str)] = &[];
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub enum Kind {
@@ -45,10 +42,10 @@ pub struct Machine {
 
 impl Machine {
     pub fn run(kind: Kind, case: fn(&Self)) {
-        Self::run_with(kind, Headless::builder(), case);
+        Self::run_with(kind, Headless::builder(), &[], case);
     }
 
-    pub fn run_with(kind: Kind, mut builder: HeadlessBuilder, case: impl FnOnce(&Self)) {
+    pub fn run_with(kind: Kind, mut builder: HeadlessBuilder, false_alarms: &'static [&str], case: impl FnOnce(&Self)) {
         let (compute, routes): (_, &[Route]) = match kind {
             Kind::Cpu => (Compute::Cpu, &[Route::HOST_WORKER]),
             Kind::CudaStandIn | Kind::Nvidia => (Compute::Cuda, Route::ALL),
@@ -74,7 +71,7 @@ impl Machine {
         let messages = Arc::new(Mutex::new(Vec::new()));
         let heard = messages.clone();
         builder = builder.validation(move |id, text| {
-            if !FALSE_ALARMS.iter().any(|(known, words)| *known == id && text.contains(words)) {
+            if !false_alarms.contains(&id) {
                 println!("{id}: {text}");
                 heard.lock().unwrap().push(id.to_owned());
             }

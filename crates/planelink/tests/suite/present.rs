@@ -81,15 +81,26 @@ impl Drop for Screen {
     }
 }
 
+/// The layer loses track of a batch that waits for a signal from the host, and so of the semaphore that the batch
+/// signals for the present. The inline case has the same semaphores and barriers, no such wait, and no message.
 #[test]
-fn frames_reach_a_swapchain() {
+fn a_workers_frames_reach_a_swapchain() {
+    present_frames(Kind::Cpu, &["SYNC-HAZARD-PRESENT-AFTER-READ"]);
+}
+
+#[test]
+fn inline_frames_reach_a_swapchain() {
+    present_frames(Kind::CudaStandIn, &[]);
+}
+
+fn present_frames(kind: Kind, false_alarms: &'static [&str]) {
     let screen = Screen::start();
     let builder = Headless::builder()
         .instance_extension(ash::khr::surface::NAME)
         .instance_extension(ash::khr::xcb_surface::NAME)
         .device_extension(ash::khr::swapchain::NAME);
     // SAFETY: an ordinary acquire, submit and present loop, whose objects are destroyed once the queue is idle.
-    Machine::run_with(Kind::Cpu, builder, |machine| unsafe {
+    Machine::run_with(kind, builder, false_alarms, |machine| unsafe {
         let (gpu, app) = (&machine.gpu, App::new(machine));
         let surfaces = ash::khr::surface::Instance::new(gpu.entry(), gpu.instance());
         let swapchains = ash::khr::swapchain::Device::new(gpu.instance(), gpu.raw_device());

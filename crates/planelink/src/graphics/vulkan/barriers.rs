@@ -6,7 +6,7 @@ use super::{device::Gpu, image::Image};
 
 /// What runs on one side of a barrier.
 ///
-/// A barrier between everything and everything costs an H100 about 3 µs more than one between compute shaders.
+/// On an H200 a kernel starts about 3 µs sooner after a barrier that leads to compute shaders alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Scope {
     /// The application's commands, a transfer, or the compute side.
@@ -87,13 +87,7 @@ impl Barriers {
     /// # Safety
     /// As for [`Self::flush`].
     pub unsafe fn flush_between(&mut self, gpu: &Gpu, commands: vk::CommandBuffer, before: Scope, after: Scope) {
-        let ((from, mut written, _), (to, writes, reads)) = (before.masks(self.host), after.masks(self.host));
-        if crate::knob("LEAD") == 3 && before == Scope::Anything && after == Scope::Compute {
-            written = Access::SHADER_WRITE
-                | Access::TRANSFER_WRITE
-                | Access::COLOR_ATTACHMENT_WRITE
-                | Access::DEPTH_STENCIL_ATTACHMENT_WRITE;
-        }
+        let ((from, written, _), (to, writes, reads)) = (before.masks(self.host), after.masks(self.host));
         let access = (written, reads | writes);
         self.images.iter_mut().for_each(|image| (image.src_access_mask, image.dst_access_mask) = access);
         self.buffers.iter_mut().for_each(|buffer| (buffer.src_access_mask, buffer.dst_access_mask) = access);

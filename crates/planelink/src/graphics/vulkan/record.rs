@@ -150,17 +150,11 @@ struct Pass<'a> {
 
 impl Pass<'_> {
     /// Comes before each group of commands, and after the last. The barriers chain, so each names only its neighbours.
+    /// One that leads to anything waits for anything, which costs no more and leans on no guess about inline kernels.
     fn barrier(&mut self, next: Scope) {
-        let (lead, trail) = (crate::knob("LEAD"), crate::knob("TRAIL"));
-        let last = self.last.replace(next);
-        if last.is_none() && lead == 2 && self.barriers.is_empty() {
-            return;
-        }
-        let after = if last.is_none() && lead == 1 { Scope::Anything } else { next };
-        let before =
-            if next == Scope::Anything && trail == 1 { Scope::Anything } else { last.unwrap_or(Scope::Anything) };
+        let before = self.last.replace(next).filter(|_| next == Scope::Compute).unwrap_or(Scope::Anything);
         // SAFETY: see the type.
-        unsafe { self.barriers.flush_between(self.gpu, self.commands, before, after) };
+        unsafe { self.barriers.flush_between(self.gpu, self.commands, before, next) };
     }
 
     fn copy(&mut self, moves: &[Move], way: Way) {
