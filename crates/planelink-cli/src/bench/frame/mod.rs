@@ -14,6 +14,7 @@ use serde::Serialize;
 
 use self::reference::{Reference, Size};
 use crate::{
+    choices::{ComputeChoice, route_parser},
     graphics::{self, Graphics},
     output,
     report::{Report, Row, figure},
@@ -40,13 +41,13 @@ pub struct Args {
     /// The output's size: 1080p, 1440p, 4K, 8K or WIDTHxHEIGHT
     #[arg(long, default_value = "1440p")]
     size: Size,
-    /// The back end: auto, cuda, hip, zluda or cpu
-    #[arg(long, default_value = "auto", value_parser = back_end)]
-    compute: std::option::Option<Compute>,
+    /// The back end
+    #[arg(long, value_enum, default_value_t = ComputeChoice::Auto)]
+    compute: ComputeChoice,
     #[command(flatten)]
     graphics: graphics::Choice,
     /// Time only this route; may be repeated
-    #[arg(long, value_name = "MEMORY+SYNC")]
+    #[arg(long, value_name = "MEMORY+SYNC", value_parser = route_parser())]
     route: Vec<Route>,
     /// Frames on each route, of which the first eighth warm up [default: 400, or 16 on the CPU back end]
     #[arg(long, value_parser = clap::value_parser!(u32).range(2..=100_000))]
@@ -130,13 +131,9 @@ fn as_text<S: serde::Serializer>(route: &Route, serializer: S) -> Result<S::Ok, 
     serializer.collect_str(route)
 }
 
-fn back_end(text: &str) -> Result<Option<Compute>, planelink::Error> {
-    if text == "auto" { Ok(None) } else { text.parse().map(Some) }
-}
-
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let gpu = Graphics::open(&args.graphics)?;
-    let options = Options::new().compute(args.compute).timeout(Duration::from_secs(60));
+    let options = Options::new().compute(args.compute.forced()).timeout(Duration::from_secs(60));
     let compute = gpu.link(options.clone().route(Route::HOST_WORKER))?.compute();
     let frames = args.frames.unwrap_or(if compute == Compute::Cpu { CPU_FRAMES } else { GPU_FRAMES });
     let (info, Size { width, height }) = (gpu.info().clone(), args.size);
