@@ -31,6 +31,13 @@ windows_cargo() {
         cargo "$1" --target $WINDOWS "${windows_flags[@]}" "${@:2}"
 }
 
+# Builds one of the library's test programs, such as `--lib`, and prints its path.
+windows_test_program() {
+    need_apt jq
+    windows_cargo test --no-run --package planelink --features d3d12 --message-format json-render-diagnostics "$@" |
+        jq -r 'select(.profile.test) | .executable // empty'
+}
+
 # Debian 13's Wine 10 and lavapipe, with the libraries that they need, beside the host's own packages.
 # Wine 8, which Debian 12 has, cannot start a program built with today's Rust.
 unpack_wine() {
