@@ -80,8 +80,7 @@ impl Rig {
     pub fn open(stand_in: &Arc<StandIn>, setup: Setup, validated: bool) -> planelink::Result<Self> {
         let messages = Arc::<Mutex<Vec<String>>>::default();
         let (mut builder, heard) = (Headless::builder().device(0).layer(stand_in.layer()), messages.clone());
-        // Debian's layer races with threads that read and signal timelines, and then blocks for ten seconds.
-        if validated && !setup.can_release() {
+        if validated {
             builder = builder.validation(move |id, message| {
                 if !message.starts_with("Validation Performance Warning") && id != FALSE_ALARM {
                     heard.lock().unwrap().push(message.to_owned());

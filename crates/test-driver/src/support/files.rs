@@ -30,7 +30,7 @@ static BEFORE_MAIN: extern "C" fn() = {
     announce_manifests
 };
 
-pub(super) fn manifest_folder() -> PathBuf {
+fn manifest_folder() -> PathBuf {
     std::env::temp_dir().join(format!("planelink-test-driver-{}", std::process::id()))
 }
 

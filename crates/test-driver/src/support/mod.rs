@@ -95,7 +95,7 @@ impl StandIn {
         };
         command
             .env(variable, self.path())
-            .env(files::LAYER_PATH_VARIABLE, files::manifest_folder())
+            .envs(std::env::var_os(files::LAYER_PATH_VARIABLE).map(|folders| (files::LAYER_PATH_VARIABLE, folders)))
             .env("VK_INSTANCE_LAYERS", std::ffi::OsStr::from_bytes(self.layer().to_bytes()))
             .env(settings::VARIABLE, format!("report={};{settings}", self.child_report_path().display()))
     }
