@@ -1190,8 +1190,13 @@ planelink_result planelink_link_wait_ready_to_present(const struct planelink_lin
 // How many frames have ended as failed or cancelled.
 planelink_result planelink_link_failed_frames(const struct planelink_link *link, uint64_t *count);
 
-// Waits, up to twice the timeout, until no frame is in flight, and frees what has been destroyed.
+// Waits, up to twice the timeout, until no frame is in flight and no work is running, and frees what has been
+// destroyed. After an error, something may still be using the graphics device, so that must not be destroyed.
 planelink_result planelink_link_drain(const struct planelink_link *link);
+
+// Frees what has been destroyed and is no longer in use, without waiting. It may submit to the queue. Submitting a
+// frame does this too; a caller that only uses `planelink_link_record` calls it now and then.
+planelink_result planelink_link_tidy(const struct planelink_link *link);
 
 // The route that `planelink_link_submit` would take with these bindings.
 planelink_result planelink_link_explain(const struct planelink_link *link,

@@ -116,8 +116,16 @@ pub unsafe extern "C" fn planelink_link_failed_frames(
     unsafe { give(count, "count", || Ok(enter(link)?.failed_frames())) }
 }
 
-/// Waits, up to twice the timeout, until no frame is in flight, and frees what has been destroyed.
+/// Waits, up to twice the timeout, until no frame is in flight and no work is running, and frees what has been
+/// destroyed. After an error, something may still be using the graphics device, so that must not be destroyed.
 #[unsafe(no_mangle)]
 pub extern "C" fn planelink_link_drain(link: Option<&planelink_link>) -> planelink_result {
     call(|| Ok(enter(link)?.drain()?))
+}
+
+/// Frees what has been destroyed and is no longer in use, without waiting. It may submit to the queue. Submitting a
+/// frame does this too; a caller that only uses `planelink_link_record` calls it now and then.
+#[unsafe(no_mangle)]
+pub extern "C" fn planelink_link_tidy(link: Option<&planelink_link>) -> planelink_result {
+    call(|| enter(link).map(|mut link| link.tidy()))
 }

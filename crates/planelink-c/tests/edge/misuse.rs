@@ -83,6 +83,7 @@ fn every_call_refuses_null() {
         planelink_link_wait_ready_to_present(_ _);
         planelink_link_failed_frames(_ out);
         planelink_link_drain(_);
+        planelink_link_tidy(_);
         planelink_link_publish(_ _ out);
         planelink_link_wait_for_consumer(_ _ _);
         planelink_link_explain(_ _ _ _ out);

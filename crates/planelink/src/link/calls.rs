@@ -145,6 +145,10 @@ impl Link {
             let old = &mut planes[plan.position(binding.plane)?];
             *old = self.rebind(old, binding)?;
         }
+        for binding in rebind {
+            let written = planes.iter().filter(|used| used.shape.access.writes() && used.plane != binding.plane);
+            super::planner::check_apart(written, &planes[plan.position(binding.plane)?])?;
+        }
         let marker = self.slots[slot].lowered_marker(1, &**self.graphics)?;
         let recording = Recording { slot, plan: &plan, planes: &planes };
         // SAFETY: the caller vouches for the commands.

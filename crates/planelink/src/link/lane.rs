@@ -51,7 +51,6 @@ struct Queued {
     value: u64,
     /// Recorded after the signal. Only it proves that the work did not fault.
     event: Option<Event>,
-    result: Result<()>,
     _plan: Arc<FramePlan>,
 }
 
@@ -64,12 +63,14 @@ pub(super) struct Handover {
     /// `None` if no signal will come.
     done: Option<Arc<dyn Semaphore>>,
     posted: bool,
+    /// Why queueing the work failed. That is known at once, long before the stream settles the value.
+    failure: Option<Error>,
 }
 
 impl Handover {
     /// For a value that was posted to a consumer's ledger instead of a lane's.
     pub fn posted(ledger: Arc<Ledger<Arc<FramePlan>>>, value: u64, Timelines { ready, done }: Timelines) -> Self {
-        Self { ledger, value, pair: 0, ready, done: Some(done), posted: true }
+        Self { ledger, value, pair: 0, ready, done: Some(done), posted: true, failure: None }
     }
 
     pub fn ready(&self) -> (&dyn Semaphore, u64) {
@@ -81,7 +82,10 @@ impl Handover {
     }
 
     pub fn verdict(&self, patience: Duration) -> Option<Result<()>> {
-        self.ledger.verdict(self.value, patience)
+        match (self.ledger.verdict(self.value, patience), &self.failure) {
+            (None | Some(Ok(())), Some(failure)) => Some(Err(failure.clone())),
+            (verdict, _) => verdict,
+        }
     }
 }
 
@@ -241,7 +245,7 @@ impl Lane {
         let pair = slot % self.pairs.len();
         let Pair { ready, done, .. } = &self.pairs[pair];
         let (ledger, value) = (self.ledger.clone(), self.ledger.posted() + 1);
-        Handover { ledger, value, pair, ready: ready.clone(), done: Some(done.clone()), posted: false }
+        Handover { ledger, value, pair, ready: ready.clone(), done: Some(done.clone()), posted: false, failure: None }
     }
 
     /// Sets the work going, now that the signal for its inputs has been submitted.
@@ -270,7 +274,8 @@ impl Lane {
         });
         self.ledger.post(None, |value| watch::release(&*pair.done, value));
         let event = event.map_err(|error| self.ledger.abandon(value, error)).ok();
-        self.queued.push_back(Queued { value, event, result, _plan: plan });
+        self.queued.push_back(Queued { value, event, _plan: plan });
+        handover.failure = result.err();
     }
 
     /// Settles the queued work that has ended, and releases the queue at once from work that has faulted.
@@ -283,9 +288,9 @@ impl Lane {
                 // It is asked again at the next poll.
                 Err(_) => return,
             }
-            if let Some(Queued { value, event, result, _plan }) = self.queued.pop_front() {
+            if let Some(Queued { value, event, _plan }) = self.queued.pop_front() {
                 self.spare_events.extend(event);
-                self.ledger.settle(value, result, |_| {});
+                self.ledger.settle(value, Ok(()), |_| {});
             }
         }
     }

@@ -151,7 +151,11 @@ impl Link {
         (&mut **self.graphics as &mut dyn std::any::Any).downcast_mut()
     }
 
-    fn tidy(&mut self) {
+    /// Frees what has been dropped and is no longer in use, without waiting. It may submit to the queue.
+    ///
+    /// Submitting a frame does this too. A caller that only [records](Self::record) calls it now and then, or the views
+    /// of the textures that it drops are never destroyed.
+    pub fn tidy(&mut self) {
         self.reap();
         self.free_unused();
         self.graphics.collect();

@@ -76,7 +76,8 @@ impl Link {
 
     /// Waits until a frame has ended, and returns its report or its failure.
     ///
-    /// It waits up to twice the timeout, so that stalled work is reported as such.
+    /// It waits up to twice the timeout, so that stalled work is reported as such. A failure is returned as soon as it
+    /// is known, when the frame's commands may still be running; [`drain`](Self::drain) waits for those.
     pub fn wait(&mut self, frame: FrameId) -> Result<Report> {
         let patience = self.options.timeout * 2;
         self.check_own(frame)?;
@@ -108,13 +109,19 @@ impl Link {
         if let Status::Failed(error) = self.status(frame)? { Err(error) } else { Ok(()) }
     }
 
-    /// Waits, up to twice the timeout, until no frame is in flight, and frees what has been dropped.
+    /// Waits, up to twice the timeout, until no frame is in flight and no work is running, and frees what has been
+    /// dropped. After an error, something may still be using the device, so it must not be destroyed.
     pub fn drain(&mut self) -> Result<()> {
-        let patience = self.options.timeout * 2;
+        let (patience, started) = (self.options.timeout * 2, Instant::now());
         self.retry_joins();
         let drained = self.wait_until(patience, None, |link| !link.slots.iter().any(Slot::is_taken))?;
         if !drained {
             return Err(self.overdue(ErrorKind::Timeout, "the frames in flight did not end", patience));
+        }
+        // A frame that timed out has given up its slot, but its work goes on in memory of the device's.
+        if !self.wait_until(patience.saturating_sub(started.elapsed()), None, |link| link.lanes.are_quiet())? {
+            let stalled = format!("a failed frame's work is still running after {patience:?}");
+            return Err(Error::new(ErrorKind::Timeout, stalled));
         }
         self.free_unused();
         self.graphics.collect_all();
@@ -126,7 +133,10 @@ impl Link {
     }
 
     pub(super) fn check_own(&self, frame: FrameId) -> Result<()> {
-        if frame.link == self.number { Ok(()) } else { Err(Error::invalid("the frame belongs to another link")) }
+        match frame.link == self.number && frame.number < self.history.begun {
+            true => Ok(()),
+            false => Err(Error::invalid("the frame belongs to another link, or has not begun")),
+        }
     }
 
     pub(super) fn slot_with(&self, frame: FrameId) -> Option<usize> {
@@ -161,7 +171,7 @@ impl Link {
         &mut self,
         patience: Duration,
         frame: Option<FrameId>,
-        reached: impl Fn(&Self) -> bool,
+        reached: impl Fn(&mut Self) -> bool,
     ) -> Result<bool> {
         let mut started = None;
         loop {

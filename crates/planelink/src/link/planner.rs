@@ -27,6 +27,14 @@ fn borrowed(verdict: &Result<(), String>) -> Verdict<'_> {
     verdict.as_ref().copied().map_err(String::as_str)
 }
 
+/// Two planes on one resource would each change its layout, and might write over each other.
+pub(super) fn check_apart<'a>(mut others: impl Iterator<Item = &'a PlaneUse>, used: &PlaneUse) -> Result<()> {
+    others.find(|other| Arc::ptr_eq(&other.resource.shared, &used.resource.shared)).map_or(Ok(()), |other| {
+        let names = format!("\"{}\" and \"{}\"", other.name, used.name);
+        Err(Error::invalid(format!("planes {names} have the same resource; use one in-out plane")))
+    })
+}
+
 impl Link {
     /// The route that [`submit`](Self::submit) would take with these bindings, and why it takes no faster one.
     pub fn explain(&self, work: &Work, bindings: &[Binding<'_>]) -> Result<Choice> {
@@ -100,11 +108,7 @@ impl Link {
                 return Err(Error::invalid(format!("plane \"{}\" must be bound exactly once", state.name)));
             };
             let used = self.use_of(state, *needs, binding)?;
-            if let Some(other) = planes.iter().find(|other| Arc::ptr_eq(&other.resource.shared, &used.resource.shared))
-            {
-                let names = format!("\"{}\" and \"{}\"", other.name, used.name);
-                return Err(Error::invalid(format!("planes {names} have the same resource; use one in-out plane")));
-            }
+            check_apart(planes.iter(), &used)?;
             planes.push(used);
         }
         Ok(())

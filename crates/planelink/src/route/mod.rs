@@ -136,6 +136,24 @@ impl fmt::Display for Choice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let planes: Vec<String> = self.planes.iter().map(|(name, memory)| format!("{name}: {memory}")).collect();
         write!(f, "{} ({})", self.route, planes.join(", "))?;
-        self.passed_over.iter().try_for_each(|(route, reason)| write!(f, "\n  not {route}: {reason}"))
+        self.passed_over.chunk_by(|one, next| one.1 == next.1).try_for_each(|alike| {
+            let routes: Vec<String> = alike.iter().map(|(route, _)| route.to_string()).collect();
+            write!(f, "\n  not {}: {}", routes.join(", "), alike[0].1)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_choice_gives_each_reason_once() {
+        let passed_over = Route::ALL.iter().copied().zip(["a", "a", "b"].map(String::from)).collect();
+        let choice = Choice { route: Route::ALL[3], planes: vec![("in".into(), Memory::Buffer)], passed_over };
+        assert_eq!(
+            choice.to_string(),
+            "buffer+semaphore (in: buffer)\n  not image+inline, buffer+inline: a\n  not image+semaphore: b"
+        );
     }
 }

@@ -80,7 +80,8 @@ pub(crate) enum Entry {
 
 /// Runs a user's callback, and turns its error or its panic into ours.
 pub(crate) fn guarded(callback: impl FnOnce() -> Result<(), CallbackError>) -> Result<()> {
-    let fault = match catch_unwind(AssertUnwindSafe(callback)) {
+    // Printing and dropping the error run the user's code too.
+    let fault = match catch_unwind(AssertUnwindSafe(|| callback().map_err(|error| error.to_string()))) {
         Ok(Ok(())) => return Ok(()),
         Ok(Err(error)) => format!("the callback failed: {error}"),
         Err(panic) => {

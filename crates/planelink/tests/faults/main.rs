@@ -9,6 +9,8 @@ mod child;
 mod calls;
 mod devices;
 mod lifetimes;
+mod misuse;
+mod reports;
 mod rig;
 mod scene;
 mod soak;

@@ -168,6 +168,14 @@ impl Device {
     ///   being created, dropped or called in a way that may submit.
     pub unsafe fn new(desc: DeviceDesc) -> Result<Self> {
         let DeviceDesc { instance, physical, device: raw, .. } = desc;
+        // Calling a function that the device lacks would end the process.
+        // SAFETY: the caller vouches for the handles.
+        let has = |name: &CStr| unsafe { instance.get_device_proc_addr(raw.handle(), name.as_ptr()) }.is_some();
+        if !has(c"vkGetSemaphoreCounterValue") {
+            return Err(Error::unavailable(
+                "the device lacks the functions of Vulkan 1.2; create its instance with an apiVersion of 1.2 or later",
+            ));
+        }
         let mut vulkan11 = vk::PhysicalDeviceMaintenance3Properties::default();
         let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut vulkan11);
         // SAFETY: the caller vouches for the handles, and the first query checks the version.

@@ -24,7 +24,7 @@ impl Requirements {
     /// Asks a physical device.
     ///
     /// # Safety
-    /// `physical` belongs to `instance`, which is alive.
+    /// `physical` belongs to `instance`, which is alive and of Vulkan 1.2 or later.
     pub unsafe fn query(instance: &ash::Instance, physical: vk::PhysicalDevice) -> Result<Self> {
         let mut vulkan12 = vk::PhysicalDeviceVulkan12Features::default();
         // SAFETY: the caller vouches for the handles, and the version is checked before features of 1.2 are asked for.

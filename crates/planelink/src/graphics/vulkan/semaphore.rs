@@ -96,7 +96,11 @@ pub(super) struct Progress(pub Arc<Gpu>);
 
 impl Semaphore for Progress {
     fn value(&self) -> Result<u64> {
-        self.0.timeline_value(self.0.queue.progress)
+        match self.0.timeline_value(self.0.queue.progress)? {
+            // Some drivers end every wait on a lost device this way, and report no error.
+            u64::MAX => Err(vk::Result::ERROR_DEVICE_LOST).of("vkGetSemaphoreCounterValue"),
+            value => Ok(value),
+        }
     }
 
     fn wait(&self, value: u64, timeout: Duration) -> Result<bool> {
@@ -130,5 +134,21 @@ impl Marker for Event {
     fn lower(&self) -> Result<()> {
         // SAFETY: no command waits on it, and its slot is free, so no other thread looks at it.
         unsafe { self.0.gpu.raw.reset_event(*self.0) }.of("vkResetEvent")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{ErrorKind, vulkan::Headless};
+
+    #[test]
+    fn progress_that_leaps_to_the_end_is_a_lost_device() {
+        // The device is not closed, since nothing could be signalled after this.
+        let gpu = &Box::leak(Box::new(Headless::builder().open().unwrap())).device().0;
+        let info = vk::SemaphoreSignalInfo::default().semaphore(gpu.queue.progress).value(u64::MAX);
+        // SAFETY: no signal is pending.
+        unsafe { gpu.raw.signal_semaphore(&info) }.unwrap();
+        assert_eq!(Progress(gpu.clone()).value().unwrap_err().kind(), ErrorKind::DeviceLost);
     }
 }
