@@ -1,6 +1,7 @@
 //! The `planelink` command. Each subcommand is one module with an `Args` and a `run`.
 
 mod bench;
+mod capture;
 mod choices;
 mod completions;
 mod graphics;
@@ -36,6 +37,8 @@ enum Command {
     Run(run::Args),
     Probe(probe::Args),
     Bench(bench::Args),
+    #[command(flatten)]
+    Capture(capture::Command),
     Completions(completions::Args),
 }
 
@@ -44,6 +47,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Probe(args) => probe::run(args),
         Command::Bench(args) => bench::run(args),
+        Command::Capture(command) => capture::run(command),
         Command::Completions(args) => completions::run(args),
     };
     outcome.unwrap_or_else(|error| {

@@ -1,0 +1,108 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::bail;
+use planelink_capture::{Capture, Comparison, Difference, Error, Output, diff, diff_files};
+use serde_json::json;
+
+use super::shared::{self, ComparisonArgs};
+use crate::output;
+
+const EXAMPLES: &str = "\
+Examples:
+  planelink diff run.plcap zluda.plcap --as f16 --ulp 2 --heat-map errors.png
+  planelink diff expected.bin actual.bin --as f32";
+
+/// Finds the first launch and buffer on which two captures differ, or compares two raw files
+///
+/// Exits with 0 if they are the same, 1 if they differ, and 2 on trouble. Needs no GPU.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The reference
+    a: PathBuf,
+    /// What to compare with it
+    b: PathBuf,
+    #[command(flatten)]
+    comparison: ComparisonArgs,
+    /// Ignores values that neither launch changed, such as memory that was never initialised
+    #[arg(long)]
+    changed_only: bool,
+    /// Draws where the first differing buffer differs
+    #[arg(long, value_name = "FILE.png")]
+    heat_map: Option<PathBuf>,
+    /// Pixels in a row of the heat map, for linear memory [default: about square]
+    #[arg(long, value_name = "N", requires = "heat_map", value_parser = clap::value_parser!(u64).range(1..))]
+    width: Option<u64>,
+    /// Values in a pixel of the heat map
+    #[arg(long, value_name = "N", requires = "width", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
+    channels: u64,
+    /// Replaces an existing heat map
+    #[arg(short, long)]
+    force: bool,
+    /// Prints one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut rules = args.comparison.comparison();
+    (rules.changed_only, rules.heat_map) = (args.changed_only, args.heat_map.is_some());
+    rules.row = args.width.map(|width| (width, args.channels));
+    let same = match (Capture::open(&args.a), Capture::open(&args.b)) {
+        (Err(Error::NotACapture { .. }), Err(Error::NotACapture { .. })) => files(&args, &rules)?,
+        (a, b) => captures(&args, &a?, &b?, &rules)?,
+    };
+    Ok(u8::from(!same).into())
+}
+
+fn draw(args: &Args, difference: Option<&Difference>) -> anyhow::Result<()> {
+    match (&args.heat_map, difference.and_then(|difference| difference.heat_map.as_ref())) {
+        (Some(path), Some(map)) => map.save(&Output::new(path).replace(args.force))?,
+        (Some(_), None) => output::note("no values differ, so there is no heat map"),
+        (None, _) => {}
+    }
+    Ok(())
+}
+
+fn files(args: &Args, rules: &Comparison) -> anyhow::Result<bool> {
+    if args.changed_only {
+        bail!("--changed-only needs two captures");
+    }
+    let ([size_a, size_b], difference) = diff_files(&args.a, &args.b, rules)?;
+    let same = size_a == size_b && difference.is_none();
+    if args.json {
+        output::json(&json!({"same": same, "size_a": size_a, "size_b": size_b, "difference": difference}))?;
+    } else if same {
+        output::line(format_args!("same: {size_a} bytes"))?;
+    } else {
+        if size_a != size_b {
+            output::line(format_args!("the sizes differ: {size_a} and {size_b} bytes"))?;
+        }
+        difference.iter().try_for_each(|found| output::line(shared::difference(found, "  ")))?;
+    }
+    draw(args, difference.as_ref())?;
+    Ok(same)
+}
+
+fn captures(args: &Args, a: &Capture, b: &Capture, rules: &Comparison) -> anyhow::Result<bool> {
+    let found = diff(a, b, rules)?;
+    if args.json {
+        output::json(&json!({"same": found.first.is_none(), "agreed": found.agreed, "first": found.first}))?;
+    } else if let Some(first) = &found.first {
+        let index = first.launch_a.or(first.launch_b).unwrap_or(0);
+        let other =
+            first.launch_b.filter(|&other| other != index).map(|other| format!(" ({other} in {})", args.b.display()));
+        output::line(format_args!(
+            "launch {index}{} is the first to differ: {}",
+            other.unwrap_or_default(),
+            first.kernel
+        ))?;
+        first.buffers.iter().try_for_each(|buffer| output::line(shared::buffer_difference(buffer)))?;
+        first.remarks.iter().try_for_each(|remark| output::line(format_args!("  {remark}")))?;
+    } else {
+        output::line(format_args!("same: {}", shared::launches(found.agreed)))?;
+    }
+    draw(args, found.first.as_ref().and_then(|first| first.buffers.first()).map(|buffer| &buffer.difference))?;
+    Ok(found.first.is_none())
+}

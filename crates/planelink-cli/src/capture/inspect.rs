@@ -1,0 +1,229 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use planelink_capture::{
+    Blob, Buffer, BufferExport, Capture, Launch, ModuleInfo, Origin, Output, Resource, Storage, Target, ValueType,
+    export_buffer, export_launch,
+};
+use serde_json::{Value, json};
+
+use super::shared::{self, JsonList, counted};
+use crate::output;
+
+const EXAMPLES: &str = "\
+Examples:
+  planelink inspect run.plcap
+  planelink inspect run.plcap --launch 3 --buffer 1 --as f16 --shape 480,856,4 -o colour.exr
+  planelink inspect run.plcap --launch 3 -o launch-3/";
+
+/// Lists a capture's launches, arguments and buffers, or exports one of them. Needs no GPU
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The capture
+    capture: PathBuf,
+    /// Shows or exports only this launch, counted from 0
+    #[arg(long, value_name = "N")]
+    launch: Option<u64>,
+    /// Exports the launch to this folder, as the files and the command line for `planelink launch`; or with --buffer,
+    /// to this file: .npy, .png, .exr, or raw bytes for any other ending
+    #[arg(short = 'o', long, value_name = "PATH", requires = "launch", conflicts_with = "json")]
+    export: Option<PathBuf>,
+    /// The buffer to export
+    #[arg(long, value_name = "N", requires = "export")]
+    buffer: Option<usize>,
+    /// Exports the buffer as it was before the launch, and not after
+    #[arg(long, requires = "buffer")]
+    before: bool,
+    /// The type of its values, such as u8, f16, bf16 or f32 [default: an array's own, or bytes]
+    #[arg(long = "as", value_name = "TYPE", requires = "buffer")]
+    value_type: Option<ValueType>,
+    /// Its dimensions, slowest first: HEIGHT,WIDTH,CHANNELS for an image [default: an array's own]
+    #[arg(long, value_name = "N,...", value_delimiter = ',', requires = "buffer")]
+    shape: Vec<u64>,
+    /// Bytes to leave out at its start
+    #[arg(long, value_name = "BYTES", requires = "buffer", value_parser = shared::word)]
+    offset: Option<u64>,
+    /// Replaces existing files
+    #[arg(short, long)]
+    force: bool,
+    /// Lists without checking the checksums of the buffers
+    #[arg(long)]
+    quick: bool,
+    /// Prints one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let capture = Capture::open(&args.capture)?;
+    match (args.launch, &args.export) {
+        (Some(index), Some(path)) => export(&args, &capture, &capture.launch(index)?, path)?,
+        _ => list(&args, &capture)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn export(args: &Args, capture: &Capture, launch: &Launch, path: &std::path::Path) -> anyhow::Result<()> {
+    let output = Output::new(path).replace(args.force);
+    let Some(index) = args.buffer else {
+        let exported = export_launch(capture, launch, &output)?;
+        exported.losses.iter().for_each(|loss| output::note(format_args!("only `replay` is exact: {loss}")));
+        output::note(format_args!("run this in {}:", path.display()));
+        return output::line(exported.command);
+    };
+    let missing = || format!("there is no buffer {index}: the launch has {}, counted from 0", launch.buffers.len());
+    let mut what = BufferExport::default();
+    (what.before, what.value_type, what.offset) = (args.before, args.value_type, args.offset.unwrap_or(0));
+    what.dimensions.clone_from(&args.shape);
+    export_buffer(capture, launch.buffers.get(index).with_context(missing)?, &what, &output)?;
+    output::line(format_args!("wrote {}", path.display()))
+}
+
+fn list(args: &Args, capture: &Capture) -> anyhow::Result<()> {
+    let (mut json, mut last_module) = (JsonList::default(), None::<(Blob, ModuleInfo)>);
+    let mut show = |index: u64, launch: Launch| {
+        if !args.quick {
+            capture.verify(&launch)?;
+        }
+        let module = match last_module.take().filter(|last| last.0 == launch.module) {
+            Some((_, module)) => module,
+            None => capture.module_info(&launch)?,
+        };
+        let module = &last_module.insert((launch.module.clone(), module)).1;
+        if args.json {
+            json.push(&as_json(index, &launch, module))
+        } else {
+            output::line(as_text(index, &launch, module, args.launch.is_some()))
+        }
+    };
+    let mut launches = capture.launches();
+    let listed = match args.launch {
+        Some(index) => show(index, capture.launch(index)?),
+        None => (0..).zip(&mut launches).try_for_each(|(index, launch)| show(index, launch?)),
+    };
+    if args.json {
+        json.end("summary", &launches.summary())?;
+    } else if let Some(summary) = launches.summary() {
+        output::line(shared::launches(summary.captured))?;
+        shared::omissions(summary).into_iter().try_for_each(output::line)?;
+    }
+    listed
+}
+
+/// The launch as the format has it, without the places of its chunks.
+fn as_json(index: u64, launch: &Launch, module: &ModuleInfo) -> Value {
+    let mut value = json!(launch);
+    (value["launch"], value["module"]) = (index.into(), json!(module));
+    value["module"]["size"] = launch.module.size().into();
+    for (place, buffer) in launch.buffers.iter().enumerate() {
+        let shown = &mut value["buffers"][place];
+        (shown["before"], shown["after"]) = (buffer.before.is_some().into(), buffer.after.is_some().into());
+        shown["changed"] = buffer.changed().into();
+    }
+    value
+}
+
+fn as_text(index: u64, launch: &Launch, module: &ModuleInfo, in_full: bool) -> String {
+    let Launch { kernel, grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes, api, device, .. } = launch;
+    let mut lines = vec![format!("launch {index}: {kernel}")];
+    lines.push(format!("grid {gx},{gy},{gz}, block {bx},{by},{bz}, {shared_bytes} shared bytes"));
+    if !device.is_empty() {
+        lines.push(format!("made with {api} on {device}, after {}", shared::launches(launch.ordinal)));
+    }
+    let portability = match (module.has_ptx, module.machine_code.join(", ")) {
+        (true, _) => String::new(),
+        (false, targets) if targets.is_empty() => ", no PTX: it runs only on its own kind of GPU".into(),
+        (false, targets) => format!(", no PTX: it runs only on its own kind of GPU ({targets})"),
+    };
+    lines.push(format!("module: {}, {} bytes{portability}", module.kind, launch.module.size()));
+    lines.extend(launch.attributes.iter().map(|one| format!("launch attribute {}: {:?}", one.id, one.value)));
+    arguments(launch, &mut lines);
+    // C++ libraries leave dozens of constants in every module.
+    let is_dull = |buffer: &Buffer| {
+        !in_full
+            && matches!(buffer.origin, Origin::Global(_))
+            && buffer.changed() == Some(false)
+            && !buffer.holds_addresses
+    };
+    let (dull, shown): (Vec<_>, Vec<_>) = launch.buffers.iter().enumerate().partition(|(_, buffer)| is_dull(buffer));
+    lines.extend(shown.into_iter().map(|(index, buffer)| format!("buffer {index}: {}", describe(buffer))));
+    if !dull.is_empty() {
+        lines.push(format!(
+            "{}, unchanged; --launch {index} lists them",
+            counted(dull.len() as u64, "other global", "other globals")
+        ));
+    }
+    for (index, object) in launch.objects.iter().enumerate() {
+        let shows = match object.resource {
+            Resource::Array(buffer) => format!("buffer {buffer}"),
+            Resource::Linear { address, .. } => format!("the memory at {address:#x}"),
+            _ => "other memory".into(),
+        };
+        lines.push(format!("{}: handle {:#x}, on {shows}", object_name(launch, index), object.handle));
+    }
+    lines.extend(launch.failure.iter().map(|why| format!("did not finish: {why}")));
+    lines.extend(launch.obstacle.iter().map(|why| format!("cannot be replayed: {why}")));
+    lines.extend(launch.notes.iter().cloned());
+    lines.join("\n  ")
+}
+
+fn object_name(launch: &Launch, index: usize) -> String {
+    format!("{} {index}", if launch.objects[index].sampler.is_some() { "texture" } else { "surface" })
+}
+
+fn arguments(launch: &Launch, lines: &mut Vec<String>) {
+    let places: Vec<_> = match &launch.parameters {
+        Some(all) => all.iter().map(|at| at.offset as usize..(at.offset + at.size) as usize).collect(),
+        None => (0..launch.arguments.len()).step_by(8).map(|at| at..launch.arguments.len().min(at + 8)).collect(),
+    };
+    for (index, place) in places.into_iter().enumerate() {
+        let bytes = &launch.arguments[place.clone()];
+        let value = match bytes.len() {
+            1..=8 => format!("{:#x}", bytes.iter().rev().fold(0_u64, |value, &byte| value << 8 | u64::from(byte))),
+            size => counted(size as u64, "byte", "bytes"),
+        };
+        let mut line = format!("argument {index} at +{}: {value}", place.start);
+        for reference in launch.references.iter().filter(|reference| place.contains(&(reference.offset as usize))) {
+            let target = match reference.target {
+                Target::Buffer(buffer) => {
+                    let base = launch.buffers[buffer].address().unwrap_or(0);
+                    let offset = launch.word(reference.offset).unwrap_or(0).wrapping_sub(base) as i64;
+                    format!("buffer {buffer} {} {:#x}", if offset < 0 { '-' } else { '+' }, offset.unsigned_abs())
+                }
+                Target::Object(object) => object_name(launch, object),
+                _ => continue,
+            };
+            line += &if bytes.len() == 8 {
+                format!(" = {target}")
+            } else {
+                format!("\n    +{}: {target}", reference.offset)
+            };
+        }
+        lines.push(line);
+    }
+}
+
+fn describe(buffer: &Buffer) -> String {
+    let place = match &buffer.storage {
+        Storage::Host { address, .. } => format!("of host memory at {address:#x}"),
+        Storage::Array { shape, level, .. } => {
+            let kind = shape.value_type().map_or(format!("format {:#x}", shape.format), |kind| kind.to_string());
+            let sides = [shape.width, shape.height, shape.depth].into_iter().filter(|&side| side > 0);
+            let sides: Vec<_> = sides.map(|side| side.to_string()).collect();
+            let level = level.map(|level| format!(", level {level}")).unwrap_or_default();
+            format!("in a {} array of {} × {kind}{level}", sides.join("×"), shape.channels)
+        }
+        _ => format!("at {:#x}", buffer.address().unwrap_or(0)),
+    };
+    let state = match (buffer.changed(), &buffer.before, &buffer.after) {
+        (Some(true), ..) => "changed",
+        (Some(false), ..) => "unchanged",
+        (None, Some(_), _) => "only from before",
+        (None, _, Some(_)) => "only from after",
+        (None, None, None) => "not saved",
+    };
+    let pointers = if buffer.holds_addresses { ", holds pointers" } else { "" };
+    format!("{} bytes {place}, {state}{pointers} ({})", buffer.size, buffer.origin)
+}

@@ -1,0 +1,57 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use planelink_capture::WordLaunch;
+
+use super::shared::{self, MachineArgs};
+use crate::output;
+
+const EXAMPLES: &str = "\
+Examples:
+  planelink launch kernels.ptx blur 80,45,1 16,16,1 0 out @colour.bin @weights.bin#0x100 0x500";
+
+/// Runs one kernel on files, and writes what it leaves in them to OUTDIR/NAME.out
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// PTX, a cubin, a fatbin or an AMD code object
+    module: PathBuf,
+    /// The kernel's name in the module
+    kernel: String,
+    /// Blocks in each dimension
+    #[arg(value_name = "GX,GY,GZ", value_parser = triple)]
+    grid: [u32; 3],
+    /// Threads of a block in each dimension
+    #[arg(value_name = "BX,BY,BZ", value_parser = triple)]
+    block: [u32; 3],
+    /// Bytes of dynamic shared memory
+    #[arg(value_parser = size)]
+    shared: u32,
+    /// The folder for the outputs
+    outdir: PathBuf,
+    /// Each eight bytes of the packed arguments: a hex or decimal number, @FILE, or @FILE#0xOFFSET
+    #[arg(value_name = "WORD", allow_negative_numbers = true)]
+    words: Vec<String>,
+    #[command(flatten)]
+    machine: MachineArgs,
+}
+
+fn triple(text: &str) -> Result<[u32; 3], &'static str> {
+    let sides: Option<Vec<u32>> =
+        text.split(',').map(|side| side.trim().parse().ok().filter(|&side| side > 0)).collect();
+    sides.and_then(|sides| sides.try_into().ok()).ok_or("give three positive numbers, such as 16,16,1")
+}
+
+fn size(text: &str) -> Result<u32, &'static str> {
+    shared::word(text)?.try_into().map_err(|_| "that is too large")
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let launch = WordLaunch::new(&args.module, &args.kernel, &args.words)?;
+    // SAFETY: running this kernel with these arguments is what the user asked for.
+    let written = unsafe { launch.run(&args.machine.machine(), args.grid, args.block, args.shared, &args.outdir) }?;
+    for (path, size) in written {
+        output::line(format_args!("wrote {} ({size} bytes)", path.display()))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

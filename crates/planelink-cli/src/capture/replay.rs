@@ -1,0 +1,124 @@
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use planelink_capture::{Capture, Output, ReplayOptions, Replayed, Verdict, replay};
+
+use super::shared::{self, ComparisonArgs, JsonList, MachineArgs, counted};
+use crate::output;
+
+const EXAMPLES: &str = "\
+Examples:
+  planelink replay run.plcap --driver zluda/libcuda.so -o zluda.plcap
+  planelink replay run.plcap --launch 3 --module faster.ptx --repeat 20";
+
+/// Runs captured launches again, compares them with the recording, and times them
+///
+/// This runs the capture's code: replay only what you would run as a program. Exits with 0 if every launch agrees, 1
+/// if any differs, and 2 on trouble.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The capture
+    capture: PathBuf,
+    /// Replays only this launch, counted from 0
+    #[arg(long, value_name = "N")]
+    launch: Option<u64>,
+    #[command(flatten)]
+    machine: MachineArgs,
+    /// Runs this module's kernels in place of the captured ones with the same names
+    #[arg(long, value_name = "FILE")]
+    module: Option<PathBuf>,
+    /// Runs this kernel of the module, whatever the captured one is called
+    #[arg(long, value_name = "NAME", requires_all = ["module", "launch"])]
+    entry: Option<String>,
+    /// Runs each launch N times, from its recorded inputs each time
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    repeat: u32,
+    /// Puts memory at new addresses even where the old ones are free
+    #[arg(long)]
+    relocate: bool,
+    #[command(flatten)]
+    comparison: ComparisonArgs,
+    /// Writes a capture of the replay, for `diff` and `inspect`
+    #[arg(short, long, value_name = "CAPTURE")]
+    output: Option<PathBuf>,
+    /// Replaces an existing capture
+    #[arg(short, long)]
+    force: bool,
+    /// Prints one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let capture = Capture::open(&args.capture)?;
+    let mut options = ReplayOptions::default();
+    (options.machine, options.comparison) = (args.machine.machine(), args.comparison.comparison());
+    (options.launch, options.module, options.entry) = (args.launch, args.module, args.entry);
+    (options.repeat, options.relocate) = (args.repeat, args.relocate);
+    options.output = args.output.map(|path| Output::new(path).replace(args.force));
+
+    let (mut list, mut printed, mut code) = (JsonList::default(), Ok(()), 0);
+    let (mut total, mut agreed) = (0, 0);
+    let report = |launch: Replayed| {
+        (total, agreed) = (total + 1, agreed + u64::from(launch.verdict == Verdict::Same));
+        code = code.max(match launch.verdict {
+            Verdict::Same | Verdict::Unchecked => 0,
+            Verdict::Different | Verdict::NotDeterministic => 1,
+            _ => super::TROUBLE,
+        });
+        printed = if args.json { list.push(&with_median(&launch)) } else { output::line(describe(&launch)) };
+        if printed.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    };
+    // SAFETY: running the capture's code is what the user asked for.
+    let ended = unsafe { replay(&capture, &options, report) };
+    printed?;
+    if args.json && total > 0 {
+        list.end("same", &(agreed == total && ended.is_ok()))?;
+    } else if total > 1 {
+        output::line(format_args!("{agreed} of {} the same", shared::launches(total)))?;
+    }
+    ended?;
+    Ok(code.into())
+}
+
+fn median(launch: &Replayed) -> Option<f64> {
+    let mut times = launch.times_us.clone();
+    times.sort_by(f64::total_cmp);
+    times.get(times.len() / 2).copied()
+}
+
+fn with_median(launch: &Replayed) -> serde_json::Value {
+    let mut value = serde_json::json!(launch);
+    value["median_us"] = median(launch).into();
+    value
+}
+
+fn describe(launch: &Replayed) -> String {
+    let runs = launch.times_us.len();
+    let verdict = match launch.verdict {
+        Verdict::Same => "same".into(),
+        Verdict::Different if runs > 1 => format!("DIFFERENT, the same way in all {runs} runs"),
+        Verdict::Different => "DIFFERENT".into(),
+        Verdict::NotDeterministic => {
+            let Replayed { distinct_results, matching_runs, .. } = launch;
+            format!("NOT DETERMINISTIC, {distinct_results} results in {runs} runs, {matching_runs} as recorded")
+        }
+        Verdict::Unchecked => "ran, with no recorded outputs to compare".into(),
+        _ => format!("FAILED: {}", launch.error.as_deref().unwrap_or_default()),
+    };
+    let replaced = if launch.replaced { " (replacement)" } else { "" };
+    let mut text = format!("launch {} {}{replaced}: {verdict}", launch.launch, launch.kernel);
+    text.extend(median(launch).map(|median| format!(", {median:.1} µs")));
+    if runs > 1 {
+        text += &format!(" (median; best {:.1})", launch.times_us.iter().copied().fold(f64::INFINITY, f64::min));
+    }
+    if launch.relocated > 0 {
+        let moved = counted(launch.relocated as u64, "buffer", "buffers");
+        text += &format!("\n  relocated {moved}, and rewrote the pointers");
+    }
+    text.extend(launch.notes.iter().map(|note| format!("\n  {note}")));
+    text.extend(launch.buffers.iter().map(|buffer| format!("\n{}", shared::buffer_difference(buffer))));
+    text
+}

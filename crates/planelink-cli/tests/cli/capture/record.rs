@@ -1,0 +1,151 @@
+//! `capture`, on programs that use the stand-in drivers.
+
+use std::os::unix::fs::PermissionsExt;
+
+use planelink_test_driver::Flavour::{Cuda, Hip6, Hip7, Zluda};
+use serde_json::json;
+
+use super::folder::{assert_has, each, exits, json};
+use super::rig::Rig;
+
+#[test]
+fn every_way_of_calling_every_driver_is_captured_and_replays() {
+    let cases = [
+        (Cuda, "dlsym", "add list global texture add"),
+        (Cuda, "runtime", "add list global texture"),
+        (Cuda, "extra", "add list"),
+        (Cuda, "linked", "add list"),
+        (Zluda, "dlsym", "add list global texture"),
+        (Hip6, "hip", "add list texture"),
+        (Hip7, "hip-runtime", "add list"),
+    ];
+    for (flavour, way, steps) in cases {
+        println!("{flavour:?} by {way}");
+        let rig = if matches!(way, "linked" | "hip-runtime") { Rig::linked(flavour) } else { Rig::new(flavour) };
+        let count = steps.split(' ').count();
+        assert_has(&rig.captured("", way, steps), &format!("captured {count} of {count} launches"));
+        let first = &rig.listing()["launches"][0];
+        let shape =
+            json!([first["kernel"], first["grid"], first["block"], first["shared_bytes"], first["parameters"][2]]);
+        assert_eq!(shape, json!(["reach_add", [4, 3, 2], [32, 2, 1], 16, {"offset": 12, "size": 4}]));
+        assert_eq!(first["buffers"][0]["changed"], true);
+        assert_eq!(
+            first["attributes"],
+            if way == "runtime" { json!([{"id": 4, "value": [1, 1, 1]}]) } else { json!([]) }
+        );
+        rig.replays(count);
+    }
+}
+
+#[test]
+fn the_filter_skip_and_limit_pick_launches() {
+    let rig = Rig::new(Cuda);
+    let summary = rig.captured("--kernel _a.d$ --skip 1 --limit 2", "dlsym", "add list add ticket add add");
+    assert_has(&summary, "captured 2 of 6 launches");
+    assert_eq!(each(&rig.listing(), "ordinal"), [2, 4]);
+    assert_has(&exits(1, &mut rig.capture("-o d --kernel (", "dlsym", "add")).1, "not a regular expression");
+    assert!(!rig.path("d").exists());
+}
+
+#[test]
+fn only_what_is_reachable_is_saved_unless_all_is_asked_for() {
+    let rig = Rig::new(Cuda);
+    let origins = |options| {
+        rig.captured(options, "dlsym", "unrelated add");
+        let buffers = rig.listing()["launches"][0]["buffers"].clone();
+        json!(Vec::from_iter(buffers.as_array().unwrap().iter().map(|buffer| &buffer["origin"])))
+    };
+    assert_eq!(origins(""), json!([{"argument": 0}, {"global": "state"}]));
+    assert_eq!(origins("--force --all-memory"), json!([{"argument": 0}, {"global": "state"}, {"allocation": 1}]));
+}
+
+#[test]
+fn a_launch_in_a_graph_is_reported_and_the_graph_still_runs() {
+    let rig = Rig::new(Cuda);
+    let summary = rig.captured("", "dlsym", "graph add");
+    assert_has(&summary, "1 launch of reach_add: it was recorded into a graph");
+    assert_has(&summary, "the kernels in 1 launch of a graph");
+    assert_has(&exits(0, &mut rig.planelink("inspect c")).0, "it was recorded into a graph");
+    rig.replays(2);
+}
+
+#[test]
+fn a_stream_that_waits_for_the_launching_thread_does_not_hang_it() {
+    assert_has(&Rig::new(Cuda).captured("--wait 1", "dlsym", "held"), "earlier work on its stream did not end");
+}
+
+#[test]
+fn threads_and_child_processes_go_into_one_capture() {
+    let rig = Rig::new(Cuda);
+    let script = format!("{0} & {0} & wait", rig.client("dlsym", "threads"));
+    let summary = exits(0, rig.on_driver("planelink capture -o c -- sh -c", "").arg(script)).1;
+    assert_has(&summary, "captured 40 of 40");
+    rig.replays(40);
+}
+
+#[test]
+fn the_hook_does_not_make_a_driver_seem_present() {
+    Rig::new(Cuda).captured("", "dlsym", "absent");
+}
+
+#[test]
+fn the_exit_code_is_the_programs_and_a_killed_one_leaves_its_launches() {
+    let rig = Rig::new(Cuda);
+    for (ending, code) in [("42", 42), ("kill", 128 + 9), ("stop-recorder", 128 + 15)] {
+        exits(code, &mut rig.capture("-fo c", "dlsym", &format!("add list {ending}")));
+        rig.replays(2);
+    }
+}
+
+#[test]
+fn a_launch_that_faults_or_ends_the_program_keeps_its_inputs() {
+    let rig = Rig::new(Cuda);
+    rig.captured("", "dlsym", "trap");
+    assert_has(rig.listing()["launches"][0]["failure"].as_str().unwrap(), "the kernel failed");
+    let report = json(2, &mut rig.on_driver("planelink replay c", ""));
+    assert_eq!(each(&report, "verdict"), ["failed"]);
+
+    let line = format!("planelink capture -fo c -- {}", rig.client("dlsym", "add"));
+    exits(128 + 6, &mut rig.on_driver(&line, "abort=cuLaunchKernel"));
+    assert_eq!(each(&rig.listing(), "failure"), ["the program ended during the launch"]);
+    assert_eq!(each(&rig.replay(0, "c"), "verdict"), ["unchecked"]);
+}
+
+#[test]
+fn a_failed_read_costs_that_launch_and_not_the_program() {
+    let rig = Rig::new(Cuda);
+    let line = format!("planelink capture -o c -- {}", rig.client("dlsym", "add"));
+    let (output, summary) = exits(0, &mut rig.on_driver(&line, "fail=cuMemcpyDtoHAsync_v2"));
+    assert_has(&summary, "1 launch of reach_add: cuMemcpyDtoHAsync_v2 returned 2");
+    assert_eq!(output, exits(0, &mut rig.on_driver(&format!("env {}", rig.client("dlsym", "add")), "")).0);
+}
+
+#[test]
+fn a_full_disk_leaves_the_finished_launches_and_the_program_alone() {
+    let rig = Rig::new(Cuda);
+    // The program lowers the recorder's limit on the size of files, once that has set itself up.
+    let script = format!("prlimit --pid $PPID --fsize=2000000 && exec {}", rig.client("dlsym", "add list large add 5"));
+    let summary = exits(5, rig.on_driver("planelink capture -qo c -- sh -c", "").arg(script)).1;
+    assert_has(&summary, "capturing stopped early: cannot write c");
+    rig.replays(2);
+}
+
+#[test]
+fn shared_data_is_stored_once() {
+    let rig = Rig::new(Cuda);
+    assert_has(&rig.captured("", "dlsym", "large"), "captured 10 of 10");
+    assert!((3 << 20..(3 << 20) + 20_000).contains(&rig.read("c").len()));
+    rig.replays(10);
+}
+
+#[test]
+fn a_capture_is_private_and_never_replaced_unasked() {
+    let rig = Rig::new(Cuda);
+    rig.write("c", "precious");
+    let (output, error) = exits(1, &mut rig.capture("-o c", "dlsym", "add"));
+    assert_eq!((&*output, &*error), ("", "error: c already exists; --force replaces it\n"));
+    assert_has(&exits(1, &mut rig.planelink("capture -fo c -- ./missing")).1, "cannot run ./missing");
+    assert_eq!(rig.read("c"), b"precious");
+    rig.captured("--force", "dlsym", "add");
+    assert_eq!(rig.path("c").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
