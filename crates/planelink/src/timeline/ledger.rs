@@ -1,16 +1,8 @@
-//! The ledger of one timeline, on which the caller, the worker and the watchdog agree who releases each frame.
-//!
-//! Values are given out when work starts, so a cancelled frame never takes one. They settle in order. Whoever settles
-//! a value signals it while holding the lock, so signals only ever rise, and a verdict is in place before the graphics
-//! queue moves on.
+//! The ledger itself. It takes its locks from its parent, so that the tests can build it on loom's too.
 
-#[cfg(not(loom))]
-use std::sync::{Condvar, Mutex, MutexGuard};
 use std::{collections::VecDeque, sync::PoisonError, time::Duration};
 
-#[cfg(loom)]
-use loom::sync::{Condvar, Mutex, MutexGuard};
-
+use super::sync::{Condvar, Mutex, MutexGuard};
 use crate::{Error, Result};
 
 pub(crate) struct Ledger<Job> {
@@ -228,6 +220,3 @@ impl<Job> Ledger<Job> {
         self.watchdog_wanted.notify_all();
     }
 }
-
-#[cfg(test)]
-mod tests;
