@@ -13,14 +13,14 @@
 #extension GL_EXT_samplerless_texture_functions : require
 #extension GL_EXT_control_flow_attributes : require
 
-layout(local_size_x = 32, local_size_y = 8) in;
+layout(local_size_x = 16, local_size_y = 16) in;
 
 // A layout is encoding | channels << 4 | blue first << 8 | planar << 9 | texel bytes << 12.
 layout(constant_id = 0) const uint FROM = 0;
 layout(constant_id = 1) const uint TO = 0;
 // A thread takes enough texels of a row to write whole words, and several rows to keep the memory busy.
 layout(constant_id = 2) const uint TEXELS = 1;
-layout(constant_id = 3) const uint ROWS = 1;
+const uint ROWS = 4;
 
 struct Linear { uvec2 address; uvec2 channelStride; };
 layout(push_constant) uniform Job { Linear from; Linear to; ivec2 origin; uvec2 size; uint fromPitch; uint toPitch; };
@@ -195,13 +195,15 @@ void write(uvec2 at, Texel texels[4]) {
 }
 
 void main() {
-    uvec2 first = uvec2(gl_GlobalInvocationID.x * TEXELS, gl_WorkGroupID.y * 8u * ROWS + gl_LocalInvocationID.y);
+    // The last rows go first: the pass before has left those in the cache, and the pass after starts with the first.
+    uint band = gl_NumWorkGroups.y - 1u - gl_WorkGroupID.y;
+    uvec2 first = uvec2(gl_GlobalInvocationID.x * TEXELS, band * gl_WorkGroupSize.y * ROWS + gl_LocalInvocationID.y);
     if (first.x >= size.x) return;
     // All reads come before all writes, so that they are in flight together.
-    Texel texels[8][4];
+    Texel texels[ROWS][4];
     [[unroll]] for (uint row = 0; row < ROWS; ++row)
         [[unroll]] for (uint texel = 0; texel < TEXELS; ++texel)
-            texels[row][texel] = read(min(first + uvec2(texel, 8u * row), size - 1u));
+            texels[row][texel] = read(min(first + uvec2(texel, gl_WorkGroupSize.y * row), size - 1u));
     [[unroll]] for (uint row = 0; row < ROWS; ++row)
-        if (first.y + 8u * row < size.y) write(first + uvec2(0, 8u * row), texels[row]);
+        if (first.y + gl_WorkGroupSize.y * row < size.y) write(first + uvec2(0, gl_WorkGroupSize.y * row), texels[row]);
 }

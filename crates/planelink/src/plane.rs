@@ -3,7 +3,7 @@
 use crate::{Error, Format, Resource, Result};
 
 /// Converting runs as one dispatch, and a dispatch has at most 65,535 groups each way.
-const LARGEST_CONVERTED_SIDE: u32 = 1 << 20;
+const LARGEST_CONVERTED_SIDE: u32 = 1_000_000;
 
 /// What the work does with a plane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -168,7 +168,10 @@ impl Gpu {
     pub fn timeline_value(&self, timeline: vk::Semaphore) -> Result<u64> {
         self.keep_promise(timeline)?;
         // SAFETY: callers pass a live timeline of this device.
-        unsafe { self.raw.get_semaphore_counter_value(timeline) }.of("vkGetSemaphoreCounterValue")
+        let value = unsafe { self.raw.get_semaphore_counter_value(timeline) };
+        // A driver can report a lost device as success, by raising every timeline to the top.
+        let lost = timeline == self.queue.progress && value == Ok(u64::MAX);
+        if lost { Err(vk::Result::ERROR_DEVICE_LOST) } else { value }.of("vkGetSemaphoreCounterValue")
     }
 
     /// Returns whether the value was reached in time.
@@ -185,7 +188,7 @@ impl Gpu {
 
     pub fn wait_progress(&self, value: u64, timeout: Duration) -> Result<()> {
         match self.wait_timeline(self.queue.progress, value, timeout)? {
-            true => Ok(()),
+            true => self.timeline_value(self.queue.progress).map(drop),
             false => {
                 Err(Error::new(ErrorKind::Timeout, format!("the graphics queue did not get there within {timeout:?}")))
             }

@@ -220,17 +220,10 @@ impl GraphicsSide for VulkanSide {
         };
         let Event(event) = (marker as &dyn Any).downcast_ref().ok_or_else(foreign)?;
         self.recorder.plan(&self.gpu, steps, frame)?;
-        let stage = [Stage::ALL_COMMANDS, Stage::TOP_OF_PIPE, Stage::BOTTOM_OF_PIPE, Stage::COMPUTE_SHADER]
-            [crate::knob("MARK") as usize % 4];
         // SAFETY: the caller vouches for the commands, and the slot keeps the event alive.
         unsafe {
-            if crate::knob("MARK") == 4 {
-                self.gpu.raw.cmd_set_event(commands, **event, stage);
-            }
             self.write(commands, steps, frame);
-            if crate::knob("MARK") != 4 {
-                self.gpu.raw.cmd_set_event(commands, **event, stage);
-            }
+            self.gpu.raw.cmd_set_event(commands, **event, Stage::ALL_COMMANDS);
         }
         Ok(())
     }
