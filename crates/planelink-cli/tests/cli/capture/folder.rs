@@ -69,3 +69,17 @@ pub fn assert_has(text: &str, part: &str) {
 pub fn floats(values: &[f32]) -> Vec<u8> {
     values.iter().flat_map(|value| value.to_le_bytes()).collect()
 }
+
+/// Captures one frame of `planelink run`, sees that its picture is as it is alone, and replays it.
+#[cfg(target_os = "linux")]
+pub fn check_own_frame(folder: &Folder, options: &str, command: impl Fn(&str) -> Command) {
+    folder.write("first", super::FIRST_VERSION);
+    exits(0, &mut folder.planelink("inspect first --launch 3 --buffer 0 -fo in.png"));
+    exits(0, &mut command(&format!("planelink run in.png -o alone.png {options}")));
+    let run = format!("run in.png -o hooked.png {options}");
+    exits(0, command("planelink capture -fo c --").arg(planelink().get_program()).args(run.split(' ')));
+    assert!(folder.read("alone.png") == folder.read("hooked.png"));
+    let buffers = each(&json(0, &mut folder.planelink("inspect c")), "buffers");
+    assert!(buffers[0].as_array().unwrap().iter().any(|buffer| buffer["changed"] == true), "{buffers:?}");
+    assert_eq!(each(&json(0, &mut command("planelink replay c")), "verdict"), ["same"], "{options}");
+}

@@ -133,3 +133,12 @@ fn shared_weights_are_stored_once() {
     assert_has(&summary, "captured 100 of 101");
     assert!((256 << 20..270 << 20).contains(&folder.path("c").metadata().unwrap().len()));
 }
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_frame_in_memory_imported_from_vulkan_replays() {
+    let folder = Folder::new();
+    for route in ["buffer+semaphore", "image+semaphore"] {
+        super::folder::check_own_frame(&folder, &format!("--route {route}"), |line| folder.program(line));
+    }
+}

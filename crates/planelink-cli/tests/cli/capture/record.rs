@@ -149,3 +149,16 @@ fn a_capture_is_private_and_never_replaced_unasked() {
     rig.captured("--force", "dlsym", "add");
     assert_eq!(rig.path("c").metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
+
+#[test]
+fn a_frame_of_planelinks_own_is_captured_on_the_routes_that_use_the_driver() {
+    for (flavour, options) in [
+        (Cuda, "--route buffer+semaphore"),
+        (Cuda, "--route image+worker"),
+        (Hip7, "--route buffer+worker --compute hip"),
+        (Zluda, "--route buffer+worker --compute zluda"),
+    ] {
+        let rig = Rig::bare(flavour);
+        super::folder::check_own_frame(&rig, options, |line| rig.on_driver(line, ""));
+    }
+}
