@@ -8,7 +8,7 @@ use planelink_driver::raw::Object;
 use planelink_driver::{Api, DeviceBuffer, Event, Function};
 
 use super::gpu::Gpu;
-use super::raw::{LaunchAttribute, LaunchConfig};
+use super::raw::{LaunchAttribute, LaunchConfig, descriptor};
 use crate::error::refused;
 use crate::{Attribute, Launch, Result};
 
@@ -125,5 +125,5 @@ unsafe fn enqueue(gpu: &Gpu, function: &Function, launch: &Launch, arguments: &[
         attribute_count: list.len() as u32,
     };
     // SAFETY: by the caller, and these attributes hold only numbers.
-    Ok(unsafe { gpu.more.launch_with(&config, function, pointers, std::ptr::null_mut()) }?)
+    Ok(unsafe { gpu.more.launch_with(descriptor(&config), function, pointers, std::ptr::null_mut()) }?)
 }

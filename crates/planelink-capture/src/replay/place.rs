@@ -90,7 +90,7 @@ impl Part {
                 [&[0, 0, 0, 0, raw::MEMORY_HOST.into(), host as u64, 0, 0], reserved, &[row_bytes, rows]].concat();
             let (from, to) = if direction == Direction::Upload { (here, there) } else { (there, here) };
             // SAFETY: the words have the driver's layout, and the caller vouches for the ranges.
-            unsafe { gpu.more.copy_3d([from, to, vec![row_bytes, rows, 1]].concat().as_ptr()) }?;
+            unsafe { gpu.more.copy_3d([from, to, vec![row_bytes, rows, 1]].concat().as_ptr().cast()) }?;
         } else {
             let (row_bytes, rows) = (row_bytes as usize, rows as usize);
             let there = CopySide { x_bytes: x as usize, y: y as usize, memory, array, ..CopySide::default() };

@@ -45,28 +45,33 @@ pub struct LaunchConfig {
     pub attribute_count: u32,
 }
 
+/// A descriptor, as the table takes it.
+pub fn descriptor<T>(value: &T) -> *const c_void {
+    std::ptr::from_ref(value).cast()
+}
+
 planelink_driver::function_table! {
     pub struct Functions {
         fn global(address: *mut Address, bytes: *mut usize, module: Object, name: *const c_char)
             = "cuModuleGetGlobal_v2", "hipModuleGetGlobal";
-        fn granularity(bytes: *mut usize, properties: *const AllocationProperties, option: u32)
+        fn granularity(bytes: *mut usize, properties: *const c_void, option: u32)
             = "cuMemGetAllocationGranularity", "hipMemGetAllocationGranularity";
         fn reserve(address: *mut Address, bytes: usize, alignment: usize, hint: Address, flags: u64)
             = "cuMemAddressReserve", "hipMemAddressReserve";
         fn unreserve(address: Address, bytes: usize) = "cuMemAddressFree", "hipMemAddressFree";
-        fn create(memory: *mut u64, bytes: usize, properties: *const AllocationProperties, flags: u64)
+        fn create(memory: *mut u64, bytes: usize, properties: *const c_void, flags: u64)
             = "cuMemCreate", "hipMemCreate";
         fn release(memory: u64) = "cuMemRelease", "hipMemRelease";
         fn map(address: Address, bytes: usize, offset: usize, memory: u64, flags: u64) = "cuMemMap", "hipMemMap";
         fn unmap(address: Address, bytes: usize) = "cuMemUnmap", "hipMemUnmap";
-        fn set_access(address: Address, bytes: usize, access: *const [u32; 3], count: usize)
+        fn set_access(address: Address, bytes: usize, access: *const c_void, count: usize)
             = "cuMemSetAccess", "hipMemSetAccess";
         fn mipmap_create(mipmap: *mut Object, shape: *const ArrayDesc, levels: u32)
             = "cuMipmappedArrayCreate", "hipMipmappedArrayCreate";
-        fn copy_3d(copy: *const u64) = "cuMemcpy3D_v2", "hipDrvMemcpy3D";
+        fn copy_3d(copy: *const c_void) = "cuMemcpy3D_v2", "hipDrvMemcpy3D";
         fn host_function(stream: Object, function: extern "system" fn(*mut c_void), data: *mut c_void)
             = "cuLaunchHostFunc", "";
-        fn launch_with(config: *const LaunchConfig, function: Object, arguments: *mut *mut c_void, extra: *mut *mut c_void)
+        fn launch_with(config: *const c_void, function: Object, arguments: *mut *mut c_void, extra: *mut *mut c_void)
             = "cuLaunchKernelEx", "";
         fn launch_cooperative(
             function: Object, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::gpu::{Cleanup, Gpu};
-use super::raw::{AllocationProperties, full_access};
+use super::raw::{AllocationProperties, descriptor, full_access};
 use crate::relocate::merge;
 use crate::{Launch, Result, Storage};
 
@@ -50,7 +50,8 @@ impl<'a> Space<'a> {
         let (mut reserved, mut cleanup, mut page) = (Vec::<Range<u64>>::new(), Cleanup::default(), 0);
         let properties = AllocationProperties::on(gpu.context.device().ordinal);
         // SAFETY: it reads the properties and writes one size.
-        let asked = !wanted.0.is_empty() && unsafe { gpu.more.granularity(&mut page, &properties, 0) }.is_ok();
+        let asked =
+            !wanted.0.is_empty() && unsafe { gpu.more.granularity(&mut page, descriptor(&properties), 0) }.is_ok();
         let usable = asked && LARGEST_PAGE.is_multiple_of(page as u64);
         for grain in GRAINS.into_iter().filter(|_| usable) {
             for span in merge(wanted.0.iter().map(|range| widen(range, grain))) {
@@ -86,11 +87,11 @@ impl<'a> Space<'a> {
                 let (mut memory, start, size) = (0, range.start, (range.end - range.start) as usize);
                 // SAFETY: the range is whole pages of our reservation, and each step is undone once, in reverse.
                 unsafe {
-                    more.create(&mut memory, size, &AllocationProperties::on(device), 0)?;
+                    more.create(&mut memory, size, descriptor(&AllocationProperties::on(device)), 0)?;
                     cleanup.later(move || more.release(memory));
                     more.map(start, size, 0, memory, 0)?;
                     cleanup.later(move || more.unmap(start, size));
-                    more.set_access(start, size, &full_access(device), 1)?;
+                    more.set_access(start, size, descriptor(&full_access(device)), 1)?;
                 }
             }
         }

@@ -12,12 +12,16 @@ def add_one(source, target, count, BLOCK: tl.constexpr):
 
 
 frame = torch.randn(1, 3, 480, 856, device="cuda", dtype=torch.half)
-upscaler = torch.nn.Sequential(
-    torch.nn.Conv2d(3, 32, 3, padding=1),
-    torch.nn.ReLU(),
-    torch.nn.Conv2d(32, 27, 3, padding=1),
-    torch.nn.PixelShuffle(3),
-).cuda().half()
+upscaler = (
+    torch.nn.Sequential(
+        torch.nn.Conv2d(3, 32, 3, padding=1),
+        torch.nn.ReLU(),
+        torch.nn.Conv2d(32, 27, 3, padding=1),
+        torch.nn.PixelShuffle(3),
+    )
+    .cuda()
+    .half()
+)
 upscaled = upscaler(frame)
 matrix = torch.randn(2048, 2048, device="cuda", dtype=torch.half)
 product = matrix @ matrix
