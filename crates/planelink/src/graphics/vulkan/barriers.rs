@@ -1,8 +1,10 @@
 //! Gathers layout changes and ownership transfers, so that a frame pays for as few barriers as it can.
 
+use std::sync::Arc;
+
 use ash::vk::{self, AccessFlags as Access, ImageLayout, PipelineStageFlags as Stage};
 
-use super::{device::Gpu, image::Image};
+use super::{Revocable, courier::while_alive, device::Gpu, image::Image};
 
 /// What runs on one side of a barrier.
 ///
@@ -38,6 +40,8 @@ pub(super) type Families = [u32; 2];
 pub(super) struct Barriers {
     images: Vec<vk::ImageMemoryBarrier<'static>>,
     buffers: Vec<vk::BufferMemoryBarrier<'static>>,
+    /// Only one of these can be held at a time, so each takes a barrier of its own.
+    revocable: Vec<(Arc<dyn Revocable>, vk::ImageMemoryBarrier<'static>)>,
     /// The host reads and writes some of the memory.
     pub host: bool,
 }
@@ -50,7 +54,7 @@ impl Barriers {
     }
 
     pub fn transfer_image(&mut self, image: &Image, from: ImageLayout, to: ImageLayout, families: Families) {
-        self.images.push(vk::ImageMemoryBarrier {
+        let barrier = vk::ImageMemoryBarrier {
             old_layout: from,
             new_layout: to,
             src_queue_family_index: families[0],
@@ -58,7 +62,11 @@ impl Barriers {
             image: image.desc.image,
             subresource_range: image.barrier_range(),
             ..Default::default()
-        });
+        };
+        match image.revocable.get() {
+            Some(object) => self.revocable.push((object.clone(), barrier)),
+            None => self.images.push(barrier),
+        }
     }
 
     pub fn transfer_buffer(&mut self, buffer: vk::Buffer, families: Families) {
@@ -72,7 +80,7 @@ impl Barriers {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.images.is_empty() && self.buffers.is_empty()
+        self.images.is_empty() && self.buffers.is_empty() && self.revocable.is_empty()
     }
 
     /// Records all that was gathered, in one barrier between everything before and everything after.
@@ -95,6 +103,13 @@ impl Barriers {
         let flags = vk::DependencyFlags::empty();
         // SAFETY: the caller vouches for the commands and the resources.
         unsafe { gpu.raw.cmd_pipeline_barrier(commands, from, to, flags, &memory, &self.buffers, &self.images) };
+        for (object, barrier) in self.revocable.drain(..) {
+            let image = [barrier.src_access_mask(access.0).dst_access_mask(access.1)];
+            // SAFETY: as above, and the image is alive meanwhile.
+            while_alive(Some(&object), || unsafe {
+                gpu.raw.cmd_pipeline_barrier(commands, from, to, flags, &[], &[], &image)
+            });
+        }
         self.images.clear();
         self.buffers.clear();
     }

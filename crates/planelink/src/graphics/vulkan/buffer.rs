@@ -1,12 +1,12 @@
 //! Buffers that can be bound to planes: the application's own, and shared ones.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ash::vk::{self, BufferUsageFlags as Usage};
 use planelink_driver::Handle;
 
 use super::{
-    Device, HandleKind,
+    Device, HandleKind, Revocable,
     device::Gpu,
     memory::{OwnedBuffer, Purpose, not_shared},
 };
@@ -112,6 +112,7 @@ pub(super) struct Range {
     pub raw: vk::Buffer,
     pub offset: u64,
     pub bytes: u64,
+    pub revocable: OnceLock<Arc<dyn Revocable>>,
     owned: Option<OwnedBuffer>,
 }
 
@@ -139,8 +140,14 @@ impl Device {
             transfer_write: desc.usage.contains(Usage::TRANSFER_DST),
             ..Facts::new(Extent::Linear { bytes: desc.bytes, pitch: desc.pitch })
         };
-        let range =
-            Range { gpu: self.0.clone(), raw: desc.buffer, offset: desc.offset, bytes: desc.bytes, owned: None };
+        let range = Range {
+            gpu: self.0.clone(),
+            raw: desc.buffer,
+            offset: desc.offset,
+            bytes: desc.bytes,
+            revocable: OnceLock::new(),
+            owned: None,
+        };
         Ok(Buffer::new(range, facts))
     }
 
@@ -161,7 +168,14 @@ impl Device {
             ..Facts::new(Extent::Linear { bytes: desc.bytes, pitch: desc.pitch })
         };
         Ok(Buffer::new(
-            Range { gpu: self.0.clone(), raw: *owned.raw, offset: 0, bytes: desc.bytes, owned: Some(owned) },
+            Range {
+                gpu: self.0.clone(),
+                raw: *owned.raw,
+                offset: 0,
+                bytes: desc.bytes,
+                revocable: OnceLock::new(),
+                owned: Some(owned),
+            },
             facts,
         ))
     }
@@ -171,6 +185,11 @@ impl Buffer {
     fn new(range: Range, facts: Facts) -> Self {
         let range = Arc::new(range);
         Self { resource: Resource::new(range.clone(), facts, [0; 2]), range }
+    }
+
+    #[cfg(feature = "wgpu31")]
+    pub(crate) fn set_revocable(&self, object: Arc<dyn Revocable>) {
+        self.range.revocable.get_or_init(|| object);
     }
 
     /// The `VkBuffer`.

@@ -1,4 +1,6 @@
-//! For a queue whose owner cannot lend it, and so makes our submissions for us.
+//! For a device that another library runs: it cannot lend its queue, and its users can destroy what we have wrapped.
+
+use std::sync::Arc;
 
 use ash::vk;
 
@@ -12,4 +14,18 @@ pub(crate) trait Courier: Send + Sync {
     fn promise(&self, progress: vk::Semaphore, value: u64);
     /// Makes that submission now, unless there has been one.
     fn keep_promise(&self, progress: vk::Semaphore) -> Result<()>;
+}
+
+/// An image or a buffer that another thread may destroy at any moment. The courier then refuses the frame.
+pub(crate) trait Revocable: Send + Sync {
+    /// Calls `visit` while the object cannot be destroyed, unless it has been. Calls do not nest.
+    fn while_alive(&self, visit: &mut dyn FnMut());
+}
+
+/// Every use of a wrapped object's raw handle goes through this. `None` means that the object is gone.
+pub(super) fn while_alive<T>(object: Option<&Arc<dyn Revocable>>, visit: impl FnOnce() -> T) -> Option<T> {
+    let Some(object) = object else { return Some(visit()) };
+    let (mut visit, mut result) = (Some(visit), None);
+    object.while_alive(&mut || result = visit.take().map(|visit| visit()));
+    result
 }

@@ -1,11 +1,12 @@
 //! What an image's usage allows, and our cached views of it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use ash::vk::{self, FormatFeatureFlags as Feature, ImageAspectFlags as Aspect, ImageLayout, ImageUsageFlags as Usage};
 
 use super::{
-    TextureDesc,
+    Revocable, TextureDesc,
+    courier::while_alive,
     device::Gpu,
     error::Call,
     formats::{NO_IMAGE_FORMAT, view_format},
@@ -13,7 +14,7 @@ use super::{
     queue::Owned,
 };
 use crate::{
-    Format, Rect, Result,
+    Error, Format, Rect, Result,
     error::lock,
     graphics::{ExportedMemory, Object},
     resource::{Extent, Facts, Fidelity},
@@ -57,6 +58,7 @@ pub(super) struct View {
 pub(super) struct Image {
     views: Mutex<Vec<View>>,
     owned: Option<(Owned<vk::Image>, Allocation)>,
+    pub revocable: OnceLock<Arc<dyn Revocable>>,
     pub gpu: Arc<Gpu>,
     pub desc: TextureDesc,
     pub format: Format,
@@ -92,6 +94,7 @@ impl Image {
         Self {
             views: Mutex::default(),
             owned,
+            revocable: OnceLock::new(),
             gpu: gpu.clone(),
             desc,
             format,
@@ -163,6 +166,11 @@ impl Image {
 
     /// Lends one of the views that [`Self::new`] found possible, and creates it on first use.
     pub fn with_view<T>(&self, kind: ViewKind, visit: impl FnOnce(&mut View) -> Result<T>) -> Result<T> {
+        let visited = while_alive(self.revocable.get(), || self.find_or_create(kind, visit));
+        visited.unwrap_or_else(|| Err(Error::invalid("the texture has been destroyed")))
+    }
+
+    fn find_or_create<T>(&self, kind: ViewKind, visit: impl FnOnce(&mut View) -> Result<T>) -> Result<T> {
         let mut views = lock(&self.views);
         if let Some(view) = views.iter_mut().find(|view| view.kind == kind) {
             return visit(view);

@@ -27,7 +27,7 @@ mod transfer;
 /// The version of `ash` whose types this module speaks.
 pub use ash;
 pub use buffer::{Buffer, BufferDesc, SharedBufferDesc};
-pub(crate) use courier::Courier;
+pub(crate) use courier::{Courier, Revocable};
 pub use device::{Device, DeviceDesc};
 pub use export::HandleKind;
 pub use formats::{format_from_vk, format_to_vk};

@@ -8,6 +8,7 @@ use super::{
     barriers::{Barriers, Families, Scope},
     buffer::Range,
     copy::{Copier, Dispatch, End},
+    courier::while_alive,
     device::Gpu,
     image::Image,
     inline::Function,
@@ -178,8 +179,11 @@ impl Pass<'_> {
                 }
                 match (planned.transfer, &planned.dispatch) {
                     (Some(buffer), _) if !both || second == (way == Way::Out) => self.transfer(planned, buffer),
-                    // SAFETY: see the type. The barrier has put the image in its layout.
-                    (_, Some(dispatch)) => unsafe { dispatch.record(&self.gpu.raw, self.commands) },
+                    (_, Some(dispatch)) => {
+                        let image = image_of(&planes[planned.plane]).and_then(|image| image.revocable.get());
+                        // SAFETY: see the type. The barrier has put the image in its layout.
+                        while_alive(image, || unsafe { dispatch.record(&self.gpu.raw, self.commands) });
+                    }
                     _ => {}
                 }
             }
@@ -194,12 +198,12 @@ impl Pass<'_> {
         if let Some(image) = image_of(plane) {
             let (raw, layout, region) = (image.desc.image, planned.layouts[1], [image.region(plane.rect, pitch)]);
             // SAFETY: see the type. The rectangle was checked against the image and the plane.
-            unsafe {
+            while_alive(image.revocable.get(), || unsafe {
                 match planned.way {
                     Way::In => device.cmd_copy_image_to_buffer(commands, raw, layout, ours, &region),
                     Way::Out => device.cmd_copy_buffer_to_image(commands, ours, raw, layout, &region),
                 }
-            }
+            });
         } else if let Some((range, (start, their_pitch))) =
             plane.resource.object::<Arc<Range>>().zip(plane.place_in_buffer())
         {
@@ -215,7 +219,9 @@ impl Pass<'_> {
             }));
             let buffers = [range.raw, ours];
             // SAFETY: see the type. The rows were checked against the range and the plane.
-            unsafe { device.cmd_copy_buffer(commands, buffers[from], buffers[to], self.rows) };
+            while_alive(range.revocable.get(), || unsafe {
+                device.cmd_copy_buffer(commands, buffers[from], buffers[to], self.rows)
+            });
         }
     }
 

@@ -207,6 +207,11 @@ impl Texture {
         Ok(Self { resource, image: self.image.clone() })
     }
 
+    #[cfg(feature = "wgpu31")]
+    pub(crate) fn set_revocable(&self, object: Arc<dyn super::Revocable>) {
+        self.image.revocable.get_or_init(|| object);
+    }
+
     /// The `VkImage`.
     pub fn raw(&self) -> vk::Image {
         self.image.desc.image

@@ -1,6 +1,6 @@
 //! wgpu's textures and buffers, ready to be bound to planes.
 
-use std::{iter::once, ops::Range};
+use std::{iter::once, ops::Range, sync::Arc};
 
 use ash::vk;
 use wgpu::{BufferUsages, TextureUsages as Usage, TextureUses as State};
@@ -10,7 +10,10 @@ use super::{
     clearing::{self, Read},
     wgpu,
 };
-use crate::{Error, Format, Resource, Result, vulkan};
+use crate::{
+    Error, Format, Resource, Result,
+    vulkan::{self, Revocable},
+};
 
 /// One mip level of one layer of a wgpu texture, which it keeps alive.
 #[derive(Clone, Debug)]
@@ -33,8 +36,26 @@ pub(super) enum Tracked {
     Buffer(wgpu::Buffer, Range<u64>),
 }
 
-pub(super) fn destroyed() -> Error {
+fn destroyed() -> Error {
     Error::invalid("the wgpu texture or buffer is invalid, or has been destroyed")
+}
+
+impl Revocable for wgpu::Texture {
+    fn while_alive(&self, visit: &mut dyn FnMut()) {
+        // SAFETY: the guard is only held.
+        if let Some(_guard) = unsafe { self.as_hal::<Vulkan>() } {
+            visit();
+        }
+    }
+}
+
+impl Revocable for wgpu::Buffer {
+    fn while_alive(&self, visit: &mut dyn FnMut()) {
+        // SAFETY: the guard is only held.
+        if let Some(_guard) = unsafe { self.as_hal::<Vulkan>() } {
+            visit();
+        }
+    }
 }
 
 impl Tracked {
@@ -46,14 +67,14 @@ impl Tracked {
         resource.shared.owner.get_or_init(|| Box::new(self));
     }
 
-    /// Runs `visit` while no thread can destroy the resource. `visit` must not call wgpu.
-    pub fn pinned<T>(&self, visit: impl FnOnce() -> Result<T>) -> Result<T> {
-        // SAFETY: the guards are only held.
-        match self {
-            Self::Texture { texture, .. } => unsafe { texture.as_hal::<Vulkan>() }.map(|_guard| visit()),
-            Self::Buffer(buffer, _) => unsafe { buffer.as_hal::<Vulkan>() }.map(|_guard| visit()),
-        }
-        .unwrap_or_else(|| Err(destroyed()))
+    pub fn check_alive(&self) -> Result<()> {
+        let object: &dyn Revocable = match self {
+            Self::Texture { texture, .. } => texture,
+            Self::Buffer(buffer, _) => buffer,
+        };
+        let mut is_alive = false;
+        object.while_alive(&mut || is_alive = true);
+        if is_alive { Ok(()) } else { Err(destroyed()) }
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {
@@ -171,11 +192,12 @@ impl Device {
 
         let extent = vk::Extent2D { width: texture.width(), height: texture.height() };
         let desc = vulkan::TextureDesc::new(image, format, extent, image_usage(texture), layout);
-        // SAFETY: the description is wgpu's own. The resource holds the texture, and every frame checks that it has
-        // not been destroyed and has wgpu put it in this layout.
+        // SAFETY: the description is wgpu's own. The resource holds the texture, its handle is used only while it
+        // cannot be destroyed, and every frame has wgpu put it in this layout.
         let wrapped = unsafe { self.vulkan.wrap_texture(desc.mip_level(mip_level).layer(layer)) }?;
         let read_each_frame = texture.usage().contains(Usage::RENDER_ATTACHMENT).then_some(read);
         Tracked::Texture { texture: texture.clone(), part, state, read_each_frame }.attach_to(wrapped.as_ref());
+        wrapped.set_revocable(Arc::new(texture.clone()));
         Ok(Texture(wrapped))
     }
 
@@ -206,6 +228,7 @@ impl Device {
         // SAFETY: as for a texture.
         let wrapped = unsafe { self.vulkan.wrap_buffer(pitch.into().map_or(desc, |pitch| desc.pitch(pitch))) }?;
         Tracked::Buffer(buffer.clone(), start..start + bytes).attach_to(wrapped.as_ref());
+        wrapped.set_revocable(Arc::new(buffer.clone()));
         Ok(Buffer(wrapped))
     }
 }

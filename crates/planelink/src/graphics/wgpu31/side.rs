@@ -95,9 +95,8 @@ impl GraphicsSide for WgpuSide {
     }
 
     fn prepare(&mut self, plane: &mut PlaneUse, inline: bool) -> Result<()> {
-        let resource = plane.resource.clone();
-        let tracked = Tracked::of(&resource).ok_or_else(|| Error::invalid("its resource is not wgpu's"))?;
-        tracked.pinned(|| self.vulkan.prepare(plane, inline))
+        tracked(plane).ok_or_else(|| Error::invalid("its resource is not wgpu's"))?.check_alive()?;
+        self.vulkan.prepare(plane, inline)
     }
 
     unsafe fn record(&mut self, _: Commands, _: Steps, _: &Recording<'_>, _: &dyn Marker) -> Result<()> {
