@@ -1,0 +1,56 @@
+//! The wgpu side, under the validation layer: on the CPU back end, on the stand-in drivers and on a GPU.
+#![cfg(feature = "wgpu31")]
+
+mod clearing;
+mod frames;
+mod instance;
+mod machine;
+mod refusals;
+mod resources;
+
+use machine::{Kind, Machine};
+
+macro_rules! cases {
+    ($($module:ident::$case:ident,)*) => {
+        cases!(@on cpu, Cpu, [], $($module::$case,)*);
+        #[cfg(target_os = "linux")]
+        cases!(@on cuda_stand_in, CudaStandIn, [], $($module::$case,)*);
+        cases!(@on gpu, Nvidia, [ignore = "needs an NVIDIA GPU"], $($module::$case,)*);
+    };
+    (@on $name:ident, $kind:ident, $marks:tt, $($module:ident::$case:ident,)*) => {
+        mod $name {
+            $(cases!(@one $kind, $marks, $module::$case);)*
+        }
+    };
+    (@one $kind:ident, [$($mark:meta)?], $module:ident::$case:ident) => {
+        #[test]
+        $(#[$mark])?
+        fn $case() {
+            crate::Machine::run(crate::Kind::$kind, crate::$module::$case);
+        }
+    };
+}
+
+cases! {
+    frames::frames_follow_each_other_with_no_wait,
+    frames::a_frame_ends_with_no_further_submission,
+    frames::another_thread_may_use_the_queue_and_the_textures,
+    frames::a_borrowed_device_works,
+    clearing::a_new_input_is_zero_and_a_new_output_is_kept,
+    clearing::a_discarded_input_is_zero_and_a_discarded_output_is_kept,
+    clearing::what_the_work_leaves_alone_is_zero,
+    resources::mip_levels_and_layers_are_kept_apart,
+    resources::depth_is_read_in_every_format,
+    resources::buffers_are_planes,
+    resources::resources_may_go_while_in_flight,
+    resources::another_thread_may_destroy_a_texture_at_any_moment,
+    refusals::unfit_resources_are_refused,
+    refusals::a_refused_frame_leaves_the_link_working,
+    refusals::a_destroyed_device_is_reported_as_lost,
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn frames_follow_each_other_on_the_hip_stand_in() {
+    Machine::run(Kind::HipStandIn, frames::frames_follow_each_other_with_no_wait);
+}
