@@ -13,16 +13,22 @@ struct Frame {
 struct alignas(16) Survey {
     float low[3], motion_x;
     float high[3], motion_y;
+    float nearness;
 };
 
 // The most that the history outweighs a sample on a pixel's centre: at rest, and when it is blurred by moving.
 constexpr float WEIGHT_AT_REST = 8, WEIGHT_IN_MOTION = 1.5f;
 // What the enlarged input counts for, so that a pixel with no history and no near sample has a colour.
 constexpr float WEIGHT_OF_GUESS = 0.004f;
+// Depths further apart than this share of the nearer one are of two surfaces.
+constexpr float SAME_SURFACE = 0.05f;
+// How far a history of the same surface is pulled into the range of its neighbourhood. The nine samples can all miss
+// a thin line, so pulling all the way would break it up.
+constexpr float PULL = 0.25f;
 // How quickly a history that its neighbourhood contradicts loses its weight.
 constexpr float DISTRUST = 20;
 // A sample counts for nothing beyond this many output pixels.
-constexpr float REACH = 1.25f;
+constexpr float REACH = 1.7f;
 
 PL_FUNCTION float least(float a, float b) { return a < b ? a : b; }
 PL_FUNCTION float most(float a, float b) { return a > b ? a : b; }
@@ -30,9 +36,16 @@ PL_FUNCTION float size_of(float v) { return most(v, -v); }
 PL_FUNCTION int whole_below(float v) { return (int)v - (v < (float)(int)v); }
 PL_FUNCTION pl_rgba mix(pl_rgba from, pl_rgba to, float share) { return from + (to - from) * share; }
 
+// The scratch buffers hold two pages each, which take turns.
+template <class T> PL_FUNCTION T* page_of(T* pages, pl_u32 count, const pl_plane& plane) {
+    return pages + (count & 1) * (pl_u32)(plane.width * plane.height);
+}
+
+PL_FUNCTION int nearest_texel(float at, int size) { return (int)least(most(at, 0), (float)size - 1); }
+
 // Finds the range of colours around each input texel, and the motion of the nearest surface there, so that the
 // smoothed edge of an object moves with the object.
-PL_KERNEL void survey(pl_plane colour, pl_plane depth, pl_plane motion, Survey* surveys) {
+PL_KERNEL void survey(pl_plane colour, pl_plane depth, pl_plane motion, Survey* surveys, Frame frame) {
     int x = pl_thread_x(), y = pl_thread_y();
     if (!pl_contains(colour, x, y)) return;
     pl_rgba low = pl_load<PL_RGBA16_FLOAT>(colour, x, y), high = low;
@@ -48,13 +61,14 @@ PL_KERNEL void survey(pl_plane colour, pl_plane depth, pl_plane motion, Survey* 
         }
     }
     pl_rgba moved = pl_load<PL_RG16_FLOAT>(motion, front_x, front_y);
-    surveys[y * colour.width + x] = {{low.r, low.g, low.b}, moved.r, {high.r, high.g, high.b}, moved.g};
+    page_of(surveys, frame.count, colour)[y * colour.width + x] =
+        {{low.r, low.g, low.b}, moved.r, {high.r, high.g, high.b}, moved.g, nearest};
 }
 
-// The history holds two pictures, which take turns. Alpha is the weight behind a pixel's colour.
-PL_FUNCTION pl_plane page_of(pl_u64* history, pl_u32 count, const pl_plane& out) {
-    pl_u64* first = history + (pl_u64)(count & 1) * (pl_u32)(out.width * out.height);
-    return {(pl_u64)first, 0, 0, 0, 8u * out.width, 0, 0, out.width, out.height, PL_RGBA16_FLOAT, PL_ABI, PL_LINEAR};
+// A page of the history as a plane. Alpha is the weight behind a pixel's colour.
+PL_FUNCTION pl_plane picture_of(pl_u64* history, pl_u32 count, const pl_plane& out) {
+    pl_u64 first = (pl_u64)page_of(history, count, out);
+    return {first, 0, 0, 0, 8u * out.width, 0, 0, out.width, out.height, PL_RGBA16_FLOAT, PL_ABI, PL_LINEAR};
 }
 
 PL_FUNCTION float catmull_rom(float t, int tap) {
@@ -84,16 +98,21 @@ PL_KERNEL void accumulate(pl_plane colour, pl_plane out, const Survey* surveys, 
     float width = (float)out.width, height = (float)out.height;
     float scale_x = width / (float)colour.width, scale_y = height / (float)colour.height;
     float at_x = ((float)x + 0.5f) / scale_x - frame.jitter_x, at_y = ((float)y + 0.5f) / scale_y - frame.jitter_y;
-    int i = (int)least(most(at_x, 0), (float)colour.width - 1), j = (int)least(most(at_y, 0), (float)colour.height - 1);
-    Survey around = surveys[j * colour.width + i];
+    int i = nearest_texel(at_x, colour.width), j = nearest_texel(at_y, colour.height);
+    Survey around = page_of(surveys, frame.count, colour)[j * colour.width + i];
 
     pl_rgba past = {0, 0, 0, 0};
     float step_x = around.motion_x * width, step_y = around.motion_y * height;
     float was_x = (float)x + step_x, was_y = (float)y + step_y;
     if (frame.count > 0 && was_x > -1 && was_x < width && was_y > -1 && was_y < height) {
-        pl_rgba found = cubic(page_of(history, frame.count - 1, out), was_x, was_y);
+        pl_rgba found = cubic(picture_of(history, frame.count - 1, out), was_x, was_y);
         past = {least(most(found.r, around.low[0]), around.high[0]), least(most(found.g, around.low[1]), around.high[1]),
                 least(most(found.b, around.low[2]), around.high[2]), 0};
+        int was_i = nearest_texel((was_x + 0.5f) / scale_x, colour.width);
+        int was_j = nearest_texel((was_y + 0.5f) / scale_y, colour.height);
+        float nearness = page_of(surveys, frame.count - 1, colour)[was_j * colour.width + was_i].nearness;
+        if (size_of(nearness - around.nearness) < SAME_SURFACE * most(nearness, around.nearness))
+            past = mix(found, past, PULL);
         float contradiction = size_of(found.r - past.r) + size_of(found.g - past.g) + size_of(found.b - past.b);
         float haste = least(4 * (size_of(step_x) + size_of(step_y)), 1);
         float limit = WEIGHT_AT_REST + (WEIGHT_IN_MOTION - WEIGHT_AT_REST) * haste;
@@ -108,6 +127,6 @@ PL_KERNEL void accumulate(pl_plane colour, pl_plane out, const Survey* surveys, 
     float total = past.a + weight + WEIGHT_OF_GUESS;
     pl_rgba result = mix(fresh, past, past.a / total);
 
-    pl_store<PL_RGBA16_FLOAT, PL_LINEAR>(page_of(history, frame.count, out), x, y, {result.r, result.g, result.b, total});
+    pl_store<PL_RGBA16_FLOAT, PL_LINEAR>(picture_of(history, frame.count, out), x, y, {result.r, result.g, result.b, total});
     pl_store<PL_RGBA16_FLOAT>(out, x, y, {result.r, result.g, result.b, 1});
 }

@@ -13,13 +13,28 @@ use crate::{
 const WEIGHT_AT_REST: f32 = 8.0;
 const WEIGHT_IN_MOTION: f32 = 1.5;
 const WEIGHT_OF_GUESS: f32 = 0.004;
+const SAME_SURFACE: f32 = 0.05;
+const PULL: f32 = 0.25;
 const DISTRUST: f32 = 20.0;
-const REACH: f32 = 1.25;
+const REACH: f32 = 1.7;
 
 struct Survey {
     low: Rgba,
     high: Rgba,
     motion: [f32; 2],
+    nearness: f32,
+}
+
+/// What one frame leaves for the next.
+pub struct History {
+    picture: Picture,
+    surveys: Vec<Survey>,
+}
+
+impl History {
+    pub fn new(size: Size) -> Self {
+        Self { picture: Picture::black(size), surveys: Vec::new() }
+    }
 }
 
 fn size_of(plane: HostPlane<'_>) -> Size {
@@ -51,15 +66,16 @@ pub fn spatial(colour: HostPlane<'_>, output: &mut HostPlaneMut<'_>) {
 pub fn temporal(
     [colour, depth, motion]: [HostPlane<'_>; 3],
     output: &mut HostPlaneMut<'_>,
-    history: &mut Picture,
+    history: &mut History,
     frame: Frame,
 ) {
     let (colour, motion) = (decode(colour), decode(motion));
     let across = colour.size.width as i32;
     let survey = |index| survey(&colour, depth, &motion, index % across, index / across);
     let surveys: Vec<Survey> = (0..colour.texels.len() as i32).into_par_iter().map(survey).collect();
-    *history = Picture::from_fn(history.size, |x, y| accumulate(&colour, &surveys, history, frame, x, y));
-    store(output, |x, y| history.at(x, y));
+    let picture = Picture::from_fn(history.picture.size, |x, y| accumulate(&colour, &surveys, history, frame, x, y));
+    store(output, |x, y| picture.at(x, y));
+    *history = History { picture, surveys };
 }
 
 fn survey(colour: &Picture, depth: HostPlane<'_>, motion: &Picture, x: i32, y: i32) -> Survey {
@@ -77,7 +93,7 @@ fn survey(colour: &Picture, depth: HostPlane<'_>, motion: &Picture, x: i32, y: i
             }
         }
     }
-    Survey { low, high, motion: [moved[0], moved[1]] }
+    Survey { low, high, motion: [moved[0], moved[1]], nearness: nearest }
 }
 
 fn bilinear(picture: &Picture, x: f32, y: f32) -> Rgba {
@@ -86,20 +102,26 @@ fn bilinear(picture: &Picture, x: f32, y: f32) -> Rgba {
     mix(row(top), row(top + 1), y - y.floor())
 }
 
-fn accumulate(colour: &Picture, surveys: &[Survey], history: &Picture, frame: Frame, x: i32, y: i32) -> Rgba {
-    let (width, height) = (history.size.width as f32, history.size.height as f32);
+fn accumulate(colour: &Picture, surveys: &[Survey], history: &History, frame: Frame, x: i32, y: i32) -> Rgba {
+    let (width, height) = (history.picture.size.width as f32, history.picture.size.height as f32);
     let (columns, rows) = (colour.size.width as f32, colour.size.height as f32);
     let (scale_x, scale_y) = (width / columns, height / rows);
     let (at_x, at_y) = ((x as f32 + 0.5) / scale_x - frame.jitter[0], (y as f32 + 0.5) / scale_y - frame.jitter[1]);
-    let (i, j) = (at_x.clamp(0.0, columns - 1.0) as i32, at_y.clamp(0.0, rows - 1.0) as i32);
-    let around = &surveys[(j * colour.size.width as i32 + i) as usize];
+    let nearest_texel = |x: f32, y: f32| (x.clamp(0.0, columns - 1.0) as i32, y.clamp(0.0, rows - 1.0) as i32);
+    let index = |(i, j): (i32, i32)| (j * colour.size.width as i32 + i) as usize;
+    let (i, j) = nearest_texel(at_x, at_y);
+    let around = &surveys[index((i, j))];
 
     let mut past = [0.0; 4];
     let (step_x, step_y) = (around.motion[0] * width, around.motion[1] * height);
     let (was_x, was_y) = (x as f32 + step_x, y as f32 + step_y);
     if frame.count > 0 && was_x > -1.0 && was_x < width && was_y > -1.0 && was_y < height {
-        let found = history.cubic(was_x, was_y);
+        let found = history.picture.cubic(was_x, was_y);
         past = std::array::from_fn(|channel| found[channel].max(around.low[channel]).min(around.high[channel]));
+        let nearness = history.surveys[index(nearest_texel((was_x + 0.5) / scale_x, (was_y + 0.5) / scale_y))].nearness;
+        if (nearness - around.nearness).abs() < SAME_SURFACE * nearness.max(around.nearness) {
+            past = mix(found, past, PULL);
+        }
         let contradiction: f32 = (0..3).map(|channel| (found[channel] - past[channel]).abs()).sum();
         let haste = (4.0 * (step_x.abs() + step_y.abs())).min(1.0);
         let limit = WEIGHT_AT_REST + (WEIGHT_IN_MOTION - WEIGHT_AT_REST) * haste;

@@ -5,12 +5,12 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use planelink::{Compute, Format, Launch, Link, Module, Plane, PlaneDesc, Scratch, Variable, Work};
 
-use crate::{cpu, gpu::Size, picture::Picture};
+use crate::{cpu, gpu::Size};
 
-/// The size of the kernels' `Survey`.
-const SURVEY_BYTES: u64 = 32;
-/// Two pictures of `Rgba16Float`.
-const HISTORY_BYTES: u64 = 16;
+/// For each input texel, two of the kernels' `Survey`.
+const SURVEY_BYTES: u64 = 2 * 48;
+/// For each output texel, two of `Rgba16Float`.
+const HISTORY_BYTES: u64 = 2 * 8;
 
 /// The module among `$stem`'s that suits a back end.
 macro_rules! module {
@@ -96,13 +96,16 @@ impl Temporal {
         let frame = Variable::new(Frame::default());
         let survey = Launch::new(&module, "survey").over(colour).argument(colour).argument(depth).argument(motion);
         let accumulate = Launch::new(&module, "accumulate").over(output).argument(colour).argument(output);
-        let launches = [survey.argument(&surveys), accumulate.argument(&surveys).argument(&history).argument(&frame)];
+        let launches = [
+            survey.argument(&surveys).argument(&frame),
+            accumulate.argument(&surveys).argument(&history).argument(&frame),
+        ];
         // SAFETY: the kernels keep to their planes, and the scratch has room for the planes at their largest.
         Ok(Self { work: unsafe { link.kernels(launches) }?, frame: Sink::Kernels(frame) })
     }
 
     fn on_cpu(link: &mut Link, Planes { colour, depth, motion, output }: Planes, shown: Size) -> Result<Self> {
-        let (mut history, next) = (Picture::black(shown), Arc::new(Mutex::new(Frame::default())));
+        let (mut history, next) = (cpu::History::new(shown), Arc::new(Mutex::new(Frame::default())));
         let frame = Sink::Callback(next.clone());
         let work = link.host_callback(&[colour, depth, motion, output], move |planes| {
             let inputs = [planes.input(colour)?, planes.input(depth)?, planes.input(motion)?];

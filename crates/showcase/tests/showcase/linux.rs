@@ -1,0 +1,48 @@
+//! What needs the stand-in drivers, or a Unix socket.
+
+use std::time::Duration;
+
+use planelink::publish::{Consumer, ConsumerOptions};
+use planelink_test_driver::{Flavour, StandIn};
+
+use crate::{printed, scores, showcase};
+
+const COMPARISON: &str = "--compare --size 192x108 --frames 12";
+
+/// The stand-ins run the kernels' own source, and the command's own `upscale`.
+#[test]
+fn the_kernels_do_what_the_cpu_back_end_does() {
+    let on_cpu = scores(&printed(showcase(COMPARISON).arg("--cpu")));
+    let folder = tempfile::tempdir().unwrap();
+    let source = folder.path().join("temporal.cu");
+    std::fs::write(&source, include_str!("../../kernels/temporal.cu")).unwrap();
+    for (flavour, route) in [(Flavour::Cuda, "image+inline"), (Flavour::Hip7, "buffer+worker")] {
+        let stand_in = StandIn::new(flavour);
+        let report = printed(stand_in.attach(&mut showcase(COMPARISON), &format!("source={}", source.display())));
+        assert!(report.contains(route), "{report}");
+        assert!(
+            scores(&report).iter().zip(on_cpu).all(|(ours, theirs)| (ours - theirs).abs() < 0.05),
+            "{report}{on_cpu:?}"
+        );
+        stand_in.child_report().assert_clean();
+    }
+}
+
+#[test]
+fn a_consumer_makes_the_published_frames() {
+    let (folder, name) = (tempfile::tempdir().unwrap(), format!("showcase-{}", std::process::id()));
+    let mut command = showcase("--headless --cpu --size 96x54 --frames 4 --raw --every 4 --publish");
+    std::thread::scope(|scope| {
+        scope.spawn(|| printed(command.arg(&name).arg("--save").arg(folder.path()).env("WGPU_VALIDATION", "1")));
+        let mut consumer = Consumer::connect(&name, ConsumerOptions::new().timeout(Duration::from_secs(120))).unwrap();
+        for number in 1..=4 {
+            let mut frame = consumer.next_frame().unwrap().unwrap();
+            let output = frame.plane("output").unwrap();
+            // SAFETY: on the CPU back end the plane is host memory, which is ours until the frame is released.
+            unsafe { (output.address() as *mut u8).write_bytes(number, (output.pitch() * output.height()) as usize) };
+            frame.release().unwrap();
+        }
+        assert!(consumer.next_frame().unwrap().is_none());
+    });
+    assert_eq!(std::fs::read(folder.path().join("0003.output.f16")).unwrap(), [4; 96 * 54 * 8]);
+}
