@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow, ensure};
+use planelink::publish::Mode;
 use planelink::{Choice, Format, FrameId, Link, Options, Plane, PlaneDesc, Report, Route, Work};
 
 use super::Args;
@@ -10,6 +11,7 @@ use super::kernel::{Kernel, Loaded};
 use super::sizing::Sizing;
 use crate::graphics::{Graphics, Readback, Texture};
 use crate::images::{Picture, Precision, Shape, Tags};
+use crate::output;
 
 pub const IN_FLIGHT: usize = 3;
 /// The CPU back end may take this long over a very large image.
@@ -19,14 +21,21 @@ pub struct Frames {
     stage: Option<Stage>,
     input: Plane,
     output: Plane,
-    work: Work,
+    /// A link is published only for its first picture, whose format a consumer must be told.
+    work: Option<Work>,
     precision: Precision,
     link: Link,
-    kernel: Loaded,
+    worker: Worker,
     exact: bool,
     route: Option<Route>,
     sizing: Sizing,
     graphics: Graphics,
+}
+
+enum Worker {
+    Kernel(Loaded),
+    /// Another process, and the name that it connects to.
+    Consumer(String),
 }
 
 /// The textures for pictures of one shape. Frames can share them, as the queue keeps each one's steps in order.
@@ -56,9 +65,15 @@ impl Frames {
         let (precision, exact) = (Precision::U8, args.kernel == Kernel::Copy);
         let (input, output) = planes(&mut link, precision, exact)?;
         let named = || format!("kernel {}", args.kernel);
-        let kernel = args.kernel.load(&link).with_context(named)?;
-        let work = kernel.work(&mut link, input, output).with_context(named)?;
-        Ok(Self { stage: None, input, output, work, precision, link, kernel, exact, route, sizing, graphics })
+        let (work, worker) = if let Some(name) = &args.publish {
+            // The same goes for a bad name or route.
+            link.publish(name, &[], Mode::EveryFrame)?;
+            (None, Worker::Consumer(name.clone()))
+        } else {
+            let kernel = args.kernel.load(&link).with_context(named)?;
+            (Some(kernel.work(&mut link, input, output).with_context(named)?), Worker::Kernel(kernel))
+        };
+        Ok(Self { stage: None, input, output, work, precision, link, worker, exact, route, sizing, graphics })
     }
 
     pub fn link(&self) -> &Link {
@@ -81,34 +96,52 @@ impl Frames {
         let stage = self.stage.insert(stage);
         self.graphics.write(&stage.input, &picture.texels)?;
         let bindings = [self.input.bind(&stage.input), self.output.bind(&stage.output)];
-        let choice = self.link.explain(&self.work, &bindings)?;
-        let frame = self.link.submit(&self.work, &bindings)?;
+        let work = self.work.as_ref().context("the link has no work")?;
+        if let Worker::Consumer(name) = &self.worker
+            && let Err(absence) = self.link.wait_for_consumer(work, Duration::ZERO)
+        {
+            output::note(format_args!("note: {absence}; waiting for planelink.connect(\"{name}\")"));
+            self.link.wait_for_consumer(work, Duration::MAX)?;
+        }
+        let choice = self.link.explain(work, &bindings)?;
+        let frame = self.link.submit(work, &bindings)?;
         let readback = self.graphics.read(&stage.output)?;
         Ok((Flight { shape, frame, readback, tags: picture.tags }, choice))
     }
 
     pub fn finish(&mut self, flight: Flight) -> anyhow::Result<(Picture, Report)> {
-        let report = self.link.wait(flight.frame)?;
+        let report = self.link.wait(flight.frame).map_err(|error| match self.worker {
+            // A consumer that stalls costs only its own frames, as another can take its place.
+            Worker::Consumer(_) if error.kind() == planelink::ErrorKind::Timeout => anyhow!("{error}"),
+            _ => error.into(),
+        })?;
         Ok((Picture { shape: flight.shape, texels: flight.readback.wait()?, tags: flight.tags }, report))
     }
 
-    fn new_stage(&mut self, from: Shape, to: Shape) -> planelink::Result<Stage> {
+    fn new_stage(&mut self, from: Shape, to: Shape) -> anyhow::Result<Stage> {
         if from.precision != self.precision {
+            let is_published = matches!(self.worker, Worker::Consumer(_)) && self.work.is_some();
+            ensure!(!is_published, "its precision is not the first image's, and a published plane keeps its format");
             let (input, output) = planes(&mut self.link, from.precision, self.exact)?;
-            self.work = self.kernel.work(&mut self.link, input, output)?;
+            if let Worker::Kernel(kernel) = &self.worker {
+                self.work = Some(kernel.work(&mut self.link, input, output)?);
+            }
             self.precision = from.precision;
             self.link.remove(std::mem::replace(&mut self.input, input))?;
             self.link.remove(std::mem::replace(&mut self.output, output))?;
         }
         self.link.resize(self.input, from.width, from.height)?;
         self.link.resize(self.output, to.width, to.height)?;
+        if let (Worker::Consumer(name), None) = (&self.worker, &self.work) {
+            self.work = Some(self.link.publish(name, &[self.input, self.output], Mode::EveryFrame)?);
+        }
         let texture = |of: Shape| self.graphics.texture(format(of.precision), of.width, of.height, self.route);
         Ok(Stage { shape: from, input: texture(from)?, output: texture(to)? })
     }
 }
 
 fn planes(link: &mut Link, precision: Precision, exact: bool) -> planelink::Result<(Plane, Plane)> {
-    let input = link.plane(PlaneDesc::input("input", format(precision), 1, 1).exact(exact))?;
+    let input = link.plane(PlaneDesc::input("colour", format(precision), 1, 1).exact(exact))?;
     Ok((input, link.plane(PlaneDesc::output("output", format(precision), 1, 1).exact(exact))?))
 }
 

@@ -29,6 +29,7 @@ Examples:
   planelink run frames/ -o results/ --size 2560x1440
   planelink run in.exr -o out.exr --kernel copy --route buffer+semaphore
   planelink run in.png -o out.png --kernel invert.cu:invert
+  planelink run frames/ -o results/ --publish demo
 
 A kernel of your own gets one thread for each output pixel. As invert.cu:
   #include \"planelink_kernel.h\"
@@ -54,6 +55,10 @@ pub struct Args {
     /// upscale (Catmull-Rom), copy (bit-exact), or FILE:ENTRY in PTX, a cubin, a fatbin, an AMD code object or .cu source
     #[arg(long, default_value = "upscale")]
     kernel: Kernel,
+
+    /// Have another process do the work, such as Python with planelink.connect(NAME). The planes are colour and output
+    #[arg(long, value_name = "NAME", conflicts_with = "kernel")]
+    publish: Option<String>,
 
     /// The output's size, as a multiple of the input's [default: 2 for upscale, else 1]
     #[arg(long, value_name = "N", value_parser = sizing::parse_scale, allow_negative_numbers = true)]
@@ -83,7 +88,7 @@ impl Args {
     fn sizing(&self) -> anyhow::Result<Sizing> {
         let resizes = self.size.is_some() || self.scale.is_some_and(|scale| scale != 1.0);
         ensure!(!(resizes && self.kernel == Kernel::Copy), "copy keeps the size, so it takes no --scale or --size");
-        let usual = if self.kernel == Kernel::Upscale { 2.0 } else { 1.0 };
+        let usual = if self.kernel == Kernel::Upscale && self.publish.is_none() { 2.0 } else { 1.0 };
         Ok(self.size.map_or(Sizing::Scale(self.scale.unwrap_or(usual)), Sizing::Fixed))
     }
 }

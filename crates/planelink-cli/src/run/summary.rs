@@ -16,7 +16,8 @@ pub struct Summary {
     device: String,
     driver: String,
     compute: String,
-    kernel: String,
+    /// Null if another process did the work.
+    kernel: Option<String>,
     /// That of the first frame.
     route: Option<String>,
     passed_over: Vec<PassedOver>,
@@ -67,7 +68,7 @@ impl Summary {
             device: link.graphics().name.clone(),
             driver: link.graphics().driver.clone(),
             compute: link.compute().to_string(),
-            kernel: args.kernel.to_string(),
+            kernel: args.publish.is_none().then(|| args.kernel.to_string()),
             route: outcome.saved.first().map(|saved| saved.report.route.to_string()),
             passed_over: passed_over.collect(),
             frames: outcome.saved.len(),

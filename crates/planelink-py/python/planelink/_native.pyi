@@ -2,6 +2,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import TracebackType
 from typing import Any, Literal, Protocol, final
 
+from typing_extensions import disjoint_base
+
 __all__ = ["Frame", "Link", "Plane", "PlaneInfo", "__version__", "connect"]
 
 __version__: str
@@ -51,6 +53,7 @@ class Frame:
     def release(self) -> None: ...
     def fail(self, why: str) -> None: ...
 
+@disjoint_base
 class PlaneInfo:
     @property
     def name(self) -> str: ...

@@ -1,0 +1,63 @@
+//! The renderer of the Python package's tests. It publishes a link, and draws a frame for each line that it reads.
+//!
+//! `scripted_renderer NAME every|latest cpu|stand-in|cuda PLANE:ACCESS:FORMAT:WIDTH:HEIGHT...`
+//!
+//! Each line is a folder. A frame's inputs are `PLANE.in` there and its outputs go to `PLANE.out`. It answers "ok" or
+//! the frame's error.
+
+#[cfg(target_os = "linux")]
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    use std::{fs, path::PathBuf, time::Duration};
+
+    use planelink::{Access, Compute, Format, Options, PlaneDesc, publish::Mode, vulkan::Headless};
+    use planelink_test_driver::{Flavour, StandIn};
+
+    let arguments: Vec<String> = std::env::args().collect();
+    let [_, name, mode, back_end, planes @ ..] = &arguments[..] else { return Err("too few arguments".into()) };
+    let timeout = Duration::from_secs(std::env::var("TIMEOUT").map_or(Ok(120), |seconds| seconds.parse())?);
+    let (mut builder, mut options) = (Headless::builder(), Options::new().timeout(timeout));
+    let stand_in = (back_end == "stand-in").then(|| StandIn::new(Flavour::Cuda));
+    if let Some(stand_in) = &stand_in {
+        // Its memory can cross to another process, but its semaphores cannot.
+        builder = builder.layer(stand_in.configure("semaphores=none").layer());
+        options = options.driver(stand_in.path());
+    }
+    let gpu = builder.open()?;
+    let mut link = gpu.device().link(options.compute(if back_end == "cpu" { Compute::Cpu } else { Compute::Cuda }))?;
+
+    let mut bound = Vec::new();
+    for plane in planes {
+        let [name, access, format, width, height] = plane.split(':').collect::<Vec<_>>()[..] else {
+            return Err(format!("{plane} is not a plane").into());
+        };
+        let accesses = [("read", Access::Read), ("write", Access::Write), ("read-write", Access::ReadWrite)];
+        let access = accesses.iter().find(|known| known.0 == access).ok_or("no such access")?.1;
+        let format = Format::ALL.iter().find(|known| format!("{known:?}").eq_ignore_ascii_case(format));
+        let (format, width, height) = (*format.ok_or("no such format")?, width.parse()?, height.parse()?);
+        let plane = link.plane(PlaneDesc::new(name, access, format, width, height))?;
+        bound.push((name, access, plane, gpu.texture(format, width, height)?));
+    }
+    let planes: Vec<_> = bound.iter().map(|(_, _, plane, _)| *plane).collect();
+    let work = link.publish(name, &planes, if mode == "latest" { Mode::LatestFrame } else { Mode::EveryFrame })?;
+    println!("{}", stand_in.as_ref().map_or(String::new(), |stand_in| stand_in.path().display().to_string()));
+
+    for folder in std::io::stdin().lines() {
+        let folder = PathBuf::from(folder?);
+        link.wait_for_consumer(&work, Duration::from_secs(120))?;
+        for (name, _, _, texture) in bound.iter().filter(|(_, access, ..)| *access != Access::Write) {
+            gpu.write(texture, &fs::read(folder.join(format!("{name}.in")))?)?;
+        }
+        let bindings: Vec<_> = bound.iter().map(|(_, _, plane, texture)| plane.bind(texture)).collect();
+        let outcome = link.submit(&work, &bindings).and_then(|frame| link.wait(frame));
+        for (name, _, _, texture) in bound.iter().filter(|(_, access, ..)| *access != Access::Read) {
+            fs::write(folder.join(format!("{name}.out")), gpu.read(texture)?.wait()?)?;
+        }
+        println!("{}", outcome.map_or_else(|error| format!("{error:?}"), |_| "ok".to_owned()));
+    }
+    Ok(())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn main() {
+    eprintln!("a link can be published only on Linux");
+}
