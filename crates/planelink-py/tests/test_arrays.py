@@ -17,7 +17,10 @@ def test_the_loop_serves_every_frame_and_ends_with_the_renderer(publish):
     with connect() as link:
         assert (link.name, link.mode, link.route, link.device) == ("demo", "every-frame", "host+worker", "cpu")
         described = [(plane.name, plane.access, plane.format, plane.shape) for plane in link.planes.values()]
-        assert described == [("colour", "read", "rgba16float", (7, 13, 4)), ("output", "write", "rgba16float", (7, 13, 4))]
+        assert described == [
+            ("colour", "read", "rgba16float", (7, 13, 4)),
+            ("output", "write", "rgba16float", (7, 13, 4)),
+        ]
         for frame in link:
             assert (list(frame), "colour" in frame, "depth" in frame) == (["colour", "output"], True, False)
             np.from_dlpack(frame["output"])[...] = np.from_dlpack(frame["colour"]) * 2
@@ -89,7 +92,12 @@ def test_a_refused_write_does_not_count_as_one(publish):
     with connect() as link:
         frame = next(link)
         for name, array, error, words in [
-            ("output", picture(0, (13, 7, 4)), planelink.InvalidError, r"is \[7, 13, 4\] float16, but the array is \[13,"),
+            (
+                "output",
+                picture(0, (13, 7, 4)),
+                planelink.InvalidError,
+                r"is \[7, 13, 4\] float16, but the array is \[13,",
+            ),
             ("output", picture(0, dtype="float32"), ValueError, "float32"),
             ("output", [1, 2], TypeError, "list is not an array"),
             ("colour", picture(0), planelink.InvalidError, "is an input"),

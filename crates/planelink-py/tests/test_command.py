@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -27,9 +28,11 @@ def saved(folder, index):
 
 def test_the_manuals_numpy_loop(tmp_path):
     pictures = [picture(seed, (3 + seed, 9 - seed, 4), "uint8") for seed in range(5)]
-    (source,) = (code for code in re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.S) if "numpy" in code.split())
+    (source,) = (
+        code for code in re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL) if "numpy" in code.split()
+    )
     with run(tmp_path, pictures) as command:
-        exec(source, {})
+        subprocess.run([sys.executable, "-c", source], check=True, timeout=PATIENCE)
         summary = json.loads(command.communicate(timeout=PATIENCE)[0])
     assert (command.returncode, summary["route"], summary["kernel"], summary["frames"]) == (0, "host+worker", None, 5)
     for index, pixels in enumerate(pictures):
@@ -49,6 +52,17 @@ def test_a_failed_frame_is_not_saved_and_the_rest_are(tmp_path):
     assert command.returncode == 1 and "not this one" in summary["errors"][0]
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["0.png", "2.png"]
     np.testing.assert_array_equal(saved(tmp_path, 2)[::2, ::2], pictures[2])
+
+
+def test_the_benchmark_checks_a_consumers_frames():
+    command = [PROGRAMS / "planelink", "bench", "frame", "--size", "48x24", "--frames", "4", "--compute", "cpu"]
+    command += ["--route", "host+worker", "--publish", "demo", "--json"]
+    for error, options, wrong in [(0, [], 0), (1, [], 4), (1, ["--unchecked"], 0)]:
+        with subprocess.Popen([*command, *options], stdout=subprocess.PIPE) as bench, connect() as link:
+            for frame in link:
+                colour, depth = (np.asarray(frame[name]).repeat(3, 0).repeat(3, 1) for name in ("colour", "depth"))
+                frame.write("output", (colour + np.dstack([frame["motion"], depth, depth]) + error).astype("float16"))
+            assert json.load(bench.stdout)["routes"][0]["wrong_frames"] == wrong
 
 
 def test_the_command_and_the_package_have_one_version():

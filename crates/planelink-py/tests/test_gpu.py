@@ -1,9 +1,13 @@
 """PyTorch, CuPy and JAX on a real GPU. Run them with `pytest -m gpu`."""
 
+import runpy
+import subprocess
+from pathlib import Path
+
 import numpy as np
 import planelink
 import pytest
-from conftest import connect, picture
+from conftest import PATIENCE, PROGRAMS, connect, picture
 from test_faults import HOLD_A_FRAME, python, serve_one
 
 pytestmark = pytest.mark.gpu
@@ -36,7 +40,9 @@ def test_torch_on_padded_planes(publish, planar):
         assert colour.is_cuda and colour.data_ptr() == frame["colour"].__cuda_array_interface__["data"][0]
         torch.from_dlpack(frame["output"]).copy_(colour * 2)
 
-    assert_doubles(publish, model, ("colour:read:rgba16float:13:7", "output:write:rgba16float:13:7"), (7, 13, 4), planar=planar)
+    assert_doubles(
+        publish, model, ("colour:read:rgba16float:13:7", "output:write:rgba16float:13:7"), (7, 13, 4), planar=planar
+    )
 
 
 def test_torch_on_side_streams_with_no_wait_on_the_host(publish):
@@ -75,7 +81,9 @@ def test_cupy(publish, taker):
     take, stream = getattr(cupy, taker), cupy.cuda.Stream(non_blocking=True)
     with stream:
         options = {"stream": stream.ptr} if taker == "asarray" else {}
-        assert_doubles(publish, lambda frame: cupy.multiply(take(frame["colour"]), 2, out=take(frame["output"])), **options)
+        assert_doubles(
+            publish, lambda frame: cupy.multiply(take(frame["colour"]), 2, out=take(frame["output"])), **options
+        )
 
 
 @pytest.mark.parametrize("planar", [False, True])
@@ -84,7 +92,9 @@ def test_jax(publish, monkeypatch, planar):
     import jax
 
     double = jax.jit(lambda colour: colour * 2)
-    assert_doubles(publish, lambda frame: frame.write("output", double(jax.numpy.from_dlpack(frame["colour"]))), planar=planar)
+    assert_doubles(
+        publish, lambda frame: frame.write("output", double(jax.numpy.from_dlpack(frame["colour"]))), planar=planar
+    )
 
 
 def test_numpy_from_a_renderer_on_the_gpu(publish):
@@ -136,3 +146,38 @@ def test_a_tensor_outlives_a_renderer_that_is_killed(publish):
         with pytest.raises(planelink.DisconnectedError, match="probably died"):
             next(link)
     np.testing.assert_array_equal(colour.cpu().numpy(), picture(0))
+
+
+def test_a_network_gives_the_showcase_what_it_gives_on_saved_frames(tmp_path):
+    """All 1,000 results are compared in this process, and every 20th as the renderer's own textures held it."""
+    import torch
+
+    def digest(tensor):
+        bits = tensor.contiguous().view(torch.int16).flatten()
+        return (bits * (torch.arange(len(bits), device="cuda") % 65521 + 1)).sum()
+
+    build = runpy.run_path(Path(__file__).parents[1] / "examples/network.py")["build"]
+    options = ["--headless", "--publish", "demo", "--frames", "1000", "--save", tmp_path, "--raw", "--every", "20"]
+    colours, digests = [], []
+    with subprocess.Popen([PROGRAMS / "planelink-showcase", *options]) as showcase:
+        with connect(planar=["colour", "output"]) as link:
+            assert link.route == "buffer+semaphore"
+            model = build(link)
+            for frame in link:
+                colour, output = (torch.from_dlpack(frame[name]) for name in ("colour", "output"))
+                output.copy_(model(colour))
+                colours.append(colour.clone())
+                digests.append(digest(output))
+        assert showcase.wait(PATIENCE) == 0
+
+    assert len(set(torch.stack(digests).tolist())) == 1000
+    assert torch.equal(torch.stack([digest(model(colour)) for colour in colours]), torch.stack(digests))
+    for number in range(19, 1000, 20):
+        colour, output = (
+            torch.from_numpy(np.fromfile(tmp_path / f"{number:04}.{name}.f16", np.float16))
+            .cuda()
+            .view(*size, 4)
+            .permute(2, 0, 1)
+            for name, size in (("colour", (480, 856)), ("output", (1440, 2560)))
+        )
+        assert torch.equal(colour, colours[number]) and torch.equal(output, model(colour))

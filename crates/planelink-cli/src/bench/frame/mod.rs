@@ -55,6 +55,12 @@ pub struct Args {
     /// Keep the renderer's command buffers out of the link's submissions on every route, and not only on inline ones
     #[arg(long)]
     separate: bool,
+    /// Have another process do the work, such as Python with planelink.connect(NAME). It connects once for each route
+    #[arg(long, value_name = "NAME", requires = "route")]
+    publish: Option<String>,
+    /// Do not compare the output with the reference kernel's, as that process computes something else
+    #[arg(long, requires = "publish")]
+    unchecked: bool,
     /// Print one JSON object instead of the table
     #[arg(long)]
     json: bool,
@@ -154,7 +160,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let inline = route.sync() == Synchronization::Inline;
         for call in [Call::Record, Call::Submit].into_iter().filter(|call| inline || *call == Call::Submit) {
             let case = Case { route, call, size: args.size, frames, separate: args.separate };
-            match time(&gpu, options.clone().route(route), &case) {
+            match time(&gpu, options.clone().route(route), &case, &args) {
                 Ok(timed) => results.routes.push(timed),
                 Err(error) => {
                     let absent = error
@@ -184,15 +190,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn time(gpu: &Graphics, options: Options, case: &Case) -> anyhow::Result<Timed> {
+fn time(gpu: &Graphics, options: Options, case: &Case, args: &Args) -> anyhow::Result<Timed> {
     let mut link = gpu.link(options)?;
-    let reference = Reference::new(&mut link, case.size, case.route)?;
+    let reference = Reference::new(&mut link, case.size, case.route, args.publish.as_deref())?;
     let mut samples = match gpu {
         Graphics::Vulkan(gpu) => vulkan::measure(gpu, &mut link, &reference, case)?,
         #[cfg(windows)]
         Graphics::D3d12(gpu) => d3d12::measure(gpu, &mut link, &reference, case)?,
     };
-    samples.wrong_frames = samples.wrong_frames.max(link.failed_frames() as u32);
+    let differing = if args.unchecked { 0 } else { samples.wrong_frames };
+    samples.wrong_frames = differing.max(link.failed_frames() as u32);
     Ok(samples.summary(case))
 }
 

@@ -84,13 +84,19 @@ pub struct Reference {
 }
 
 impl Reference {
-    pub fn new(link: &mut Link, size: Size, route: Route) -> anyhow::Result<Self> {
+    pub fn new(link: &mut Link, size: Size, route: Route, publish: Option<&str>) -> anyhow::Result<Self> {
         let [[small_width, small_height], .., [width, height]] = size.planes();
         let colour = link.plane(PlaneDesc::input("colour", FORMATS[0], small_width, small_height))?;
         let depth = link.plane(PlaneDesc::input("depth", FORMATS[1], small_width, small_height))?;
         let motion = link.plane(PlaneDesc::input("motion", FORMATS[2], width, height))?;
         let output = link.plane(PlaneDesc::output("output", FORMATS[3], width, height))?;
         let planes = [colour, depth, motion, output];
+        if let Some(name) = publish {
+            let work = link.publish(name, &planes, planelink::publish::Mode::EveryFrame)?;
+            crate::output::note(format_args!("note: waiting for planelink.connect(\"{name}\")"));
+            link.wait_for_consumer(&work, std::time::Duration::MAX)?;
+            return Ok(Self { planes, work });
+        }
 
         let code: &[u8] = match link.compute() {
             Compute::Cuda => include_bytes!("../../../kernels/reference.ptx"),
