@@ -11,6 +11,7 @@ pub(super) const VERSION: u16 = 1;
 pub(super) const LONGEST_MESSAGE: usize = 16 * 1024;
 pub(super) const MOST_PLANES: usize = 64;
 /// One buffer for each plane, and two semaphores.
+#[cfg(any(test, target_os = "linux"))]
 pub(super) const MOST_HANDLES: usize = MOST_PLANES + 2;
 pub(super) const LONGEST_PLANE_NAME: usize = 128;
 const LONGEST_TEXT: usize = 1024;

@@ -2,12 +2,15 @@
 
 use std::cell::RefCell;
 
+pub use planelink::vulkan::{Headless, HeadlessBuilder, Texture};
 use planelink::{
     Format,
-    vulkan::{BufferDesc, Headless, Texture, TextureDesc, ash, ash::vk, format_to_vk},
+    vulkan::{BufferDesc, SharedBufferDesc, TextureDesc, ash, ash::vk, format_to_vk},
 };
 
 use crate::machine::Machine;
+
+pub type List = vk::CommandBuffer;
 
 pub const TRANSFERS: vk::ImageUsageFlags = vk::ImageUsageFlags::from_raw(3);
 
@@ -143,6 +146,10 @@ impl<'a> App<'a> {
     pub fn wrap_buffer(&self, desc: BufferDesc) -> planelink::vulkan::Buffer {
         // SAFETY: as for images.
         unsafe { self.gpu.device().wrap_buffer(desc) }.unwrap()
+    }
+
+    pub fn shared_buffer(&self, bytes: u64) -> Option<planelink::vulkan::Buffer> {
+        Some(self.gpu.device().shared_buffer(SharedBufferDesc::new(bytes)).unwrap())
     }
 
     pub fn semaphore(&self, kind: vk::SemaphoreType) -> vk::Semaphore {

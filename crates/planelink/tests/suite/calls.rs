@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use planelink::{
     Binding, Delivery, ErrorKind, Format, Link, Memory, Plane, PlaneDesc, Route, Status, Synchronization, Ticket, Work,
-    vulkan::{Submission, Texture, ash::vk},
+    vulkan::{Submission, ash::vk},
 };
 
 use crate::{
-    app::App,
+    app::{App, List, Texture},
     data::{any_texels, assert_same, stirred},
     machine::{Job, Machine},
 };
@@ -50,15 +50,15 @@ impl<'a> Scene<'a> {
         [0, 1].map(|end| self.planes[end].bind(&self.ends[end]))
     }
 
-    fn draw(&self, commands: vk::CommandBuffer, frame: usize) {
+    fn draw(&self, commands: List, frame: usize) {
         self.app.copy(commands, &self.drawn[frame], &self.ends[0]);
     }
 
-    fn keep(&self, commands: vk::CommandBuffer, frame: usize) {
+    fn keep(&self, commands: List, frame: usize) {
         self.app.copy(commands, &self.ends[1], &self.kept[frame]);
     }
 
-    fn inputs(&self, link: &mut Link, frame: usize, delivery: Delivery) -> (vk::CommandBuffer, Ticket) {
+    fn inputs(&self, link: &mut Link, frame: usize, delivery: Delivery) -> (List, Ticket) {
         self.app.record(|commands| {
             self.app.barrier(commands, &[]);
             self.draw(commands, frame);
@@ -170,6 +170,7 @@ pub fn late_outputs_go_to_the_next_texture(machine: &Machine) {
     }
 }
 
+#[cfg(not(windows))]
 pub fn the_consumer_waits_for_a_withheld_signal(machine: &Machine) {
     for (route, mut link) in machine.links() {
         let scene = Scene::new(machine, route, &mut link);

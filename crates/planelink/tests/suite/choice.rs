@@ -150,7 +150,8 @@ pub fn bad_kernels_are_refused(machine: &Machine) {
             assert!(refuse(stir()).contains("parameters of [56, 56] bytes"));
             assert!(refuse(stir().argument(output.pointer())).contains("arguments of [56, 8]"));
         }
-        if machine.kind == Kind::Nvidia {
+        // Under Wine the GPU may be a stand-in, which compiles nothing.
+        if machine.kind == Kind::Nvidia && !cfg!(windows) {
             let faulty = ".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry k() { nonsense; }";
             assert!(refuse(Launch::new(&Module::new(faulty).unwrap(), "k")).contains("\"k\""));
         }

@@ -94,7 +94,13 @@ pub fn values_reach_the_work(machine: &Machine) {
         let got =
             through(machine, (route, link), Job::CopyValues, [format, WIDE], [input(format), output(WIDE)], &contents)?;
         assert_close(WIDE, &got, &converted(&contents, format, WIDE), 0.004, (route, format));
-        assert_same(format, &converted(&got, WIDE, format), &contents, route);
+        match format {
+            // The lavapipe that comes with Wine does not round 24-bit depth to the nearest float.
+            Format::D24UnormS8 if cfg!(windows) => {
+                assert_close(WIDE, &got, &converted(&contents, format, WIDE), 1.3e-7, route)
+            }
+            _ => assert_same(format, &converted(&got, WIDE, format), &contents, route),
+        }
         Ok(())
     });
 }
@@ -275,6 +281,7 @@ pub fn planar_planes_keep_their_texels(machine: &Machine) {
     assert_eq!(machine.read(&texture), [1, 22, 3, 24, 5, 26, 11, 32, 13, 34, 15, 36]);
 }
 
+#[cfg(not(windows))]
 pub fn writing_depth_leaves_stencil_alone(machine: &Machine) {
     let app = App::new(machine);
     let mut link = machine.link(Route::HOST_WORKER);

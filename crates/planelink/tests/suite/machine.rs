@@ -7,10 +7,13 @@ use std::{
 
 use planelink::{
     Compute, Format, Launch, Link, Memory, Module, Options, Plane, Resource, Route, Synchronization, Work,
-    vulkan::{Headless, HeadlessBuilder, Texture},
 };
 #[cfg(target_os = "linux")]
 use planelink_test_driver::{Flavour, StandIn};
+
+use crate::app::{Headless, HeadlessBuilder, Texture};
+
+const PROTON_ROUTES: &[Route] = &[Route::IMAGE_INLINE, Route::BUFFER_INLINE, Route::BUFFER_WORKER, Route::HOST_WORKER];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
@@ -45,9 +48,11 @@ impl Machine {
         Self::run_with(kind, Headless::builder(), &[], case);
     }
 
+    #[cfg_attr(not(target_os = "linux"), allow(unused_mut, unused_variables))]
     pub fn run_with(kind: Kind, mut builder: HeadlessBuilder, false_alarms: &'static [&str], case: impl FnOnce(&Self)) {
         let (compute, routes): (_, &[Route]) = match kind {
             Kind::Cpu => (Compute::Cpu, &[Route::HOST_WORKER]),
+            Kind::Nvidia if cfg!(windows) => (Compute::Cuda, PROTON_ROUTES),
             Kind::CudaStandIn | Kind::Nvidia => (Compute::Cuda, Route::ALL),
             Kind::HipStandIn => (Compute::Hip, &[Route::BUFFER_WORKER, Route::HOST_WORKER]),
             Kind::ZludaStandIn => (Compute::Zluda, &[Route::BUFFER_WORKER, Route::HOST_WORKER]),
@@ -68,9 +73,10 @@ impl Machine {
             options = options.driver(stand_in.path());
         }
 
-        let messages = Arc::new(Mutex::new(Vec::new()));
+        let messages = Arc::new(Mutex::new(Vec::<String>::new()));
         let heard = messages.clone();
-        builder = builder.validation(move |id, text| {
+        #[cfg(not(windows))]
+        let builder = builder.validation(move |id, text| {
             if !false_alarms.contains(&id) {
                 println!("{id}: {text}");
                 heard.lock().unwrap().push(id.to_owned());
@@ -118,7 +124,11 @@ impl Machine {
     /// The formats that the device has textures of. It must have nearly all.
     pub fn formats(&self) -> Vec<Format> {
         let optional = [Format::R8Srgb, Format::Rg8Srgb, Format::D24UnormS8];
-        let usable = |format: &Format| !optional.contains(format) || self.gpu.texture(*format, 1, 1).is_ok();
+        let usable = |format: &Format| {
+            // Wine's own Direct3D 12 has no depth plane, and vkd3d-proton may keep a format as a wider one.
+            let optional = optional.contains(format) || cfg!(windows) && *format == Format::D32FloatS8;
+            !optional || self.gpu.texture(*format, 1, 1).is_ok_and(|texture| texture.format() == *format)
+        };
         Format::ALL.iter().copied().filter(usable).collect()
     }
 

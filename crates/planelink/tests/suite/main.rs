@@ -1,8 +1,15 @@
 //! The conformance suite. Each case runs on every machine that it applies to, and there on every route.
+//!
+//! On Windows, and so under Wine, the graphics API is Direct3D 12.
+#![cfg_attr(windows, allow(dead_code, unused_imports, reason = "some cases are Vulkan's alone"))]
 
+#[cfg_attr(windows, path = "d3d12/app.rs")]
 mod app;
 mod calls;
 mod choice;
+#[cfg(windows)]
+#[path = "d3d12/cases.rs"]
+mod d3d12;
 mod data;
 mod formats;
 mod machine;
@@ -30,10 +37,8 @@ macro_rules! on_any_back_end {
             formats::values_reach_the_work
             formats::values_reach_the_texture
             formats::any_one_usage_is_enough
-            formats::integer_views_are_exact_without_transfers
             formats::planes_are_converted_both_ways
             formats::planar_planes_keep_their_texels
-            formats::writing_depth_leaves_stencil_alone
             shapes::sizes_run_from_one_texel_to_the_limit
             shapes::only_the_rectangle_is_touched
             shapes::only_the_mip_level_and_layer_are_touched
@@ -42,7 +47,6 @@ macro_rules! on_any_back_end {
             calls::frames_in_flight_keep_their_own_data
             calls::split_frames_run_between_command_buffers
             calls::late_outputs_go_to_the_next_texture
-            calls::the_consumer_waits_for_a_withheld_signal
             calls::a_cancelled_frame_frees_its_slot
             calls::a_frame_reports_its_route_and_time
             works::sampling_is_bilinear
@@ -51,6 +55,14 @@ macro_rules! on_any_back_end {
             choice::a_forced_route_never_falls_back
             choice::bad_bindings_are_refused
         );
+        #[cfg(not(windows))]
+        cases!($(#[$attribute])* $kind:
+            formats::integer_views_are_exact_without_transfers
+            formats::writing_depth_leaves_stencil_alone
+            calls::the_consumer_waits_for_a_withheld_signal
+        );
+        #[cfg(windows)]
+        cases!($(#[$attribute])* $kind: d3d12::the_queue_waits_for_withheld_work);
     };
 }
 
@@ -71,8 +83,9 @@ macro_rules! with_inline_kernels {
         with_kernels!($(#[$attribute])* $kind);
         cases!($(#[$attribute])* $kind:
             calls::recorded_frames_run_in_place
-            choice::memory_is_chosen_plane_by_plane
         );
+        #[cfg(not(windows))]
+        cases!($(#[$attribute])* $kind: choice::memory_is_chosen_plane_by_plane);
     };
 }
 
@@ -95,6 +108,17 @@ mod zluda_stand_in {
     with_kernels!(ZludaStandIn);
 }
 
+/// On an NVIDIA GPU or its stand-in, with the bridge.
+#[cfg(windows)]
+mod proton {
+    with_inline_kernels!(
+        #[ignore = "needs vkd3d-proton"]
+        Nvidia
+    );
+    cases!(#[ignore = "needs vkd3d-proton"] Nvidia: d3d12::the_stencil_plane_is_left_alone);
+}
+
+#[cfg(not(windows))]
 mod gpu {
     with_inline_kernels!(
         #[ignore = "needs an NVIDIA GPU"]

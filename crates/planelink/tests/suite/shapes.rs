@@ -1,9 +1,6 @@
 //! Sizes, rectangles, mip levels, layers and buffers.
 
-use planelink::{
-    Format, Memory, PlaneDesc, Rect,
-    vulkan::{SharedBufferDesc, ash::vk},
-};
+use planelink::{Format, Memory, PlaneDesc, Rect, vulkan::ash::vk};
 
 use crate::{
     app::{App, TRANSFERS},
@@ -105,9 +102,9 @@ pub fn buffers_are_planes_too(machine: &Machine) {
         let buffers = [
             app.wrap_buffer(app.buffer(bytes, vk::BufferUsageFlags::empty())),
             app.wrap_buffer(app.buffer(bytes, vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS).pitch(pitch)),
-            machine.gpu.device().shared_buffer(SharedBufferDesc::new(bytes)).unwrap(),
         ];
-        for (seed, buffer) in (0..).zip(&buffers) {
+        let shared = app.shared_buffer(bytes);
+        for (seed, buffer) in (0..).zip(buffers.iter().chain(&shared)) {
             let contents = noise(bytes as usize, seed);
             machine.gpu.write(buffer, &contents).unwrap();
             link.submit(&work, &[plane.bind(buffer)]).unwrap();

@@ -97,10 +97,11 @@ uint encode(float value, uint bits, uint channel) {
 // The code of one channel of one texel, in the target's format.
 uint converted(uint x, uint y, uint channel, uint bits) {
     if (channel >= FROM_CHANNELS) return encode(channel == 3 ? 1.0 : 0.0, bits, channel);
-    uint2 from = field(FROM_ENCODING, FROM_CHANNELS, FROM_BYTES, swizzle(FROM_BLUE_FIRST, channel));
+    uint place = swizzle(FROM_BLUE_FIRST, channel);
+    uint2 from = field(FROM_ENCODING, FROM_CHANNELS, FROM_BYTES, place);
 #if FROM_PLANAR
     uint bit = x * (FROM_BYTES * 8 / FROM_CHANNELS);
-    uint row = y * from_pitch + channel * from_channel_stride;
+    uint row = y * from_pitch + place * from_channel_stride;
 #else
     uint bit = x * FROM_BYTES * 8 + from.x;
     uint row = y * from_pitch;
@@ -123,7 +124,7 @@ uint converted(uint x, uint y, uint channel, uint bits) {
 #endif
 #define WORD_FIELDS (ELEMENT_FIELDS * 4 / ELEMENT_BYTES)
 
-// The thread's coordinates are the word in the row, the row, and the channel if planar.
+// The thread's coordinates are the word in the row, the row, and the channel's place if planar.
 [numthreads(64, 4, 1)]
 void main(uint3 thread : SV_DispatchThreadID) {
     if (thread.x * 4 < width * ELEMENT_BYTES && thread.y < height) {
@@ -133,7 +134,7 @@ void main(uint3 thread : SV_DispatchThreadID) {
             uint x = index / ELEMENT_FIELDS;
             uint place = index % ELEMENT_FIELDS;
             uint2 to = field(TO_ENCODING, TO_CHANNELS, TO_BYTES, place);
-            uint channel = TO_PLANAR != 0 ? thread.z : swizzle(TO_BLUE_FIRST, place);
+            uint channel = swizzle(TO_BLUE_FIRST, TO_PLANAR != 0 ? thread.z : place);
             word |= converted(min(x, width - 1), thread.y, channel, to.y) << ((x * ELEMENT_BYTES * 8 + to.x) & 31);
         }
         target.Store(thread.z * to_channel_stride + thread.y * to_pitch + thread.x * 4, word);
