@@ -95,8 +95,8 @@ pub fn values_reach_the_work(machine: &Machine) {
             through(machine, (route, link), Job::CopyValues, [format, WIDE], [input(format), output(WIDE)], &contents)?;
         assert_close(WIDE, &got, &converted(&contents, format, WIDE), 0.004, (route, format));
         match format {
-            // The lavapipe that comes with Wine does not round 24-bit depth to the nearest float.
-            Format::D24UnormS8 if cfg!(windows) => {
+            // Lavapipe does not always round 24-bit depth to the nearest float.
+            Format::D24UnormS8 if cfg!(windows) || machine.kind != crate::machine::Kind::Nvidia => {
                 assert_close(WIDE, &got, &converted(&contents, format, WIDE), 1.3e-7, route)
             }
             _ => assert_same(format, &converted(&got, WIDE, format), &contents, route),
