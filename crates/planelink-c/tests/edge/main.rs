@@ -1,4 +1,4 @@
-//! Calls the exported functions as a C program would, on the stand-in CUDA driver and under validation.
+//! Calls the exported functions as a C program would, on the stand-in CUDA driver.
 
 #![cfg(target_os = "linux")]
 // Every call is `unsafe` for one reason: its pointers are to live locals, or are null on purpose.

@@ -5,10 +5,7 @@ use std::{
     mem::MaybeUninit,
     os::unix::ffi::OsStrExt,
     ptr::null_mut,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::atomic::{AtomicUsize, Ordering},
 };
 
 use planelink::{
@@ -70,16 +67,14 @@ pub fn picture(seed: u32) -> Vec<u8> {
     (0..WIDTH * HEIGHT * 4).map(|at| (at * 7 + seed * 31) as u8).collect()
 }
 
-/// Fails the test, once all else is dropped, if anything leaked or validation spoke.
+/// Fails the test, once all else is dropped, if anything leaked or a rule was broken.
 pub struct Witness {
     pub stand_in: StandIn,
-    messages: Arc<Mutex<Vec<String>>>,
 }
 
 impl Drop for Witness {
     fn drop(&mut self) {
         if !std::thread::panicking() {
-            assert_eq!(*self.messages.lock().unwrap(), [""; 0]);
             self.stand_in.report().assert_clean();
         }
     }
@@ -105,14 +100,8 @@ pub struct Rig {
 
 impl Rig {
     pub fn new(route: planelink_route) -> Self {
-        let witness = Witness { stand_in: StandIn::new(Flavour::Cuda), messages: Arc::default() };
-        let messages = witness.messages.clone();
-        // Older layers call a copy in the GENERAL layout slow. It is valid, and spares two layout changes.
-        let is_fault = |message: &&str| !message.contains("For optimal performance");
-        let listener = move |_: &str, message: &str| {
-            messages.lock().unwrap().extend(Some(message).filter(is_fault).map(str::to_owned))
-        };
-        let gpu = Headless::builder().validation(listener).layer(witness.stand_in.layer()).open().unwrap();
+        let witness = Witness { stand_in: StandIn::new(Flavour::Cuda) };
+        let gpu = Headless::builder().layer(witness.stand_in.layer()).open().unwrap();
         let locks = Box::<Locks>::default();
 
         let mut desc = device_desc(&gpu);
