@@ -98,7 +98,10 @@ pub(crate) unsafe fn with_bindings<T>(
         let whole = Plane::from_raw(plane).bind(&required(unsafe { resource.as_ref() }, "resource")?.resource);
         let rect = Rect::new(rect.x, rect.y, rect.width, rect.height);
         let binding = if rect == Rect::default() { whole } else { whole.rect(rect) };
-        all.get_or_insert_with(|| [binding; MOST_BINDINGS])[index] = binding;
+        match &mut all {
+            None => all = Some([binding; MOST_BINDINGS]),
+            Some(all) => all[index] = binding,
+        }
     }
     Ok(body(all.as_ref().map_or(&[], |all| &all[..count]))?)
 }
