@@ -225,7 +225,7 @@ impl Link {
     /// Submits the first half and sets the work going. If it fails, nothing was submitted.
     fn start(&mut self, slot: usize, join: bool) -> Result<()> {
         let Some(flight) = &mut self.slots[slot].frame else { return Ok(()) };
-        let join = join && self.graphics.can_wait_before_signal();
+        let join = join && self.graphics.can_wait_before_signal() && !flight.plan.changes_host_memory_in_place();
         if flight.plan.parcel.is_some() {
             return flight.start_published(&mut **self.graphics, slot, join);
         }
@@ -238,7 +238,7 @@ impl Link {
         let mut handover = lane.next_handover(slot);
         let before = Batch { signal: Some(handover.ready()), ..before };
         // A worker's signal comes from the host, so the wait for it can go in the same submission.
-        if join && lane.has_worker() && crate::knob("TWO_SUBMITS") == 0 {
+        if join && lane.has_worker() {
             flight.progress = self.graphics.submit(slot, &[before, handover.joining_batch()])?;
             flight.stage = Stage::Joined;
         } else {

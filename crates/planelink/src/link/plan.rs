@@ -5,7 +5,7 @@ use std::sync::Arc;
 use planelink_driver::Filter;
 
 use crate::{
-    Error, ErrorKind, FrameId, Plane, Rect, Resource, Result, Route,
+    Access, Error, ErrorKind, FrameId, Memory, Plane, Rect, Resource, Result, Route,
     compute::{Import, Staging},
     graphics::{Buffer, Marker},
     plane::Shape,
@@ -65,6 +65,12 @@ impl FramePlan {
     pub fn position(&self, plane: Plane) -> Result<usize> {
         let index = self.planes.iter().position(|used| used.plane == plane);
         index.ok_or_else(|| Error::invalid("the work did not declare this plane"))
+    }
+
+    /// Such a frame's halves cannot share a submission. NVIDIA's driver drops cached lines of host memory only as a
+    /// submission starts, whatever the barriers say, so the copy out could read what the copy in wrote.
+    pub fn changes_host_memory_in_place(&self) -> bool {
+        self.planes.iter().any(|plane| plane.shape.access == Access::ReadWrite && plane.path.memory() == Memory::Host)
     }
 
     /// Valid once the queue has passed the point where the inputs belong.

@@ -10,7 +10,7 @@ use planelink::{
 use crate::{
     app::{App, List, Texture},
     data::{any_texels, assert_same, stirred},
-    machine::{Job, Machine},
+    machine::{Job, Kind, Machine},
 };
 
 const WORDS: Format = Format::R32Uint;
@@ -254,5 +254,22 @@ pub fn a_frame_reports_its_route_and_time(machine: &Machine) {
                 assert_eq!(report.gpu_time.is_some_and(|time| !time.is_zero()), timing, "{report:?}");
             }
         }
+    }
+}
+
+/// A plane this small stays whole in the GPU's cache between the copy in and the copy out.
+pub fn in_place_frames_never_see_their_old_texels(machine: &Machine) {
+    let size = [44, 20];
+    for (route, mut link) in machine.links_by_memory() {
+        let plane = link.plane(PlaneDesc::in_out("both", WORDS, size[0], size[1])).unwrap();
+        let work = machine.work(&mut link, Job::Stir, plane, plane);
+        let mut wanted = any_texels(WORDS, size, 1);
+        let texture = machine.texture(route, WORDS, size, &wanted);
+        let racy = machine.kind == Kind::Nvidia && route == Route::HOST_WORKER;
+        for _ in 0..if racy { 400 } else { FRAMES } {
+            link.submit(&work, &[plane.bind(&texture)]).unwrap();
+            wanted = stirred(&wanted, size[0]);
+        }
+        assert_same(WORDS, &machine.read(&texture), &wanted, route);
     }
 }

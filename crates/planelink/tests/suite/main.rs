@@ -45,6 +45,7 @@ macro_rules! on_any_back_end {
             shapes::planes_are_resized_with_frames_in_flight
             shapes::buffers_are_planes_too
             calls::frames_in_flight_keep_their_own_data
+            calls::in_place_frames_never_see_their_old_texels
             calls::split_frames_run_between_command_buffers
             calls::late_outputs_go_to_the_next_texture
             calls::a_cancelled_frame_frees_its_slot
