@@ -4,6 +4,8 @@
 //! a value signals it while holding the lock, so signals only ever rise, and a verdict is in place before the graphics
 //! queue moves on.
 
+#[cfg(all(test, target_os = "linux"))]
+mod interleavings;
 mod ledger;
 #[cfg(test)]
 mod properties;
