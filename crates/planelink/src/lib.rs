@@ -69,11 +69,3 @@ fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(0x706c_616e_656c);
     proptest::test_runner::Config { cases: 2000, rng_seed, failure_persistence: None, ..Default::default() }
 }
-
-pub(crate) fn knob(name: &'static str) -> u32 {
-    static KNOBS: std::sync::OnceLock<Vec<(String, u32)>> = std::sync::OnceLock::new();
-    let knobs = KNOBS.get_or_init(|| {
-        std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("KNOB_")?.to_owned(), v.parse().ok()?))).collect()
-    });
-    knobs.iter().find(|(k, _)| k == name).map_or(0, |(_, v)| *v)
-}

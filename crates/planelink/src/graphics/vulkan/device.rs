@@ -35,6 +35,7 @@ pub struct DeviceDesc {
     buffer_device_address: bool,
     storage_write_without_format: bool,
     lock: Option<Arc<dyn QueueLock>>,
+    pub(super) validated: Option<Arc<std::sync::Mutex<vk::Queue>>>,
     pub(crate) courier: Option<Arc<dyn Courier>>,
     owner: Option<Arc<dyn Any + Send + Sync>>,
 }
@@ -58,6 +59,7 @@ impl DeviceDesc {
             buffer_device_address: false,
             storage_write_without_format: false,
             lock: None,
+            validated: None,
             courier: None,
             owner: None,
         }
@@ -216,7 +218,7 @@ impl Device {
             pitch_alignment: PITCH_ALIGNMENT,
         };
         let mut queue = Queue::new(&raw, desc.queue, desc.family, desc.lock)?;
-        queue.courier = desc.courier;
+        (queue.validated, queue.courier) = (desc.validated, desc.courier);
         Ok(Self(Arc::new(Gpu {
             queue,
             info,

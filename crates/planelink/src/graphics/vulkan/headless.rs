@@ -105,10 +105,11 @@ impl HeadlessBuilder {
             (raw, queue)
         };
         let owner = Arc::new(OwnDevice { raw, queue: Arc::new(Mutex::new(queue)), instance });
-        let desc = DeviceDesc::new(&owner.instance.raw, physical, &owner.raw, queue, family)
+        let mut desc = DeviceDesc::new(&owner.instance.raw, physical, &owner.raw, queue, family)
             .enabled(&requirements)
             .queue_lock(owner.queue.clone() as Arc<dyn QueueLock>)
             .owner(owner.clone());
+        desc.validated = owner.instance.listener.is_some().then(|| owner.queue.clone());
         // SAFETY: the description is of the device just made, which its owner keeps alive.
         Ok(Headless { device: unsafe { Device::new(desc) }?, owner })
     }

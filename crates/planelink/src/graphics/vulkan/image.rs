@@ -90,7 +90,6 @@ impl Image {
         };
         let storage = view(true, false).filter(|_| !format.is_depth());
         let has_image_format = view_format(format, false).1 != NO_IMAGE_FORMAT;
-        let prefer_storage = storage.filter(|_| has_image_format && crate::knob("STORAGE_READ") == 1);
         Self {
             views: Mutex::default(),
             owned,
@@ -99,8 +98,7 @@ impl Image {
             desc,
             format,
             size,
-            shader_read: prefer_storage
-                .or(view(false, true))
+            shader_read: view(false, true)
                 .or(view(true, true))
                 .or(view(false, false))
                 .or(storage.filter(|_| has_image_format)),

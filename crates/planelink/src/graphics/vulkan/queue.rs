@@ -4,10 +4,10 @@ use std::{
     collections::VecDeque,
     ops::Deref,
     sync::{
-        Arc, Mutex,
+        Arc, Mutex, TryLockError,
         atomic::{AtomicU64, Ordering},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use ash::vk::{self, Handle, ObjectType};
@@ -17,6 +17,9 @@ use crate::{Error, ErrorKind, Result, error::lock};
 
 /// How long letting go of a device waits for its queue.
 const PARTING_PATIENCE: Duration = Duration::from_secs(10);
+const VALIDATED_PAUSE: Duration = Duration::from_micros(200);
+/// The queue's holder may be waiting for the very signal that wants its turn.
+const VALIDATED_PATIENCE: Duration = Duration::from_millis(100);
 
 /// The application's lock on its queue.
 pub trait QueueLock: Send + Sync {
@@ -40,6 +43,8 @@ pub(super) struct Queue {
     submitted: AtomicU64,
     turn: Mutex<()>,
     lock: Option<Arc<dyn QueueLock>>,
+    /// The queue's lock, on a device of ours under the validation layer.
+    pub validated: Option<Arc<Mutex<vk::Queue>>>,
     /// With one, we never use `raw`.
     pub courier: Option<Arc<dyn Courier>>,
     /// Dropped objects, each with the progress value after which nothing can use it.
@@ -53,7 +58,24 @@ impl Queue {
         // SAFETY: the device has timeline semaphores enabled.
         let progress = unsafe { device.create_semaphore(&info, None) }.of("vkCreateSemaphore")?;
         let (turn, retired) = Default::default();
-        Ok(Self { raw, family, progress, submitted: 0.into(), turn, lock, courier: None, retired })
+        Ok(Self { raw, family, progress, submitted: 0.into(), turn, lock, validated: None, courier: None, retired })
+    }
+}
+
+impl Queue {
+    /// Makes a host call on a timeline. Vulkan allows that from any thread, but synchronization validation corrupts
+    /// its own memory if another thread submits meanwhile.
+    pub fn one_at_a_time<T>(&self, call: impl FnOnce() -> T) -> T {
+        let Some(queue) = &self.validated else { return call() };
+        let started = Instant::now();
+        loop {
+            match queue.try_lock() {
+                Err(TryLockError::WouldBlock) if started.elapsed() < VALIDATED_PATIENCE => {
+                    std::thread::sleep(VALIDATED_PAUSE)
+                }
+                _turn => return call(),
+            }
+        }
     }
 }
 
@@ -168,7 +190,7 @@ impl Gpu {
     pub fn timeline_value(&self, timeline: vk::Semaphore) -> Result<u64> {
         self.keep_promise(timeline)?;
         // SAFETY: callers pass a live timeline of this device.
-        let value = unsafe { self.raw.get_semaphore_counter_value(timeline) };
+        let value = self.queue.one_at_a_time(|| unsafe { self.raw.get_semaphore_counter_value(timeline) });
         // A driver can report a lost device as success, by raising every timeline to the top.
         let lost = timeline == self.queue.progress && value == Ok(u64::MAX);
         if lost { Err(vk::Result::ERROR_DEVICE_LOST) } else { value }.of("vkGetSemaphoreCounterValue")
@@ -177,6 +199,16 @@ impl Gpu {
     /// Returns whether the value was reached in time.
     pub fn wait_timeline(&self, timeline: vk::Semaphore, value: u64, timeout: Duration) -> Result<bool> {
         self.keep_promise(timeline)?;
+        if self.queue.validated.is_some() {
+            let started = Instant::now();
+            while self.timeline_value(timeline)? < value {
+                if started.elapsed() >= timeout {
+                    return Ok(false);
+                }
+                std::thread::sleep(VALIDATED_PAUSE);
+            }
+            return Ok(true);
+        }
         let (semaphores, values) = ([timeline], [value]);
         let info = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&values);
         // SAFETY: callers pass a live timeline of this device.

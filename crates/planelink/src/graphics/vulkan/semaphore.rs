@@ -82,8 +82,9 @@ impl Semaphore for SharedSemaphore {
 
     fn signal(&self, value: u64) -> Result<()> {
         let info = vk::SemaphoreSignalInfo::default().semaphore(*self.raw).value(value);
+        let gpu = &self.raw.gpu;
         // SAFETY: the ledger signals only timelines, and only upwards.
-        unsafe { self.raw.gpu.raw.signal_semaphore(&info) }.of("vkSignalSemaphore")
+        gpu.queue.one_at_a_time(|| unsafe { gpu.raw.signal_semaphore(&info) }).of("vkSignalSemaphore")
     }
 
     fn export(&self) -> Result<Handle> {
@@ -96,11 +97,7 @@ pub(super) struct Progress(pub Arc<Gpu>);
 
 impl Semaphore for Progress {
     fn value(&self) -> Result<u64> {
-        match self.0.timeline_value(self.0.queue.progress)? {
-            // Some drivers end every wait on a lost device this way, and report no error.
-            u64::MAX => Err(vk::Result::ERROR_DEVICE_LOST).of("vkGetSemaphoreCounterValue"),
-            value => Ok(value),
-        }
+        self.0.timeline_value(self.0.queue.progress)
     }
 
     fn wait(&self, value: u64, timeout: Duration) -> Result<bool> {
