@@ -39,13 +39,18 @@ pub fn json(command: &mut Command) -> serde_json::Value {
 /// Puts the validation layer above any other. It prints to standard output, so a message makes [`json`] fail.
 #[cfg(target_os = "linux")]
 pub fn validated(command: &mut Command) -> &mut Command {
+    // The loader passes over a layer that it cannot find, and the test would then check nothing.
+    let installed = std::env::var("VK_ADD_LAYER_PATH").unwrap_or_default();
+    let is_manifest = |entry: std::fs::DirEntry| entry.file_name().to_string_lossy().ends_with("validation.json");
+    let has_layer = |folder: &&str| std::fs::read_dir(folder).into_iter().flatten().flatten().any(is_manifest);
+    let folder = installed.split(':').find(has_layer).expect("a validation layer, as scripts/test installs");
+
     let own = |name| Some(command.get_envs().find(|(set, _)| *set == name)?.1?.to_string_lossy().into_owned());
     let mut layers = "VK_LAYER_KHRONOS_validation".to_owned();
-    if let (Some(others), Some(folder)) = (own("VK_INSTANCE_LAYERS"), own("VK_ADD_LAYER_PATH")) {
+    if let (Some(others), Some(their_folder)) = (own("VK_INSTANCE_LAYERS"), own("VK_ADD_LAYER_PATH")) {
         layers = format!("{layers}:{others}");
-        // Older loaders stack these layers in the order in which they find them.
-        command.env("VK_ADD_LAYER_PATH", format!("/usr/share/vulkan/explicit_layer.d:{folder}"));
-        command.env("VK_LAYER_ENABLES", "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT");
+        // Older loaders stack these layers in the order in which they last find them, so no other folder is searched.
+        command.env("VK_LAYER_PATH", format!("{folder}:{their_folder}"));
     }
-    command.env("VK_INSTANCE_LAYERS", layers)
+    command.env("VK_INSTANCE_LAYERS", layers).env("VK_LAYER_VALIDATE_SYNC", "1")
 }

@@ -1,5 +1,6 @@
 //! `run` on the GPU back ends: on stand-in drivers, and on a real card.
 
+use std::path::Path;
 use std::process::Command;
 
 use planelink::Route;
@@ -68,6 +69,23 @@ fn check_modules(prepare: impl Fn(&mut Command) -> &mut Command) {
     }
 }
 
+/// The kernel in `run --help` compiles and inverts, and a compiler's error gives its place. `prepare` gets its path.
+fn check_source(prepare: impl for<'a> Fn(&'a mut Command, &Path) -> &'a mut Command) {
+    let desk = Desk::new();
+    let help = crate::support::succeeds(&mut desk.run("--help"));
+    desk.write("invert.cu", &help[help.find("#include").unwrap()..]);
+    let source = desk.path("invert.cu");
+    desk.write("broken.cu", "\nnot a program");
+    Png::small(1).write(desk.path("in.png"));
+
+    json(prepare(&mut desk.run("in.png -o out.png --kernel invert.cu:invert --json"), &source));
+    let inverted: Vec<u8> = Png::small(1).bytes.iter().map(|byte| !byte).collect();
+    assert_eq!(Png::read(desk.path("out.png")).bytes, inverted);
+    assert!(
+        fails(prepare(&mut desk.run("in.png -o out.png --kernel broken.cu:invert"), &source)).contains("broken.cu(2)")
+    );
+}
+
 #[test]
 fn every_route_agrees_with_the_cpu_on_stand_in_cuda() {
     for route in Route::ALL.iter().map(Route::to_string) {
@@ -100,6 +118,13 @@ fn a_failed_frame_is_never_saved() {
             "{error}"
         );
     }
+}
+
+#[test]
+#[ignore = "needs NVRTC: run scripts/test vendor-libraries"]
+fn the_source_in_the_help_compiles_with_installed_nvrtc() {
+    let driver = StandIn::new(Flavour::Cuda);
+    check_source(|command, source| driver.attach(command, &format!("source={}", source.display())));
 }
 
 mod gpu {
@@ -153,15 +178,6 @@ mod gpu {
     #[test]
     #[ignore = "needs an NVIDIA GPU"]
     fn the_source_in_the_help_compiles_and_runs() {
-        let desk = Desk::new();
-        let help = crate::support::succeeds(&mut desk.run("--help"));
-        desk.write("invert.cu", &help[help.find("#include").unwrap()..]);
-        desk.write("broken.cu", "\nnot a program");
-        Png::small(1).write(desk.path("in.png"));
-
-        json(&mut desk.run("in.png -o out.png --kernel invert.cu:invert --json"));
-        let inverted: Vec<u8> = Png::small(1).bytes.iter().map(|byte| !byte).collect();
-        assert_eq!(Png::read(desk.path("out.png")).bytes, inverted);
-        assert!(fails(&mut desk.run("in.png -o out.png --kernel broken.cu:invert")).contains("broken.cu(2)"));
+        check_source(|command, _| command);
     }
 }
