@@ -5,6 +5,8 @@ mod bench_copies;
 mod bench_frame;
 mod capture;
 mod general;
+#[cfg(target_os = "linux")]
+mod help;
 #[cfg(unix)]
 mod kernels;
 mod pictures;
