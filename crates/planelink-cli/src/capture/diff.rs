@@ -13,7 +13,7 @@ Examples:
   planelink diff run.plcap zluda.plcap --as f16 --ulp 2 --heat-map errors.png
   planelink diff expected.bin actual.bin --as f32";
 
-/// Finds the first launch and buffer on which two captures differ, or compares two raw files
+/// Find the first launch and buffer on which two captures differ, or compare two raw files
 ///
 /// Exits with 0 if they are the same, 1 if they differ, and 2 on trouble. Needs no GPU.
 #[derive(clap::Args)]

@@ -10,7 +10,7 @@ const EXAMPLES: &str = "\
 Examples:
   planelink import dumps/ --module layers.fatbin -o run.plcap";
 
-/// Makes a capture from d4r's dumps
+/// Make a capture from d4r's dumps
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -17,7 +17,7 @@ Examples:
   planelink inspect run.plcap --launch 3 --buffer 1 --as f16 --shape 480,856,4 -o colour.exr
   planelink inspect run.plcap --launch 3 -o launch-3/";
 
-/// Lists a capture's launches, arguments and buffers, or exports one of them. Needs no GPU
+/// List the launches, arguments and buffers of a capture, or export one
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -10,7 +10,7 @@ const EXAMPLES: &str = "\
 Examples:
   planelink launch kernels.ptx blur 80,45,1 16,16,1 0 out @colour.bin @weights.bin#0x100 0x500";
 
-/// Runs one kernel on files, and writes what it leaves in them to OUTDIR/NAME.out
+/// Run one kernel on files, and write what it leaves in them to OUTDIR/NAME.out
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

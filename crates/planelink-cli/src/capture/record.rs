@@ -7,7 +7,7 @@ Examples:
   planelink capture -o run.plcap -- python3 model.py
   planelink capture -o blur.plcap --kernel blur --skip 600 --limit 1 -- ./game";
 
-/// Runs a program, and saves its CUDA and HIP kernel launches with all that they read and write
+/// Run a program, and save its CUDA and HIP kernel launches with all that they read and write
 ///
 /// The exit code is the program's. Linux only.
 #[derive(clap::Args)]

@@ -12,7 +12,7 @@ Examples:
   planelink replay run.plcap --driver zluda/libcuda.so -o zluda.plcap
   planelink replay run.plcap --launch 3 --module faster.ptx --repeat 20";
 
-/// Runs captured launches again, compares them with the recording, and times them
+/// Run captured launches again, compare them with the recording, and time them
 ///
 /// This runs the capture's code: replay only what you would run as a program. Exits with 0 if every launch agrees, 1
 /// if any differs, and 2 on trouble.
