@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use planelink::{
-    Binding, Delivery, ErrorKind, Format, Link, Memory, Plane, PlaneDesc, Route, Status, Synchronization, Ticket, Work,
+    Binding, Delivery, ErrorKind, Format, Link, Memory, Plane, PlaneDesc, Rect, Route, Status, Synchronization, Ticket,
+    Work,
     vulkan::{Submission, ash::vk},
 };
 
 use crate::{
     app::{App, List, Texture},
-    data::{any_texels, assert_same, stirred},
+    data::{any_texels, assert_same, cut, pasted, stirred},
     machine::{Job, Kind, Machine},
 };
 
@@ -271,5 +272,29 @@ pub fn in_place_frames_never_see_their_old_texels(machine: &Machine) {
             wanted = stirred(&wanted, size[0]);
         }
         assert_same(WORDS, &machine.read(&texture), &wanted, route);
+    }
+}
+
+/// With one slot, each frame finds the commands of the one before, and may reuse them only if nothing has changed.
+pub fn one_slot_follows_every_change_of_binding(machine: &Machine) {
+    let size = [9, 6];
+    for route in machine.routes.iter().copied() {
+        let mut link = machine.gpu.device().link(machine.options.clone().route(route).frames_in_flight(1)).unwrap();
+        let plane = link.plane(PlaneDesc::in_out("both", WORDS, size[0], size[1])).unwrap();
+        let work = machine.work(&mut link, Job::Stir, plane, plane);
+        for seed in 0..3 {
+            let mut wanted = any_texels(WORDS, size, seed);
+            let texture = machine.texture(route, WORDS, size, &wanted);
+            let (whole, part) = (Rect::new(0, 0, 9, 6), Rect::new(2, 1, 4, 3));
+            for (step, rect) in [whole, whole, part, Rect { x: 5, ..part }, whole, whole].into_iter().enumerate() {
+                if step == 5 {
+                    link.resize(plane, 20 + seed, 6).unwrap();
+                }
+                link.submit(&work, &[plane.bind(&texture).rect(rect)]).unwrap();
+                wanted = pasted(&wanted, 36, 4, rect, &stirred(&cut(&wanted, 36, 4, rect), rect.width));
+            }
+            assert_same(WORDS, &machine.read(&texture), &wanted, (route, seed));
+            link.drain().unwrap();
+        }
     }
 }

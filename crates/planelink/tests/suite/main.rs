@@ -46,6 +46,7 @@ macro_rules! on_any_back_end {
             shapes::buffers_are_planes_too
             calls::frames_in_flight_keep_their_own_data
             calls::in_place_frames_never_see_their_old_texels
+            calls::one_slot_follows_every_change_of_binding
             calls::split_frames_run_between_command_buffers
             calls::late_outputs_go_to_the_next_texture
             calls::a_cancelled_frame_frees_its_slot

@@ -18,6 +18,7 @@ mod memory;
 mod queue;
 mod record;
 mod requirements;
+mod reuse;
 mod semaphore;
 mod side;
 mod submission;

@@ -177,7 +177,7 @@ impl Gpu {
 
     /// Starts over a command buffer from [`Self::command_buffers`] that is not in use.
     pub fn begin(&self, commands: vk::CommandBuffer) -> Result<()> {
-        let info = vk::CommandBufferBeginInfo::default().flags(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT);
+        let info = vk::CommandBufferBeginInfo::default();
         // SAFETY: its pool resets command buffers one by one.
         unsafe { self.raw.begin_command_buffer(commands, &info) }.of("vkBeginCommandBuffer")
     }

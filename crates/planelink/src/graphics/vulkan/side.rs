@@ -16,6 +16,7 @@ use super::{
     memory::{OwnedBuffer, Purpose},
     queue::Owned,
     record::{Recorder, Way, image_of, own_buffer},
+    reuse::Contents,
     semaphore::{Event, Progress},
     submission::{BatchArrays, Extras},
 };
@@ -36,6 +37,7 @@ pub(crate) struct VulkanSide {
     handles: Handles,
     /// Two for each slot.
     commands: Vec<vk::CommandBuffer>,
+    contents: Vec<Contents>,
     _pool: Owned<vk::CommandPool>,
     /// Two for each slot.
     timestamps: Option<Owned<vk::QueryPool>>,
@@ -84,6 +86,7 @@ impl VulkanSide {
             progress: Progress(gpu.clone()),
             recorder: Recorder::default(),
             handles: Handles::default(),
+            contents: commands.iter().map(|_| Contents::default()).collect(),
             commands,
             _pool: pool,
             timestamps,
@@ -229,12 +232,19 @@ impl GraphicsSide for VulkanSide {
     }
 
     fn encode(&mut self, half: Half, steps: Steps, frame: &Recording<'_>) -> Result<()> {
-        let commands = self.commands[2 * frame.slot + half as usize];
+        let index = 2 * frame.slot + half as usize;
+        if self.contents[index].are(steps, frame.planes) {
+            return Ok(());
+        }
+        self.contents[index].forget();
+        let commands = self.commands[index];
         self.recorder.plan(&self.gpu, steps, frame)?;
         self.gpu.begin(commands)?;
         // SAFETY: the command buffer is ours, and was just begun.
         unsafe { self.write(commands, steps, frame) };
-        self.gpu.end(commands)
+        self.gpu.end(commands)?;
+        self.contents[index].remember(steps, frame.planes);
+        Ok(())
     }
 
     fn submit(&mut self, slot: usize, batches: &[Batch<'_>]) -> Result<u64> {
