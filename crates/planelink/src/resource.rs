@@ -24,8 +24,11 @@ pub(crate) struct Backing {
     pub facts: Facts,
     pub object: Box<dyn graphics::Object>,
     /// The application's own object, where one graphics API lies over another. It outlives our views of it.
-    #[cfg_attr(not(any(feature = "wgpu31", all(windows, feature = "d3d12"))), allow(dead_code))]
+    #[cfg_attr(not(all(windows, feature = "d3d12")), allow(dead_code))]
     pub owner: OnceLock<Box<dyn std::any::Any + Send + Sync>>,
+    /// What wgpu knows it as, which can lie over `owner` in turn.
+    #[cfg_attr(not(feature = "wgpu31"), allow(dead_code))]
+    pub tracked: OnceLock<Box<dyn std::any::Any + Send + Sync>>,
 }
 
 impl Resource {
@@ -36,6 +39,7 @@ impl Resource {
                 facts,
                 object: Box::new(object),
                 owner: OnceLock::new(),
+                tracked: OnceLock::new(),
             }),
             states,
         }

@@ -12,7 +12,7 @@ use planelink::{
 #[cfg(target_os = "linux")]
 use planelink_test_driver::{Flavour, StandIn};
 
-use crate::instance::{Messages, ready, validated};
+use crate::instance::{Messages, on_d3d12, on_vulkan, validated};
 
 /// Rows are then as wide as wgpu's copies need.
 pub const WIDTH: u32 = 64;
@@ -28,6 +28,9 @@ pub enum Kind {
     CudaStandIn,
     HipStandIn,
     Nvidia,
+    /// The CPU back end, on wgpu's Direct3D 12 back end, with no validation.
+    #[cfg_attr(not(all(windows, feature = "d3d12")), allow(dead_code))]
+    D3d12,
 }
 
 pub struct Machine {
@@ -59,7 +62,7 @@ impl Machine {
     pub fn run(kind: Kind, case: fn(&Self)) {
         use Route as R;
         let (compute, routes): (_, &[Route]) = match kind {
-            Kind::Cpu => (Compute::Cpu, &[R::HOST_WORKER]),
+            Kind::Cpu | Kind::D3d12 => (Compute::Cpu, &[R::HOST_WORKER]),
             Kind::HipStandIn => (Compute::Hip, &[R::BUFFER_WORKER, R::HOST_WORKER]),
             _ => (
                 Compute::Cuda,
@@ -72,7 +75,7 @@ impl Machine {
         let stand_in = match kind {
             Kind::CudaStandIn => Some(StandIn::new(Flavour::Cuda)),
             Kind::HipStandIn => Some(StandIn::new(Flavour::Hip7)),
-            Kind::Cpu | Kind::Nvidia => None,
+            Kind::Cpu | Kind::D3d12 | Kind::Nvidia => None,
         };
         #[cfg(target_os = "linux")]
         let (layer, options) = match &stand_in {
@@ -83,10 +86,11 @@ impl Machine {
             None => (layer, options),
         };
         {
-            let adapters = ready(validated(layer, Arc::clone(&messages)).enumerate_adapters(wgpu::Backends::VULKAN));
-            let name = if kind == Kind::Nvidia { "NVIDIA" } else { "llvmpipe" };
-            let is_wanted = |adapter: &wgpu::Adapter| adapter.get_info().driver.contains(name);
-            let adapter = adapters.into_iter().find(is_wanted).unwrap_or_else(|| panic!("there is no {name} device"));
+            let adapter = match kind {
+                Kind::D3d12 => on_d3d12(),
+                Kind::Nvidia => on_vulkan(&validated(layer, Arc::clone(&messages)), "NVIDIA"),
+                _ => on_vulkan(&validated(layer, Arc::clone(&messages)), "llvmpipe"),
+            };
             let required_features = wgpu::Features::DEPTH32FLOAT_STENCIL8 | wgpu::Features::MAPPABLE_PRIMARY_BUFFERS;
             let gpu =
                 Device::open(&adapter, &wgpu::DeviceDescriptor { required_features, ..Default::default() }).unwrap();
@@ -161,7 +165,7 @@ impl Machine {
     /// One of the suite's kernels, unless this is the CPU back end.
     pub fn kernel(&self, link: &mut Link, entry: &str, input: Plane, output: Plane) -> Option<Work> {
         let code: &[u8] = match self.kind {
-            Kind::Cpu => return None,
+            Kind::Cpu | Kind::D3d12 => return None,
             Kind::HipStandIn => include_bytes!("../../kernels/suite.hsaco"),
             _ => include_bytes!("../../kernels/suite.ptx"),
         };

@@ -41,7 +41,8 @@ cases! {
     clearing::what_the_work_leaves_alone_is_zero,
     resources::mip_levels_and_layers_are_kept_apart,
     resources::depth_is_read_in_every_format,
-    resources::buffers_are_planes,
+    resources::whole_buffers_are_planes,
+    resources::ranges_of_a_buffer_are_planes,
     resources::resources_may_go_while_in_flight,
     resources::another_thread_may_destroy_a_texture_at_any_moment,
     refusals::unfit_resources_are_refused,
@@ -53,4 +54,18 @@ cases! {
 #[test]
 fn frames_follow_each_other_on_the_hip_stand_in() {
     Machine::run(Kind::HipStandIn, frames::frames_follow_each_other_with_no_wait);
+}
+
+#[cfg(all(windows, feature = "d3d12"))]
+cases! {
+    @on d3d12, D3d12, [],
+    frames::frames_follow_each_other_with_no_wait,
+    frames::a_frame_ends_with_no_further_submission,
+    clearing::a_new_input_is_zero_and_a_new_output_is_kept,
+    clearing::a_discarded_input_is_zero_and_a_discarded_output_is_kept,
+    clearing::what_the_work_leaves_alone_is_zero,
+    resources::mip_levels_and_layers_are_kept_apart,
+    resources::depth_is_read_in_every_format,
+    resources::whole_buffers_are_planes,
+    resources::resources_may_go_while_in_flight,
 }

@@ -82,8 +82,23 @@ pub fn depth_is_read_in_every_format(machine: &Machine) {
     }
 }
 
+pub fn whole_buffers_are_planes(machine: &Machine) {
+    let Stir { mut link, work, input, output } = machine.free_stir();
+    let size = 4 * TEXELS as u64;
+    let [source, target] = [(); 2].map(|()| machine.buffer(size, BufferUsages::COPY_SRC | BufferUsages::COPY_DST));
+    let wrapped = [&source, &target].map(|buffer| machine.gpu.buffer(buffer.slice(..), None).unwrap());
+    machine.gpu.queue().write_buffer(&source, 0, bytemuck::cast_slice(&pattern(6)));
+    link.submit(&work, &[input.bind(&wrapped[0]), output.bind(&wrapped[1])]).unwrap();
+    let fetched = machine.buffer(size, BufferUsages::COPY_DST | BufferUsages::MAP_READ);
+    machine
+        .gpu
+        .queue()
+        .submit([machine.commands(|encoder| encoder.copy_buffer_to_buffer(&target, 0, &fetched, 0, size))]);
+    assert_eq!(machine.mapped(&fetched), stirred(&pattern(6), WIDTH));
+}
+
 /// The input and the output are two ranges of one buffer, and the output's rows have gaps between them.
-pub fn buffers_are_planes(machine: &Machine) {
+pub fn ranges_of_a_buffer_are_planes(machine: &Machine) {
     let (start, pitch) = (4 * TEXELS as u64 + 16, WIDTH + 4);
     let size = start + u64::from(4 * pitch * HEIGHT) + 32;
     let mut expected = pattern(4);

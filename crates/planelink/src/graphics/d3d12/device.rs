@@ -15,7 +15,7 @@ use super::{
     proton::{self, Proton},
     state,
 };
-use crate::{Error, GraphicsInfo, Link, Options, Result};
+use crate::{Error, GraphicsInfo, Link, Options, Result, graphics::GraphicsSide};
 
 const EXPORT_VARIABLE: &str = "PLANELINK_D3D12_EXPORT";
 
@@ -133,12 +133,15 @@ impl Device {
     /// Pairs the device with its compute twin.
     pub fn link(&self, options: Options) -> Result<Link> {
         let options = options.resolve()?;
-        match &self.backend {
-            Backend::Native(native) => {
-                Link::new(Box::new(native::Side::new(native.clone(), self.export, &options)?), options)
-            }
-            Backend::Proton(proton) => Link::new(Box::new(proton::Side::new(proton, &options)?), options),
-        }
+        Link::new(self.side(&options)?, options)
+    }
+
+    /// `options` have been resolved.
+    pub(crate) fn side(&self, options: &Options) -> Result<Box<dyn GraphicsSide>> {
+        Ok(match &self.backend {
+            Backend::Native(native) => Box::new(native::Side::new(native.clone(), self.export, options)?),
+            Backend::Proton(proton) => Box::new(proton::Side::new(proton, options)?),
+        })
     }
 }
 

@@ -1,4 +1,4 @@
-//! The side for wgpu 31, behind the feature `wgpu31`.
+//! The side for wgpu 31, behind the feature `wgpu31`: on Vulkan, and with the feature `d3d12` on Direct3D 12.
 //!
 //! [`Device::open`] opens a wgpu device with all that a link wants. It wraps ordinary textures and buffers, which are
 //! then bound to planes as on any other API. wgpu's own tracking of states and of lazy clearing stays true.
@@ -7,6 +7,9 @@
 
 mod clearing;
 mod device;
+#[cfg(all(windows, feature = "d3d12"))]
+mod on_d3d12;
+mod on_vulkan;
 mod postbox;
 mod resources;
 mod side;
@@ -17,3 +20,7 @@ pub use resources::{Buffer, Texture};
 pub use wgpu31 as wgpu;
 
 use wgpu::hal::api::Vulkan;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../../../docs/wgpu.md")]
+struct Manual;

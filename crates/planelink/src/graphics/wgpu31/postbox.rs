@@ -27,6 +27,14 @@ pub(super) struct Postbox {
     lost: OnceLock<Error>,
 }
 
+/// On a native back end, wgpu's futures are ready at once.
+pub(super) fn ready<T>(future: impl Future<Output = T>) -> Option<T> {
+    match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(value) => Some(value),
+        Poll::Pending => None,
+    }
+}
+
 impl Postbox {
     pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
         Self { device, queue, promised: Mutex::new(0), lost: OnceLock::new() }
@@ -37,11 +45,7 @@ impl Postbox {
         let [memory, validation] = scopes.map(|filter| self.device.push_error_scope(filter));
         let value = calls();
         let faults = [(validation, ErrorKind::Invalid), (memory, ErrorKind::Driver)].map(|(scope, kind)| {
-            // On a native back end the future is ready at once.
-            let Poll::Ready(fault) = pin!(scope.pop()).poll(&mut Context::from_waker(Waker::noop())) else {
-                return None;
-            };
-            let text = fault?.to_string();
+            let text = ready(scope.pop())??.to_string();
             Some(Error::new(kind, format!("wgpu: {}", text.split_whitespace().collect::<Vec<_>>().join(" "))))
         });
         (value, faults.into_iter().flatten().next())

@@ -1,8 +1,7 @@
 //! wgpu's textures and buffers, ready to be bound to planes.
 
-use std::{iter::once, ops::Range, sync::Arc};
+use std::{iter::once, ops::Range};
 
-use ash::vk;
 use wgpu::{BufferUsages, TextureUsages as Usage, TextureUses as State};
 
 use super::{
@@ -10,18 +9,19 @@ use super::{
     clearing::{self, Read},
     wgpu,
 };
-use crate::{
-    Error, Format, Resource, Result,
-    vulkan::{self, Revocable},
-};
+use crate::{Error, Format, Resource, Result, resource::Extent};
 
 /// One mip level of one layer of a wgpu texture, which it keeps alive.
 #[derive(Clone, Debug)]
-pub struct Texture(vulkan::Texture);
+pub struct Texture {
+    resource: Resource,
+    format: Format,
+    size: [u32; 2],
+}
 
 /// A range of a wgpu buffer, which it keeps alive.
 #[derive(Clone, Debug)]
-pub struct Buffer(vulkan::Buffer);
+pub struct Buffer(Resource);
 
 /// What wgpu knows a [`Resource`] as.
 pub(super) enum Tracked {
@@ -36,45 +36,44 @@ pub(super) enum Tracked {
     Buffer(wgpu::Buffer, Range<u64>),
 }
 
-fn destroyed() -> Error {
+pub(super) fn destroyed() -> Error {
     Error::invalid("the wgpu texture or buffer is invalid, or has been destroyed")
 }
 
-impl Revocable for wgpu::Texture {
-    fn while_alive(&self, visit: &mut dyn FnMut()) {
-        // SAFETY: the guard is only held.
-        if let Some(_guard) = unsafe { self.as_hal::<Vulkan>() } {
-            visit();
-        }
-    }
+/// wgpu returns a surface's texture to the presenting state between its commands and ours.
+pub(super) fn foreign_texture() -> Error {
+    Error::unavailable("a surface's or an imported texture cannot be a plane's; draw one into it")
 }
 
-impl Revocable for wgpu::Buffer {
-    fn while_alive(&self, visit: &mut dyn FnMut()) {
-        // SAFETY: the guard is only held.
-        if let Some(_guard) = unsafe { self.as_hal::<Vulkan>() } {
-            visit();
-        }
-    }
+pub(super) fn no_such_format(texture: &wgpu::Texture) -> Error {
+    Error::unavailable(format!("a plane cannot have the format {:?}", texture.format()))
 }
 
 impl Tracked {
     pub fn of(resource: &Resource) -> Option<&Self> {
-        resource.shared.owner.get()?.downcast_ref()
+        resource.shared.tracked.get()?.downcast_ref()
     }
 
     fn attach_to(self, resource: &Resource) {
-        resource.shared.owner.get_or_init(|| Box::new(self));
+        resource.shared.tracked.get_or_init(|| Box::new(self));
+    }
+
+    fn is_alive_on<Api: wgpu::hal::Api>(&self) -> bool {
+        // SAFETY: the guards are dropped at once.
+        unsafe {
+            match self {
+                Self::Texture { texture, .. } => texture.as_hal::<Api>().is_some(),
+                Self::Buffer(buffer, _) => buffer.as_hal::<Api>().is_some(),
+            }
+        }
     }
 
     pub fn check_alive(&self) -> Result<()> {
-        let object: &dyn Revocable = match self {
-            Self::Texture { texture, .. } => texture,
-            Self::Buffer(buffer, _) => buffer,
-        };
-        let mut is_alive = false;
-        object.while_alive(&mut || is_alive = true);
-        if is_alive { Ok(()) } else { Err(destroyed()) }
+        #[cfg(all(windows, feature = "d3d12"))]
+        if self.is_alive_on::<wgpu::hal::api::Dx12>() {
+            return Ok(());
+        }
+        if self.is_alive_on::<Vulkan>() { Ok(()) } else { Err(destroyed()) }
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {
@@ -107,41 +106,14 @@ pub(super) fn make_ready<'a>(
         Tracked::Texture { .. } => None,
     });
     let textures = resources.filter_map(|resource| match resource {
-        // The dispatch has left it in its state.
-        Tracked::Texture { read_each_frame: Some(Read::Dispatch(..)), .. } | Tracked::Buffer(..) => None,
+        Tracked::Buffer(..) => None,
+        // A texture that rests as a binding is left so by the dispatch.
+        Tracked::Texture { read_each_frame: Some(Read::Dispatch(..)), state, .. } if *state != State::COPY_SRC => None,
         Tracked::Texture { texture, part, state, .. } => {
             Some(wgpu::TextureTransition { texture, selector: Some(part.clone()), state: *state })
         }
     });
     encoder.transition_resources(buffers, textures);
-}
-
-/// The state, and its layout, that serves the fastest route for this usage. [`Read::Dispatch`] binds in the same order.
-fn resting_state(texture: &wgpu::Texture) -> Result<(State, vk::ImageLayout)> {
-    let states = [
-        (Usage::STORAGE_BINDING, State::STORAGE_WRITE_ONLY),
-        (Usage::TEXTURE_BINDING, State::RESOURCE),
-        (Usage::COPY_SRC, State::COPY_SRC),
-        (Usage::COPY_DST, State::COPY_DST),
-    ];
-    let (_, state) = states.into_iter().find(|(usage, _)| texture.usage().contains(*usage)).ok_or_else(|| {
-        Error::invalid("a plane's texture needs TEXTURE_BINDING, STORAGE_BINDING, COPY_SRC or COPY_DST usage")
-    })?;
-    Ok((state, wgpu::hal::vulkan::conv::derive_image_layout(state, texture.format())))
-}
-
-fn image_usage(texture: &wgpu::Texture) -> vk::ImageUsageFlags {
-    use vk::ImageUsageFlags as Vk;
-    let usages = [
-        (Usage::COPY_SRC, Vk::TRANSFER_SRC),
-        (Usage::COPY_DST, Vk::TRANSFER_DST),
-        (Usage::TEXTURE_BINDING, Vk::SAMPLED),
-        (Usage::STORAGE_BINDING, Vk::STORAGE),
-    ];
-    usages
-        .into_iter()
-        .filter(|(usage, _)| texture.usage().contains(*usage))
-        .fold(Vk::empty(), |all, (_, one)| all | one)
 }
 
 impl Device {
@@ -164,22 +136,7 @@ impl Device {
                 "a texture of {levels} mip levels and {layers} layers has no level {mip_level} of layer {layer}"
             )));
         }
-        let (state, layout) = resting_state(texture)?;
-        // SAFETY: both are only asked about themselves.
-        let (format, image) = unsafe {
-            let adapter = self.adapter.as_hal::<Vulkan>().ok_or_else(destroyed)?;
-            let raw = texture.as_hal::<Vulkan>().ok_or_else(destroyed)?;
-            // wgpu returns a surface's texture to the presenting layout between its commands and ours.
-            if matches!(raw.memory(), wgpu::hal::vulkan::TextureMemory::External) {
-                return Err(Error::unavailable(
-                    "a surface's or an imported texture cannot be a plane's; draw one into it",
-                ));
-            }
-            (adapter.texture_format_as_raw(texture.format()), raw.raw_handle())
-        };
-        if vulkan::format_from_vk(format).is_none() || texture.format() == wgpu::TextureFormat::Stencil8 {
-            return Err(Error::unavailable(format!("a plane cannot have the format {:?}", texture.format())));
-        }
+        let state = self.backend.resting_state(texture)?;
 
         // This is also where wgpu refuses a texture of another device.
         let (post, read) = (&self.post, self.readers.read_of(&self.post, texture, mip_level, layer)?);
@@ -190,21 +147,18 @@ impl Device {
             encoder.transition_resources(std::iter::empty(), once(transition));
         })?])?;
 
-        let extent = vk::Extent2D { width: texture.width(), height: texture.height() };
-        let desc = vulkan::TextureDesc::new(image, format, extent, image_usage(texture), layout);
-        // SAFETY: the description is wgpu's own. The resource holds the texture, its handle is used only while it
-        // cannot be destroyed, and every frame has wgpu put it in this layout.
-        let wrapped = unsafe { self.vulkan.wrap_texture(desc.mip_level(mip_level).layer(layer)) }?;
+        // SAFETY: wgpu has taken it as this device's. The resource holds it, and every frame sees to its state.
+        let resource = unsafe { self.backend.wrap_texture(texture, state, mip_level, layer) }?;
+        let Extent::Image { format, width, height } = resource.facts().extent else { return Err(destroyed()) };
         let read_each_frame = texture.usage().contains(Usage::RENDER_ATTACHMENT).then_some(read);
-        Tracked::Texture { texture: texture.clone(), part, state, read_each_frame }.attach_to(wrapped.as_ref());
-        wrapped.set_revocable(Arc::new(texture.clone()));
-        Ok(Texture(wrapped))
+        Tracked::Texture { texture: texture.clone(), part, state, read_each_frame }.attach_to(&resource);
+        Ok(Texture { resource, format, size: [width, height] })
     }
 
     /// Wraps a range of a buffer, with rows `pitch` bytes apart, or else as wide as the plane. Keep the result.
     ///
     /// The buffer needs `COPY_SRC` usage, and `COPY_DST` too if the work writes it. The range starts at a multiple of
-    /// 16 bytes, and its size is a multiple of 4.
+    /// 16 bytes, and its size is a multiple of 4. On Direct3D 12 it is the whole buffer.
     pub fn buffer(&self, range: wgpu::BufferSlice<'_>, pitch: impl Into<Option<u32>>) -> Result<Buffer> {
         let (buffer, start, bytes) = (range.buffer(), range.offset(), range.size());
         if !buffer.usage().contains(BufferUsages::COPY_SRC) {
@@ -215,49 +169,40 @@ impl Device {
                 "a plane's range starts at a multiple of 16 and has 4, 8, 12... bytes, not {bytes} from {start}"
             )));
         }
-        // SAFETY: it is only asked for its handle.
-        let raw = unsafe { buffer.as_hal::<Vulkan>().ok_or_else(destroyed)?.raw_handle() };
-        // This is also where wgpu refuses a buffer that is mapped, or of another device.
+        // This is also where wgpu refuses a buffer that is mapped, destroyed, or of another device.
         self.post.submit([self.post.encode(|encoder| clearing::read_buffer(&self.post.device, encoder, range))?])?;
-
-        let mut usage = vk::BufferUsageFlags::TRANSFER_SRC;
-        if buffer.usage().contains(BufferUsages::COPY_DST) {
-            usage |= vk::BufferUsageFlags::TRANSFER_DST;
-        }
-        let desc = vulkan::BufferDesc::new(raw, start, bytes, usage);
         // SAFETY: as for a texture.
-        let wrapped = unsafe { self.vulkan.wrap_buffer(pitch.into().map_or(desc, |pitch| desc.pitch(pitch))) }?;
-        Tracked::Buffer(buffer.clone(), start..start + bytes).attach_to(wrapped.as_ref());
-        wrapped.set_revocable(Arc::new(buffer.clone()));
-        Ok(Buffer(wrapped))
+        let resource = unsafe { self.backend.wrap_buffer(range, pitch.into()) }?;
+        Tracked::Buffer(buffer.clone(), start..start + bytes).attach_to(&resource);
+        Ok(Buffer(resource))
     }
 }
 
 impl Texture {
     /// The format that its plane must have. For `Depth24Plus` and `Depth24PlusStencil8` it depends on the GPU.
     pub fn format(&self) -> Format {
-        self.0.format()
+        self.format
     }
 
     /// The width of the mip level.
     pub fn width(&self) -> u32 {
-        self.0.width()
+        self.size[0]
     }
 
     /// The height of the mip level.
     pub fn height(&self) -> u32 {
-        self.0.height()
+        self.size[1]
     }
 }
 
 impl AsRef<Resource> for Texture {
     fn as_ref(&self) -> &Resource {
-        self.0.as_ref()
+        &self.resource
     }
 }
 
 impl AsRef<Resource> for Buffer {
     fn as_ref(&self) -> &Resource {
-        self.0.as_ref()
+        &self.0
     }
 }

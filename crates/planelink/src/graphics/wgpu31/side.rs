@@ -1,4 +1,4 @@
-//! One link's use of a wgpu device: the Vulkan side records, and wgpu submits.
+//! One link's use of a wgpu device: wgpu readies the resources, and the side of the API beneath it records.
 
 use std::{any::Any, mem::take, sync::Arc, time::Duration};
 
@@ -20,23 +20,39 @@ use crate::{
     vulkan::{SharedSemaphore, VulkanSide},
 };
 
+/// The side that records, and who takes its commands to the queue.
+pub(super) enum Carrier {
+    /// They go right behind wgpu's transitions, in the same submission.
+    Wgpu(Box<VulkanSide>),
+    /// The side submits them itself, between two submissions of wgpu's.
+    #[cfg_attr(not(all(windows, feature = "d3d12")), allow(dead_code))]
+    Direct(Box<dyn GraphicsSide>),
+}
+
 pub(super) struct WgpuSide {
-    /// For each half of each slot, until it is submitted: wgpu's transitions, and then our raw commands.
-    encoded: Vec<[Option<[wgpu::CommandBuffer; 2]>; 2]>,
+    /// What wgpu is to submit for each half of each slot.
+    encoded: Vec<[Vec<wgpu::CommandBuffer>; 2]>,
     /// The application's commands before and after the frame that is being submitted.
     pub around: [Vec<wgpu::CommandBuffer>; 2],
-    vulkan: VulkanSide,
+    carrier: Carrier,
     pub post: Arc<Postbox>,
 }
 
 impl WgpuSide {
     pub fn new(device: &Device, options: &Options) -> Result<Self> {
         Ok(Self {
-            encoded: (0..options.frames_in_flight).map(|_| [None, None]).collect(),
+            encoded: (0..options.frames_in_flight).map(|_| Default::default()).collect(),
             around: Default::default(),
-            vulkan: VulkanSide::of(&device.vulkan, options)?,
+            carrier: device.backend.carrier(options)?,
             post: device.post.clone(),
         })
+    }
+
+    fn beneath(&self) -> &dyn GraphicsSide {
+        match &self.carrier {
+            Carrier::Wgpu(side) => &**side,
+            Carrier::Direct(side) => &**side,
+        }
     }
 }
 
@@ -63,40 +79,43 @@ fn check_distinct(planes: &[PlaneUse]) -> Result<()> {
 
 impl GraphicsSide for WgpuSide {
     fn info(&self) -> &GraphicsInfo {
-        self.vulkan.info()
+        self.beneath().info()
     }
 
     fn abilities(&self) -> &Abilities {
-        self.vulkan.abilities()
+        self.beneath().abilities()
     }
 
     fn owns(&self, resource: &Resource) -> bool {
-        self.vulkan.owns(resource)
+        self.beneath().owns(resource)
     }
 
     fn create_buffer(&self, bytes: u64, placement: Placement) -> Result<Box<dyn Buffer>> {
-        self.vulkan.create_buffer(bytes, placement)
+        self.beneath().create_buffer(bytes, placement)
     }
 
     fn initialize(&self, buffer: &dyn Buffer, contents: Option<&[u8]>) -> Result<()> {
-        self.vulkan.initialize(buffer, contents)
+        self.beneath().initialize(buffer, contents)
     }
 
     fn create_semaphore(&self, kind: SemaphoreKind, exportable: bool) -> Result<Arc<dyn Semaphore>> {
-        self.vulkan.create_semaphore(kind, exportable)
+        self.beneath().create_semaphore(kind, exportable)
     }
 
     fn create_marker(&self) -> Result<Arc<dyn Marker>> {
-        self.vulkan.create_marker()
+        self.beneath().create_marker()
     }
 
     fn load_inline(&self, code: &Code, entries: &[&str]) -> Result<Vec<Box<dyn InlineKernel>>> {
-        self.vulkan.load_inline(code, entries)
+        self.beneath().load_inline(code, entries)
     }
 
     fn prepare(&mut self, plane: &mut PlaneUse, inline: bool) -> Result<()> {
         tracked(plane).ok_or_else(|| Error::invalid("its resource is not wgpu's"))?.check_alive()?;
-        self.vulkan.prepare(plane, inline)
+        match &mut self.carrier {
+            Carrier::Wgpu(side) => side.prepare(plane, inline),
+            Carrier::Direct(side) => side.prepare(plane, inline),
+        }
     }
 
     unsafe fn record(&mut self, _: Commands, _: Steps, _: &Recording<'_>, _: &dyn Marker) -> Result<()> {
@@ -104,41 +123,70 @@ impl GraphicsSide for WgpuSide {
     }
 
     fn encode(&mut self, half: Half, steps: Steps, frame: &Recording<'_>) -> Result<()> {
-        let (post, encoded) = (&self.post, &mut self.encoded[frame.slot][half as usize]);
-        *encoded = None;
+        let (post, encoded) = (&self.post, &mut self.encoded[frame.slot]);
         check_distinct(frame.planes)?;
-        // Each half has transitions of its own, since another thread's submission can come between the two.
-        let used = |plane: &&PlaneUse| match half {
-            Half::Before => steps.launch || plane.shape.access.reads(),
-            Half::After => plane.shape.access.writes(),
+        let ready = |used: &dyn Fn(&PlaneUse) -> bool| {
+            let resources = frame.planes.iter().filter(|plane| used(plane)).filter_map(tracked);
+            post.encode(|encoder| make_ready(&post.device, encoder, resources))
         };
-        let resources = frame.planes.iter().filter(used).filter_map(tracked);
-        let transitions = post.encode(|encoder| make_ready(&post.device, encoder, resources))?;
-        // SAFETY: the command buffer is open and empty, and goes to this queue right behind the transitions.
-        let commands = post.encode_raw(|commands| unsafe { self.vulkan.encode_into(commands, steps, frame) })?;
-        *encoded = Some([transitions, commands]);
+        match &mut self.carrier {
+            Carrier::Wgpu(side) => {
+                // Each half has transitions of its own, since another thread's submission can come between the two.
+                let transitions = ready(&|plane| match half {
+                    Half::Before => steps.launch || plane.shape.access.reads(),
+                    Half::After => plane.shape.access.writes(),
+                })?;
+                // SAFETY: the command buffer is open and empty, and goes to this queue right behind the transitions.
+                let commands = post.encode_raw(|commands| unsafe { side.encode_into(commands, steps, frame) })?;
+                encoded[half as usize] = vec![transitions, commands];
+            }
+            Carrier::Direct(side) => {
+                side.encode(half, steps, frame)?;
+                // The second use comes behind the frame, so that wgpu frees nothing that is destroyed meanwhile.
+                if half == Half::Before {
+                    *encoded = [vec![ready(&|_| true)?], vec![ready(&|_| true)?]];
+                }
+            }
+        }
         Ok(())
     }
 
     fn submit(&mut self, slot: usize, batches: &[Batch<'_>]) -> Result<u64> {
+        let Self { encoded, around: [before, after], carrier, post } = self;
+        let side = match carrier {
+            Carrier::Wgpu(side) => side,
+            Carrier::Direct(side) => {
+                let [ahead, behind] = &mut encoded[slot];
+                if !ahead.is_empty() {
+                    post.submit(before.drain(..).chain(ahead.drain(..)))?;
+                }
+                let progress = side.submit(slot, batches)?;
+                if batches.iter().any(|batch| batch.last)
+                    && let Err(error) = post.submit(behind.drain(..))
+                {
+                    log::warn!("a resource changed while its frame was being submitted: {error}");
+                }
+                return Ok(progress);
+            }
+        };
         let mut progress = 0;
         for batch in batches {
+            let ours = take(&mut encoded[slot][batch.half as usize]);
             // A second half that wgpu refused has failed its frame. Its wait is queued, so a retry has only to end it.
-            if let Some(ours) = self.encoded[slot][batch.half as usize].take() {
-                let [before, after] = &mut self.around;
+            if !ours.is_empty() {
                 let before = if batch.half == Half::Before { take(before) } else { Vec::new() };
                 let after = if batch.half == Half::Before && batch.last { take(after) } else { Vec::new() };
                 let commands = before.into_iter().chain(ours).chain(after);
                 match batch.wait {
-                    Some(wait) => self.post.submit_after(raw(wait)?, commands)?,
-                    None => self.post.submit(commands)?,
+                    Some(wait) => post.submit_after(raw(wait)?, commands)?,
+                    None => post.submit(commands)?,
                 }
             }
             if let Some(signal) = batch.signal {
-                self.post.signal(raw(signal)?)?;
+                post.signal(raw(signal)?)?;
             }
             if batch.last {
-                progress = self.vulkan.promise_progress(&*self.post);
+                progress = side.promise_progress(&**post);
             }
         }
         Ok(progress)
@@ -146,22 +194,26 @@ impl GraphicsSide for WgpuSide {
 
     /// wgpu chains its submissions with binary semaphores, and Vulkan lets none depend on a signal that is yet to come.
     fn can_wait_before_signal(&self) -> bool {
-        false
+        matches!(self.carrier, Carrier::Direct(_))
+    }
+
+    fn finished(&self, planes: &[PlaneUse]) {
+        self.beneath().finished(planes);
     }
 
     fn progress(&self) -> &dyn Semaphore {
-        self.vulkan.progress()
+        self.beneath().progress()
     }
 
     fn gpu_time(&self, slot: usize) -> Option<Duration> {
-        self.vulkan.gpu_time(slot)
+        self.beneath().gpu_time(slot)
     }
 
     fn collect(&self) {
-        self.vulkan.collect();
+        self.beneath().collect();
     }
 
     fn collect_all(&self) {
-        self.vulkan.collect_all();
+        self.beneath().collect_all();
     }
 }

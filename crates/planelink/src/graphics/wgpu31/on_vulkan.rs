@@ -1,0 +1,206 @@
+//! wgpu's Vulkan back end.
+
+use std::sync::Arc;
+
+use ash::vk;
+use wgpu::{BufferUsages, TextureUsages as Usage, TextureUses as State};
+
+use super::{
+    Vulkan,
+    device::{Backend, not_opened},
+    postbox::Postbox,
+    resources::{destroyed, foreign_texture, no_such_format},
+    side::Carrier,
+    wgpu,
+};
+use crate::{
+    Error, ErrorKind, GraphicsInfo, Options, Resource, Result,
+    vulkan::{self, Revocable, VulkanSide},
+};
+
+/// wgpu enables the feature only along with the extension that it came from.
+const DEVICE_ADDRESS: &std::ffi::CStr = ash::khr::buffer_device_address::NAME;
+
+pub(super) struct OnVulkan {
+    device: vulkan::Device,
+    adapter: wgpu::Adapter,
+}
+
+fn not_vulkan(adapter: &wgpu::Adapter) -> Error {
+    Error::unavailable(format!(
+        "planelink cannot use wgpu's {:?} back end; it needs Vulkan, or Dx12 and its own feature d3d12",
+        adapter.get_info().backend
+    ))
+}
+
+fn requirements(adapter: &wgpu::hal::vulkan::Adapter) -> Result<vulkan::Requirements> {
+    let instance = adapter.shared_instance();
+    if instance.instance_api_version() < vk::API_VERSION_1_2 {
+        return Err(Error::unavailable("the Vulkan loader is older than 1.2; update it"));
+    }
+    // SAFETY: the adapter keeps its instance alive.
+    unsafe { vulkan::Requirements::query(instance.raw_instance(), adapter.raw_physical_device()) }
+}
+
+pub(super) fn open(adapter: &wgpu::Adapter, desc: &wgpu::DeviceDescriptor<'_>) -> Result<(wgpu::Device, wgpu::Queue)> {
+    // SAFETY: it is used only to open a device.
+    let raw = unsafe { adapter.as_hal::<Vulkan>() }.ok_or_else(|| not_vulkan(adapter))?;
+    let core = adapter.as_core().ok_or_else(|| not_vulkan(adapter))?;
+    let mut checked = desc.map_label(|label| label.map(Into::into));
+    core.validate_device_descriptor(&mut checked).map_err(|error| not_opened(ErrorKind::Unavailable, &error))?;
+    let desc = wgpu::DeviceDescriptor {
+        required_features: checked.required_features,
+        required_limits: checked.required_limits,
+        ..desc.clone()
+    };
+
+    let wanted = requirements(&raw)?;
+    let addresses =
+        wanted.buffer_device_address && raw.physical_device_capabilities().supports_extension(DEVICE_ADDRESS);
+    let add_ours = |args: wgpu::hal::vulkan::CreateDeviceCallbackArgs<'_, '_, '_>| {
+        for name in wanted.extensions().iter().copied().chain(addresses.then_some(DEVICE_ADDRESS)) {
+            if !args.extensions.contains(&name) {
+                args.extensions.push(name);
+            }
+        }
+        *args.device_features = raw.physical_device_features(args.extensions, desc.required_features);
+    };
+    // SAFETY: wgpu has checked the descriptor, and the callback adds only what the device offers.
+    unsafe {
+        let (features, limits) = (desc.required_features, &desc.required_limits);
+        let opened = raw.open_with_callback(features, limits, &desc.memory_hints, Some(Box::new(add_ours)));
+        let opened = opened.map_err(|error| not_opened(ErrorKind::Driver, &error))?;
+        adapter.create_device_from_hal(opened, &desc).map_err(|error| not_opened(ErrorKind::Driver, &error))
+    }
+}
+
+impl OnVulkan {
+    pub fn new(adapter: &wgpu::Adapter, post: &Arc<Postbox>) -> Result<Self> {
+        let Postbox { device, queue, .. } = &**post;
+        // SAFETY: they are only asked about themselves.
+        let raw = unsafe { (adapter.as_hal::<Vulkan>(), device.as_hal::<Vulkan>(), queue.as_hal::<Vulkan>()) };
+        let (Some(raw_adapter), Some(raw), Some(raw_queue)) = raw else { return Err(not_vulkan(adapter)) };
+        if raw.raw_physical_device() != raw_adapter.raw_physical_device() || raw.raw_queue() != raw_queue.as_raw() {
+            return Err(Error::invalid("the wgpu adapter, device and queue do not belong together"));
+        }
+        requirements(&raw_adapter)?;
+
+        let (instance, extensions) = (raw.shared_instance().raw_instance(), raw.enabled_device_extensions());
+        let (physical, family) = (raw.raw_physical_device(), raw.queue_family_index());
+        let mut desc = vulkan::DeviceDesc::new(instance, physical, raw.raw_device(), raw.raw_queue(), family)
+            .extensions(extensions.iter().copied())
+            .buffer_device_address(extensions.contains(&DEVICE_ADDRESS))
+            .owner(post.clone());
+        desc.courier = Some(post.clone());
+        // SAFETY: the description is wgpu's own, which enables timelines on Vulkan 1.2. The owner keeps the device
+        // alive, and with a courier nothing of ours uses the queue.
+        Ok(Self { device: unsafe { vulkan::Device::new(desc) }?, adapter: adapter.clone() })
+    }
+}
+
+impl Backend for OnVulkan {
+    fn info(&self) -> &GraphicsInfo {
+        self.device.info()
+    }
+
+    /// The one that serves the fastest route for the texture's usage.
+    fn resting_state(&self, texture: &wgpu::Texture) -> Result<State> {
+        use wgpu::hal::vulkan::TextureMemory::External;
+        // SAFETY: it is only asked about itself.
+        if unsafe { matches!(texture.as_hal::<Vulkan>().ok_or_else(destroyed)?.memory(), External) } {
+            return Err(foreign_texture());
+        }
+        vulkan::format_from_vk(self.format_of(texture)).ok_or_else(|| no_such_format(texture))?;
+        let states = [
+            (Usage::STORAGE_BINDING, State::STORAGE_WRITE_ONLY),
+            (Usage::TEXTURE_BINDING, State::RESOURCE),
+            (Usage::COPY_SRC, State::COPY_SRC),
+            (Usage::COPY_DST, State::COPY_DST),
+        ];
+        let state = states.into_iter().find_map(|(usage, state)| texture.usage().contains(usage).then_some(state));
+        state.ok_or_else(|| {
+            Error::invalid("a plane's texture needs TEXTURE_BINDING, STORAGE_BINDING, COPY_SRC or COPY_DST usage")
+        })
+    }
+
+    unsafe fn wrap_texture(
+        &self,
+        texture: &wgpu::Texture,
+        state: State,
+        mip_level: u32,
+        layer: u32,
+    ) -> Result<Resource> {
+        let extent = vk::Extent2D { width: texture.width(), height: texture.height() };
+        let layout = wgpu::hal::vulkan::conv::derive_image_layout(state, texture.format());
+        // SAFETY: the description is wgpu's own, and the handle is used only while it cannot be destroyed.
+        let wrapped = unsafe {
+            let image = texture.as_hal::<Vulkan>().ok_or_else(destroyed)?.raw_handle();
+            let desc = vulkan::TextureDesc::new(image, self.format_of(texture), extent, image_usage(texture), layout);
+            self.device.wrap_texture(desc.mip_level(mip_level).layer(layer))
+        }?;
+        wrapped.set_revocable(Arc::new(texture.clone()));
+        Ok(wrapped.as_ref().clone())
+    }
+
+    unsafe fn wrap_buffer(&self, range: wgpu::BufferSlice<'_>, pitch: Option<u32>) -> Result<Resource> {
+        let buffer = range.buffer();
+        let mut usage = vk::BufferUsageFlags::TRANSFER_SRC;
+        if buffer.usage().contains(BufferUsages::COPY_DST) {
+            usage |= vk::BufferUsageFlags::TRANSFER_DST;
+        }
+        // SAFETY: as for a texture. With no address to ask for, wrapping does not use the handle.
+        let wrapped = unsafe {
+            let raw = buffer.as_hal::<Vulkan>().ok_or_else(destroyed)?.raw_handle();
+            let desc = vulkan::BufferDesc::new(raw, range.offset(), range.size(), usage);
+            self.device.wrap_buffer(pitch.map_or(desc, |pitch| desc.pitch(pitch)))
+        }?;
+        wrapped.set_revocable(Arc::new(buffer.clone()));
+        Ok(wrapped.as_ref().clone())
+    }
+
+    fn carrier(&self, options: &Options) -> Result<Carrier> {
+        Ok(Carrier::Wgpu(Box::new(VulkanSide::of(&self.device, options)?)))
+    }
+}
+
+impl OnVulkan {
+    fn format_of(&self, texture: &wgpu::Texture) -> vk::Format {
+        // SAFETY: it is only asked about itself.
+        let adapter = unsafe { self.adapter.as_hal::<Vulkan>() };
+        // Some GPUs keep stencil alone in a format that has depth too.
+        let adapter = adapter.filter(|_| texture.format() != wgpu::TextureFormat::Stencil8);
+        adapter.map_or(vk::Format::UNDEFINED, |adapter| adapter.texture_format_as_raw(texture.format()))
+    }
+}
+
+fn image_usage(texture: &wgpu::Texture) -> vk::ImageUsageFlags {
+    use vk::ImageUsageFlags as Vk;
+    let usages = [
+        (Usage::COPY_SRC, Vk::TRANSFER_SRC),
+        (Usage::COPY_DST, Vk::TRANSFER_DST),
+        (Usage::TEXTURE_BINDING, Vk::SAMPLED),
+        (Usage::STORAGE_BINDING, Vk::STORAGE),
+    ];
+    usages
+        .into_iter()
+        .filter(|(usage, _)| texture.usage().contains(*usage))
+        .fold(Vk::empty(), |all, (_, one)| all | one)
+}
+
+impl Revocable for wgpu::Texture {
+    fn while_alive(&self, visit: &mut dyn FnMut()) {
+        // SAFETY: the guard is only held.
+        if let Some(_guard) = unsafe { self.as_hal::<Vulkan>() } {
+            visit();
+        }
+    }
+}
+
+impl Revocable for wgpu::Buffer {
+    fn while_alive(&self, visit: &mut dyn FnMut()) {
+        // SAFETY: the guard is only held.
+        if let Some(_guard) = unsafe { self.as_hal::<Vulkan>() } {
+            visit();
+        }
+    }
+}
