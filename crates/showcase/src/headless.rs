@@ -111,7 +111,7 @@ fn supersampled(Renderer { gpu, size, .. }: &Renderer, number: u32) -> Result<Pi
 fn side_by_side(pictures: [&Picture; 3]) -> Picture {
     let Size { width, height } = pictures[0].size;
     let (left, top) = (width as i32 * 27 / 100, height as i32 * 22 / 100);
-    let (across, down) = (width as i32 / 6 + GUTTER, height / 3);
+    let (across, down) = (width as i32 / 6 + GUTTER, height * 53 / 180);
     Picture::from_fn(Size { width: (3 * across - GUTTER) as u32, height: down }, |x, y| match x % across {
         inside if inside < across - GUTTER => pictures[(x / across) as usize].at(left + inside, top + y),
         _ => [1.0; 4],
