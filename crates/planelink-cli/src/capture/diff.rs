@@ -25,10 +25,10 @@ pub struct Args {
     b: PathBuf,
     #[command(flatten)]
     comparison: ComparisonArgs,
-    /// Ignores values that neither launch changed, such as memory that was never initialised
+    /// Ignore values that neither launch changed, such as memory that was never initialised
     #[arg(long)]
     changed_only: bool,
-    /// Draws where the first differing buffer differs
+    /// Draw where the first differing buffer differs
     #[arg(long, value_name = "FILE.png")]
     heat_map: Option<PathBuf>,
     /// Pixels in a row of the heat map, for linear memory [default: about square]
@@ -37,10 +37,10 @@ pub struct Args {
     /// Values in a pixel of the heat map
     #[arg(long, value_name = "N", requires = "width", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
     channels: u64,
-    /// Replaces an existing heat map
+    /// Replace an existing heat map
     #[arg(short, long)]
     force: bool,
-    /// Prints one JSON object
+    /// Print one JSON object
     #[arg(long)]
     json: bool,
 }

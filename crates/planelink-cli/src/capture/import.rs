@@ -23,7 +23,7 @@ pub struct Args {
     /// The capture to write
     #[arg(short, long, value_name = "CAPTURE")]
     output: PathBuf,
-    /// Replaces an existing capture
+    /// Replace an existing capture
     #[arg(short, long)]
     force: bool,
 }

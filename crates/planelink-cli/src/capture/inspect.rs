@@ -23,17 +23,17 @@ Examples:
 pub struct Args {
     /// The capture
     capture: PathBuf,
-    /// Shows or exports only this launch, counted from 0
+    /// Show or export only this launch, counted from 0
     #[arg(long, value_name = "N")]
     launch: Option<u64>,
-    /// Exports the launch to this folder, as the files and the command line for `planelink launch`; or with --buffer,
+    /// Export the launch to this folder, as the files and the command line for `planelink launch`; or with --buffer,
     /// to this file: .npy, .png, .exr, or raw bytes for any other ending
     #[arg(short = 'o', long, value_name = "PATH", requires = "launch", conflicts_with = "json")]
     export: Option<PathBuf>,
     /// The buffer to export
     #[arg(long, value_name = "N", requires = "export")]
     buffer: Option<usize>,
-    /// Exports the buffer as it was before the launch, and not after
+    /// Export the buffer as it was before the launch, and not after
     #[arg(long, requires = "buffer")]
     before: bool,
     /// The type of its values, such as u8, f16, bf16 or f32 [default: an array's own, or bytes]
@@ -45,13 +45,13 @@ pub struct Args {
     /// Bytes to leave out at its start
     #[arg(long, value_name = "BYTES", requires = "buffer", value_parser = shared::word)]
     offset: Option<u64>,
-    /// Replaces existing files
+    /// Replace existing files
     #[arg(short, long)]
     force: bool,
-    /// Lists without checking the checksums of the buffers
+    /// List without checking the checksums of the buffers
     #[arg(long)]
     quick: bool,
-    /// Prints one JSON object
+    /// Print one JSON object
     #[arg(long)]
     json: bool,
 }

@@ -17,25 +17,25 @@ pub struct Args {
     /// The capture to write
     #[arg(short, long, value_name = "CAPTURE")]
     output: PathBuf,
-    /// Captures only kernels whose name, as the module spells it, has a match
+    /// Capture only kernels whose name, as the module spells it, has a match
     #[arg(long, value_name = "REGEX")]
     kernel: Option<String>,
-    /// Leaves out the first N matching launches
+    /// Leave out the first N matching launches
     #[arg(long, value_name = "N", default_value_t = 0)]
     skip: u64,
-    /// Captures at most N launches
+    /// Capture at most N launches
     #[arg(long, value_name = "N")]
     limit: Option<u64>,
-    /// Saves every allocation, for kernels that compute their pointers
+    /// Save every allocation, for kernels that compute their pointers
     #[arg(long)]
     all_memory: bool,
-    /// Stops waiting for a stream after this long, and lets the program go on
+    /// Stop waiting for a stream after this long, and let the program go on
     #[arg(long, value_name = "SECONDS", default_value_t = 30)]
     wait: u64,
-    /// Replaces an existing capture
+    /// Replace an existing capture
     #[arg(short, long)]
     force: bool,
-    /// Prints no summary
+    /// Print no summary
     #[arg(short, long)]
     quiet: bool,
     /// The program and its arguments

@@ -21,32 +21,32 @@ Examples:
 pub struct Args {
     /// The capture
     capture: PathBuf,
-    /// Replays only this launch, counted from 0
+    /// Replay only this launch, counted from 0
     #[arg(long, value_name = "N")]
     launch: Option<u64>,
     #[command(flatten)]
     machine: MachineArgs,
-    /// Runs this module's kernels in place of the captured ones with the same names
+    /// Run this module's kernels in place of the captured ones with the same names
     #[arg(long, value_name = "FILE")]
     module: Option<PathBuf>,
-    /// Runs this kernel of the module, whatever the captured one is called
+    /// Run this kernel of the module, whatever the captured one is called
     #[arg(long, value_name = "NAME", requires_all = ["module", "launch"])]
     entry: Option<String>,
-    /// Runs each launch N times, from its recorded inputs each time
+    /// Run each launch N times, from its recorded inputs each time
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     repeat: u32,
-    /// Puts memory at new addresses even where the old ones are free
+    /// Put memory at new addresses even where the old ones are free
     #[arg(long)]
     relocate: bool,
     #[command(flatten)]
     comparison: ComparisonArgs,
-    /// Writes a capture of the replay, for `diff` and `inspect`
+    /// Write a capture of the replay, for `diff` and `inspect`
     #[arg(short, long, value_name = "CAPTURE")]
     output: Option<PathBuf>,
-    /// Replaces an existing capture
+    /// Replace an existing capture
     #[arg(short, long)]
     force: bool,
-    /// Prints one JSON object
+    /// Print one JSON object
     #[arg(long)]
     json: bool,
 }

@@ -26,16 +26,16 @@ impl MachineArgs {
 
 #[derive(clap::Args)]
 pub struct ComparisonArgs {
-    /// Reads linear memory as u8 to u64, i8 to i64, e4m3, e5m2, f16, bf16, f32 or f64 [default: bytes]
+    /// Read linear memory as u8 to u64, i8 to i64, e4m3, e5m2, f16, bf16, f32 or f64 [default: bytes]
     #[arg(long = "as", value_name = "TYPE")]
     value_type: Option<ValueType>,
-    /// Allows this absolute error
+    /// Allow this absolute error
     #[arg(long, value_name = "X", requires = "value_type", value_parser = tolerance)]
     atol: Option<f64>,
-    /// Allows this error relative to the expected value, on top of --atol
+    /// Allow this error relative to the expected value, on top of --atol
     #[arg(long, value_name = "X", requires = "value_type", value_parser = tolerance)]
     rtol: Option<f64>,
-    /// Allows this many units in the last place
+    /// Allow this many units in the last place
     #[arg(long, value_name = "N", requires = "value_type")]
     ulp: Option<u64>,
 }
