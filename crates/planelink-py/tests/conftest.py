@@ -27,11 +27,13 @@ class Renderer:
         )
         self.driver = self.process.stdout.readline().strip()
 
-    def draw(self, **inputs):
+    def draw(self, hang=False, **inputs):
         """Has it draw a frame once there is a consumer, without waiting for that."""
         folder = self.folder / str(self.drawn)
         folder.mkdir(parents=True)
         self.drawn += 1
+        if hang:
+            (folder / "hang").touch()
         for name, array in inputs.items():
             array.tofile(folder / f"{name}.in")
         print(folder, file=self.process.stdin, flush=True)

@@ -14,11 +14,11 @@ from PIL import Image
 MANUAL = Path(__file__).parents[3] / "docs/python.md"
 
 
-def run(folder, pictures, *options):
+def run(folder, pictures, *options, name="demo"):
     (folder / "in").mkdir()
     for index, pixels in enumerate(pictures):
         Image.fromarray(pixels).save(folder / f"in/{index}.png")
-    command = [PROGRAMS / "planelink", "run", "in", "-o", "out", "--publish", "demo", "--compute", "cpu", "--json"]
+    command = [PROGRAMS / "planelink", "run", "in", "-o", "out", "--publish", name, "--compute", "cpu", "--json"]
     return subprocess.Popen([*command, *options], cwd=folder, stdout=subprocess.PIPE, text=True)
 
 
@@ -52,6 +52,12 @@ def test_a_failed_frame_is_not_saved_and_the_rest_are(tmp_path):
     assert command.returncode == 1 and "not this one" in summary["errors"][0]
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["0.png", "2.png"]
     np.testing.assert_array_equal(saved(tmp_path, 2)[::2, ::2], pictures[2])
+
+
+def test_a_bad_name_is_reported_once(tmp_path, capfd):
+    with run(tmp_path, [picture(0, dtype="uint8")] * 3, name="no/name") as command:
+        assert command.wait(PATIENCE) == 1
+    assert capfd.readouterr().err.count("is not a link's name") == 1
 
 
 def test_the_benchmark_checks_a_consumers_frames():

@@ -148,6 +148,31 @@ def test_a_tensor_outlives_a_renderer_that_is_killed(publish):
     np.testing.assert_array_equal(colour.cpu().numpy(), picture(0))
 
 
+def test_a_stream_is_freed_from_a_renderer_that_dies_in_the_middle_of_a_frame(publish):
+    import torch
+
+    renderer = publish(back_end="cuda")
+    torch.cuda.synchronize()
+    renderer.draw(hang=True, colour=picture(0))
+    with connect(timeout=None) as link:
+        torch.from_dlpack(next(link)["colour"])
+        assert not torch.cuda.current_stream().query()
+        renderer.process.kill()
+        torch.cuda.synchronize()
+        with pytest.raises(planelink.DisconnectedError, match="probably died"):
+            next(link)
+    serve_one(publish(back_end="cuda"))
+
+
+def test_jax_refuses_a_padded_plane(publish, monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    import jax
+
+    publish(back_end="cuda").draw(colour=picture(0))
+    with connect() as link, pytest.raises(Exception, match="strid"):
+        jax.numpy.from_dlpack(next(link)["colour"])
+
+
 def test_a_network_gives_the_showcase_what_it_gives_on_saved_frames(tmp_path):
     """All 1,000 results are compared in this process, and every 20th as the renderer's own textures held it."""
     import torch

@@ -3,13 +3,18 @@
 //! `scripted_renderer NAME every|latest cpu|stand-in|cuda PLANE:ACCESS:FORMAT:WIDTH:HEIGHT...`
 //!
 //! Each line is a folder. A frame's inputs are `PLANE.in` there and its outputs go to `PLANE.out`. It answers "ok" or
-//! the frame's error.
+//! the frame's error. If the folder has a file `hang`, the frame's inputs never come.
 
 #[cfg(target_os = "linux")]
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     use std::{fs, path::PathBuf, time::Duration};
 
-    use planelink::{Access, Compute, Format, Options, PlaneDesc, publish::Mode, vulkan::Headless};
+    use ash::vk;
+    use planelink::{
+        Access, Compute, Format, Options, PlaneDesc,
+        publish::Mode,
+        vulkan::{Headless, Submission},
+    };
     use planelink_test_driver::{Flavour, StandIn};
 
     let arguments: Vec<String> = std::env::args().collect();
@@ -48,7 +53,16 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             gpu.write(texture, &fs::read(folder.join(format!("{name}.in")))?)?;
         }
         let bindings: Vec<_> = bound.iter().map(|(_, _, plane, texture)| plane.bind(texture)).collect();
-        let outcome = link.submit(&work, &bindings).and_then(|frame| link.wait(frame));
+        let mut waits = Vec::new();
+        if folder.join("hang").exists() {
+            let mut timeline = vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
+            let info = vk::SemaphoreCreateInfo::default().push_next(&mut timeline);
+            // SAFETY: the device has timelines.
+            waits.push((unsafe { gpu.raw_device().create_semaphore(&info, None) }?, 1));
+        }
+        // SAFETY: the semaphore is never destroyed.
+        let frame = unsafe { link.submit_with(Submission::new().wait(&waits), &work, &bindings) };
+        let outcome = frame.and_then(|frame| link.wait(frame));
         for (name, _, _, texture) in bound.iter().filter(|(_, access, ..)| *access != Access::Read) {
             fs::write(folder.join(format!("{name}.out")), gpu.read(texture)?.wait()?)?;
         }

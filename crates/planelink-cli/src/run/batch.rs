@@ -7,7 +7,7 @@ use anyhow::{Context, anyhow};
 use indicatif::{ProgressBar, ProgressStyle};
 use planelink::{Choice, ErrorKind, Report};
 
-use super::frames::{Flight, Frames, IN_FLIGHT};
+use super::frames::{Flight, Frames, IN_FLIGHT, Unpublished};
 use super::plan::{Job, Plan};
 use crate::images::{self, Picture, Shape};
 use crate::output;
@@ -125,6 +125,7 @@ impl<'a> Batch<'_, 'a> {
         };
         match error.downcast_ref().map(planelink::Error::kind) {
             Some(ErrorKind::DeviceLost | ErrorKind::Timeout | ErrorKind::Busy) => return Err(error),
+            _ if error.is::<Unpublished>() => return Err(error),
             _ => self.report(&error),
         }
         Ok(None)

@@ -32,6 +32,18 @@ pub struct Frames {
     graphics: Graphics,
 }
 
+/// The link could not be published, which no later picture would change.
+#[derive(Debug)]
+pub struct Unpublished(planelink::Error);
+
+impl std::fmt::Display for Unpublished {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "cannot publish: {}", self.0)
+    }
+}
+
+impl std::error::Error for Unpublished {}
+
 enum Worker {
     Kernel(Loaded),
     /// Another process, and the name that it connects to.
@@ -66,8 +78,6 @@ impl Frames {
         let (input, output) = planes(&mut link, precision, exact)?;
         let named = || format!("kernel {}", args.kernel);
         let (work, worker) = if let Some(name) = &args.publish {
-            // The same goes for a bad name or route.
-            link.publish(name, &[], Mode::EveryFrame)?;
             (None, Worker::Consumer(name.clone()))
         } else {
             let kernel = args.kernel.load(&link).with_context(named)?;
@@ -133,7 +143,8 @@ impl Frames {
         self.link.resize(self.input, from.width, from.height)?;
         self.link.resize(self.output, to.width, to.height)?;
         if let (Worker::Consumer(name), None) = (&self.worker, &self.work) {
-            self.work = Some(self.link.publish(name, &[self.input, self.output], Mode::EveryFrame)?);
+            let work = self.link.publish(name, &[self.input, self.output], Mode::EveryFrame);
+            self.work = Some(work.map_err(Unpublished)?);
         }
         let texture = |of: Shape| self.graphics.texture(format(of.precision), of.width, of.height, self.route);
         Ok(Stage { shape: from, input: texture(from)?, output: texture(to)? })

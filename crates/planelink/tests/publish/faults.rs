@@ -118,3 +118,19 @@ pub fn a_stream_is_freed_from_a_hung_renderer(rig: &Rig) {
     drawn.1.wait().unwrap();
     rig.serve_one(&mut renderer);
 }
+
+pub fn a_stream_is_freed_when_the_renderer_hangs_up(rig: &Rig) {
+    let gate = Gate::new(&rig.gpu);
+    let mut renderer = rig.publish(Mode::LatestFrame, SHORT);
+    let mut consumer = Consumer::connect(&rig.name, rig.options().timeout(None)).unwrap();
+    let copier = Copier::new(&consumer);
+    let (mut frame, drawn) =
+        renderer.hand_to(&mut consumer, |renderer| renderer.draw_after(1, &[(gate.1, 1)]).unwrap());
+    let stream = copier.stream(&mut frame).unwrap();
+    let _successor = eventually(|| Consumer::connect(&rig.name, rig.options()).ok());
+    stream.synchronize().unwrap();
+    assert_error(frame.release(), ErrorKind::Disconnected, "another took its place");
+    drop(consumer);
+    gate.open();
+    drawn.1.wait().unwrap();
+}

@@ -46,6 +46,7 @@ mod cuda_stand_in {
         frames::host_memory_is_there_for_the_asking
         faults::a_stream_that_stalls_does_not_hold_the_queue
         faults::a_stream_is_freed_from_a_hung_renderer
+        faults::a_stream_is_freed_when_the_renderer_hangs_up
     );
 }
 
@@ -62,5 +63,6 @@ mod gpu {
         frames::no_host_waits_for_a_stream
         frames::host_memory_is_there_for_the_asking
         faults::a_stream_is_freed_from_a_hung_renderer
+        faults::a_stream_is_freed_when_the_renderer_hangs_up
     );
 }

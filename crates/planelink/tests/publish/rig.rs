@@ -182,7 +182,8 @@ impl<'a> Gate<'a> {
     }
 
     pub fn open(&self) {
-        let info = vk::SemaphoreSignalInfo::default().semaphore(self.1).value(1);
+        // Frames wait for 1. Once a consumer has signalled in the queue's place, the layer takes that as reached.
+        let info = vk::SemaphoreSignalInfo::default().semaphore(self.1).value(2);
         // SAFETY: only the host signals it, and only once.
         unsafe { self.0.raw_device().signal_semaphore(&info) }.unwrap();
     }

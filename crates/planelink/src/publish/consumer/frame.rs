@@ -184,7 +184,8 @@ impl Frame {
         let Stay { line, streams, frame_held, .. } = &*self.stay;
         let spoilt = self.outputs().filter(|_| failure.is_some()).map(|plane| (plane.address(), plane.bytes()));
         // SAFETY: the ranges are planes, whose buffers are freed only once the device has finished its work.
-        let queued = streams.as_ref().map(|streams| unsafe { streams.conclude(&self.streams, self.value, spoilt) });
+        let queued =
+            streams.as_ref().map(|streams| unsafe { streams.conclude(line, &self.streams, self.value, spoilt) });
         let sent = match queued {
             Some(Err(error)) => Err(line.give_up(&error)),
             _ => line.send(&Message::Release { value: self.value, failure }),

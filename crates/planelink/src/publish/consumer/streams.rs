@@ -98,6 +98,7 @@ impl Streams {
     /// The ranges are device memory that outlives the work.
     pub unsafe fn conclude(
         &self,
+        line: &Line,
         used: &[Stream],
         value: u64,
         spoilt: impl Iterator<Item = (u64, usize)>,
@@ -118,7 +119,10 @@ impl Streams {
         let Some((semaphores, _)) = self.semaphores.get() else { return Ok(last.synchronize()?) };
         // A timeline's value vouches for all below it, and the frame before may be on another stream.
         last.wait_event(&self.finished)?;
-        last.signal(&semaphores.done, value)?;
+        // A renderer that has closed signals for itself, and a second signal could take the timeline back down.
+        if !line.connection.is_closed() {
+            last.signal(&semaphores.done, value)?;
+        }
         Ok(last.record(&self.finished)?)
     }
 

@@ -24,7 +24,7 @@ use crate::{Error, Result, Route, error::lock, plane::Shape};
 
 /// It covers the time that a consumer takes to start its compute driver.
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(60);
-/// A consumer that has just left or died may not have been missed yet.
+/// A consumer that has just been killed takes a moment to go.
 const SEAT_PATIENCE: Duration = Duration::from_millis(500);
 const MOST_VISITORS: usize = 8;
 
@@ -107,11 +107,12 @@ impl Publication {
     pub fn close(&self) {
         let Some((listener, thread)) = lock(&self.listening).take() else { return };
         let mut seat = lock(&self.host.seat);
+        // A consumer that connects again at once must wait for the next link of this name, and not find this one.
+        listener.stop();
         seat.closed = true;
         let sessions: Vec<_> = seat.lingering.iter().filter_map(std::sync::Weak::upgrade).collect();
         drop(seat);
         sessions.iter().for_each(|session| session.close());
-        listener.stop();
         // A thread that panicked has nothing left to clean up.
         let _ = thread.join();
     }
@@ -230,7 +231,7 @@ impl Host {
         if seat.closed {
             return Err((Reason::Closed, disconnected("the renderer has closed the link")));
         }
-        if seat.session.is_some() {
+        if seat.session.as_ref().is_some_and(|seated| !seated.connection.is_closed()) {
             return Err((Reason::Busy, disconnected(format!("\"{}\" has a consumer already", self.name))));
         }
         seat.lingering.retain(|old| old.strong_count() > 0);

@@ -71,7 +71,7 @@ pub(crate) fn connect(name: &str) -> Result<Result<Channel, String>> {
 pub(crate) struct Listener {
     socket: OwnedFd,
     stop: OwnedFd,
-    _claim: Claim,
+    claim: Claim,
 }
 
 /// The lock ends with its process, so a socket without it is a dead renderer's.
@@ -116,7 +116,7 @@ impl Listener {
             net::bind(&socket, &address)?;
             fs::set_permissions(&path, fs::Permissions::from_mode(0o600))?;
             net::listen(&socket, BACKLOG)?;
-            Ok(Self { socket, stop: eventfd(0, EventfdFlags::CLOEXEC)?, _claim: claim })
+            Ok(Self { socket, stop: eventfd(0, EventfdFlags::CLOEXEC)?, claim })
         };
         listen().map_err(|error| failure(&path, error))
     }
@@ -139,6 +139,7 @@ impl Listener {
     }
 
     pub fn stop(&self) {
+        let _ = fs::remove_file(&self.claim.socket_path);
         let _ = rustix::io::write(&self.stop, &1u64.to_ne_bytes());
     }
 }

@@ -33,11 +33,11 @@ impl Channel {
     }
 
     pub fn send(&self, bytes: &[u8], handles: &[Handle]) -> io::Result<()> {
-        let descriptor = |handle| match handle {
-            &Handle::Fd(ref fd) => Ok(fd.as_fd()),
+        let descriptors = handles.iter().map(|handle| match handle {
+            Handle::Fd(fd) => Ok(fd.as_fd()),
             _ => Err(io::Error::other("only a file descriptor can be passed")),
-        };
-        let descriptors = handles.iter().map(descriptor).collect::<io::Result<Vec<_>>>()?;
+        });
+        let descriptors = descriptors.collect::<io::Result<Vec<_>>>()?;
         let mut space = [MaybeUninit::uninit(); HANDLE_SPACE];
         let mut control = SendAncillaryBuffer::new(&mut space);
         if !descriptors.is_empty() && !control.push(SendAncillaryMessage::ScmRights(&descriptors)) {
