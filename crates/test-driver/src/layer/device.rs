@@ -22,7 +22,8 @@ macro_rules! enter {
 
 pub(super) struct Device {
     pub next: ash::Device,
-    pub next_address: vk::PFN_vkGetDeviceProcAddr,
+    next_address: vk::PFN_vkGetDeviceProcAddr,
+    next_commands: Mutex<BTreeMap<CString, vk::PFN_vkVoidFunction>>,
     pub extensions: Vec<CString>,
     /// Set by an inline kernel's fault.
     pub lost: AtomicBool,
@@ -41,15 +42,20 @@ pub(super) unsafe fn of(handle: impl Handle) -> Arc<Device> {
 }
 
 impl Device {
+    /// Asks only once, which is while the loader creates the device. At any other time, loader 1.3.239 searches every
+    /// device of the process with no lock against another thread that destroys one.
+    pub(super) fn next_command(&self, name: &CStr) -> vk::PFN_vkVoidFunction {
+        // SAFETY: the device is live, and the name ends in NUL.
+        let ask = || unsafe { (self.next_address)(self.next.handle(), name.as_ptr()) };
+        *lock(&self.next_commands).entry(name.to_owned()).or_insert_with(ask)
+    }
+
     /// The next layer's command, under its core name or its extension's.
     ///
     /// # Safety
     /// `F` is the command's type, and the next layer has it.
     pub(super) unsafe fn command<F: Copy>(&self, name: &str) -> F {
-        let address = |suffix: &str| {
-            // SAFETY: the device is live, and the name ends in NUL.
-            unsafe { (self.next_address)(self.next.handle(), format!("{name}{suffix}\0").as_ptr().cast()) }
-        };
+        let address = |suffix: &str| self.next_command(&CString::new([name, suffix].concat()).ok()?);
         let function = address("").or_else(|| address("KHR")).expect("only commands that exist are hooked");
         // SAFETY: the caller's duty.
         unsafe { std::mem::transmute_copy(&function) }
@@ -107,6 +113,7 @@ pub(super) unsafe extern "system" fn create(
             let device = Device {
                 next: ash::Device::load_with(load, *out),
                 next_address,
+                next_commands: Mutex::default(),
                 extensions: names.iter().map(|&name| CStr::from_ptr(name).to_owned()).collect(),
                 lost: AtomicBool::new(false),
                 resources: Mutex::default(),

@@ -80,15 +80,15 @@ unsafe extern "system" fn instance_address(instance: vk::Instance, name: *const 
 
 unsafe extern "system" fn device_address(handle: vk::Device, name: *const c_char) -> vk::PFN_vkVoidFunction {
     // SAFETY: the device is live and the name ends in NUL.
-    let (device, core) = unsafe { (device::of(handle), core_name(CStr::from_ptr(name))) };
+    let (device, name) = unsafe { (device::of(handle), CStr::from_ptr(name)) };
+    let core = core_name(name);
     if core == "vkGetDeviceProcAddr" {
         return as_function(device_address as Hook);
     }
     if let Some((extension, hook)) = semaphore::added(core).or_else(|| inline::added(core)) {
         return as_function(hook).filter(|_| device.extensions.iter().any(|enabled| enabled.as_c_str() == extension));
     }
-    // SAFETY: as above.
-    let next = unsafe { (device.next_address)(handle, name) }?;
+    let next = device.next_command(name)?;
     let hook =
         [device::hook, memory::hook, semaphore::hook, inline::hook, counted::hook].iter().find_map(|find| find(core));
     hook.map_or(Some(next), as_function)
