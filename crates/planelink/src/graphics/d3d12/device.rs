@@ -121,7 +121,7 @@ impl Device {
     pub fn info(&self) -> &GraphicsInfo {
         match &self.backend {
             Backend::Native(native) => &native.info,
-            Backend::Proton(proton) => proton.vulkan.info(),
+            Backend::Proton(proton) => &proton.info,
         }
     }
 

@@ -12,11 +12,12 @@ use windows::Win32::Graphics::Direct3D12::*;
 
 use self::interop::Interop;
 use super::{State, com, fence::Queue};
-use crate::{Error, Format, Resource, Result, vulkan};
+use crate::{Error, Format, GraphicsInfo, Resource, Result, vulkan};
 
 #[derive(Clone)]
 pub(super) struct Proton {
     pub vulkan: vulkan::Device,
+    pub info: Arc<GraphicsInfo>,
     shared: Arc<Shared>,
 }
 
@@ -57,7 +58,8 @@ impl Proton {
                 );
             vulkan::Device::new(desc.queue_lock(shared.clone()).owner(shared.clone()))?
         };
-        Ok(Self { vulkan, shared })
+        let largest_side = vulkan.info().largest_side.min(D3D12_REQ_TEXTURE2D_U_OR_V_DIMENSION);
+        Ok(Self { info: Arc::new(GraphicsInfo { largest_side, ..vulkan.info().clone() }), vulkan, shared })
     }
 
     pub unsafe fn layout(&self, texture: &ID3D12Resource, state: State) -> vk::ImageLayout {

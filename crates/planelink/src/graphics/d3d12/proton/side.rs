@@ -21,12 +21,13 @@ use crate::{
 
 pub(in crate::graphics::d3d12) struct Side {
     vulkan: Box<dyn GraphicsSide>,
+    info: Arc<GraphicsInfo>,
     shared: Arc<Shared>,
 }
 
 impl Side {
     pub fn new(proton: &Proton, options: &Options) -> Result<Self> {
-        Ok(Self { vulkan: proton.vulkan.side(options)?, shared: proton.shared.clone() })
+        Ok(Self { vulkan: proton.vulkan.side(options)?, info: proton.info.clone(), shared: proton.shared.clone() })
     }
 }
 
@@ -96,7 +97,7 @@ impl GraphicsSide for Side {
     }
 
     fn info(&self) -> &GraphicsInfo {
-        self.vulkan.info()
+        &self.info
     }
 
     fn abilities(&self) -> &Abilities {

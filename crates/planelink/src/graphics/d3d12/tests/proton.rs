@@ -104,6 +104,13 @@ fn split_frames_start_from_and_return_to_enhanced_layouts() {
 
 #[test]
 #[ignore = "needs vkd3d-proton"]
+fn the_largest_side_is_direct3ds_and_not_vulkans() {
+    let gpu = open();
+    assert_eq!([gpu.device().info().largest_side, on_cpu(gpu.device()).graphics().largest_side], [16384; 2]);
+}
+
+#[test]
+#[ignore = "needs vkd3d-proton"]
 fn nothing_is_shared_by_handle() {
     open();
     for gpu in devices() {
