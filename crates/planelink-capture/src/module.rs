@@ -74,7 +74,7 @@ pub fn parameters(image: &[u8], kernel: &str) -> Option<Vec<Parameter>> {
 }
 
 /// Every name that may be a variable's. The driver says which are.
-#[cfg(any(target_os = "linux", test))]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only the recorder asks"))]
 pub fn variable_names(image: &[u8]) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     for member in members(image) {
@@ -90,7 +90,6 @@ pub fn variable_names(image: &[u8]) -> BTreeSet<String> {
     names
 }
 
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 fn elf_variables(code: &[u8]) -> Option<Vec<String>> {
     const CUDA_OBJECT: u8 = 13;
     let header = object::elf::FileHeader64::<LittleEndian>::parse(code).ok()?;
@@ -101,7 +100,6 @@ fn elf_variables(code: &[u8]) -> Option<Vec<String>> {
     Some(names.filter(|name| !name.ends_with(".kd") && !name.starts_with(".nv.")).map(String::from).collect())
 }
 
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 fn ptx_variables(text: &str) -> Vec<String> {
     let in_name = |letter: char| letter.is_ascii_alphanumeric() || "_$%".contains(letter);
     let mut names = Vec::new();
