@@ -5,7 +5,7 @@ use planelink::{
     wgpu31::wgpu::{self, BufferUsages, TextureFormat, TextureUsages as Usage},
 };
 
-use crate::machine::{EVERY_USE, HEIGHT, Machine, Stir, TEXELS, WIDTH, pattern, stirred, texture_desc};
+use crate::machine::{EVERY_USE, HEIGHT, Kind, Machine, Stir, TEXELS, WIDTH, pattern, stirred, texture_desc};
 
 /// The input and the output are two parts of one texture.
 pub fn mip_levels_and_layers_are_kept_apart(machine: &Machine) {
@@ -54,6 +54,10 @@ pub fn depth_is_read_in_every_format(machine: &Machine) {
     let wrapped_target = gpu.texture(&target).unwrap();
     for (_, mut link) in machine.links() {
         for format in [Depth16Unorm, Depth24Plus, Depth24PlusStencil8, Depth32Float, Depth32FloatStencil8] {
+            // Wine's Direct3D 12 cannot copy the depth of this one alone, so there it is refused.
+            if format == Depth32FloatStencil8 && machine.kind == Kind::D3d12 {
+                continue;
+            }
             let usage = Usage::RENDER_ATTACHMENT | Usage::TEXTURE_BINDING | Usage::COPY_SRC;
             let source = device.create_texture(&texture_desc(format, usage));
             let wrapped = gpu.texture(&source).unwrap();
