@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 mod bench_copies;
+#[cfg(target_os = "linux")]
 mod bench_frame;
 mod capture;
 mod general;
