@@ -2,7 +2,7 @@
 
 use planelink::{
     GraphicsInfo, Link, Options,
-    d3d12::{self, Buffer, Device, DeviceDesc, Export, State, Texture, TextureDesc},
+    d3d12::{self, Buffer, BufferDesc, Device, DeviceDesc, Export, SharedBufferDesc, State, Texture, TextureDesc},
 };
 
 use crate::{
@@ -261,7 +261,8 @@ pub unsafe extern "C" fn planelink_d3d12_wrap_buffer(
     unsafe {
         create(buffer, "buffer", || {
             let (device, desc) = (planelink_device::of_api::<Device>(device)?, read(desc)?);
-            let wrapped = device.wrap_buffer(desc.resource.cast(), desc.state.into(), unless_zero(desc.pitch))?;
+            let wrapped = device
+                .wrap_buffer(BufferDesc::new(desc.resource.cast(), desc.state.into()).pitch(unless_zero(desc.pitch)))?;
             Ok(planelink_resource::new(wrapped))
         })
     }
@@ -279,7 +280,8 @@ pub unsafe extern "C" fn planelink_d3d12_shared_buffer(
         create(buffer, "buffer", || {
             let (device, desc) = (planelink_device::of_api::<Device>(device)?, read(desc)?);
             reserved(desc.reserved)?;
-            Ok(planelink_resource::new(device.shared_buffer(desc.bytes, unless_zero(desc.pitch))?))
+            let described = SharedBufferDesc::new(desc.bytes).pitch(unless_zero(desc.pitch));
+            Ok(planelink_resource::new(device.shared_buffer(described)?))
         })
     }
 }

@@ -7,6 +7,7 @@ use crate::{Api, Driver, Error, Result};
 
 /// A compute device, with what is needed to pair it with a graphics device.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct DeviceInfo {
     /// Its place in the driver's list.
     pub ordinal: u32,

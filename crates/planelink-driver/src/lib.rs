@@ -1,9 +1,10 @@
 //! Loads CUDA, HIP 6 or 7, or ZLUDA at run time. Building needs no SDK, and a missing library or symbol is an
 //! [`Error`], never a panic.
 //!
-//! [`raw`] holds the C structs and the function tables, whose calls return [`Result`]. The rest are owning handles:
-//! each is `Send + Sync`, keeps its [`Context`] alive, frees its object on drop, and leaves the thread's current
-//! context as it found it. Launches, waits, signals, copies and events make no heap allocation when they succeed.
+//! The hidden items, `raw` and what leads to it, are for planelink's own crates and can change in any release.
+//! The rest are owning handles: each is `Send + Sync`, keeps its [`Context`] alive, frees its object on drop, and
+//! leaves the thread's current context as it found it. Launches, waits, signals, copies and events make no heap
+//! allocation when they succeed.
 //!
 //! ```no_run
 //! use planelink_driver::{Api, Context, DeviceBuffer, Driver, Stream};
@@ -31,6 +32,7 @@ mod external;
 mod launch;
 mod memory;
 mod module;
+#[doc(hidden)]
 pub mod raw;
 mod stream;
 #[cfg(windows)]

@@ -49,7 +49,7 @@ pub use frame::{Delivery, FrameId, Report, Status, Ticket};
 pub use graphics::d3d12;
 #[cfg(feature = "wgpu31")]
 pub use graphics::wgpu31;
-pub use graphics::{Commands, GraphicsInfo, vulkan};
+pub use graphics::{Commands, ExportedMemory, GraphicsInfo, vulkan};
 pub use link::Link;
 pub use options::Options;
 pub use plane::{Access, Binding, Plane, PlaneDesc, Rect};

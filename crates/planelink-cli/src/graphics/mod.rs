@@ -3,9 +3,9 @@
 #[cfg(windows)]
 pub mod direct3d;
 
+use planelink::ExportedMemory;
 #[cfg(windows)]
 use planelink::d3d12;
-use planelink::driver::Handle;
 use planelink::{Format, GraphicsInfo, Link, Memory, Options, Resource, Result, Route, Synchronization, vulkan};
 
 /// The options that choose the device.
@@ -110,8 +110,8 @@ impl Graphics {
         })
     }
 
-    /// A new shared buffer, and what importing it takes: a handle, the allocation's size, and whether it is dedicated.
-    pub fn shared_buffer(&self, bytes: u64) -> Result<(Resource, (Handle, u64, bool))> {
+    /// A new shared buffer, and what importing it takes.
+    pub fn shared_buffer(&self, bytes: u64) -> Result<(Resource, ExportedMemory)> {
         match self {
             Self::Vulkan(gpu) => {
                 let buffer = gpu.device().shared_buffer(vulkan::SharedBufferDesc::new(bytes))?;
@@ -119,7 +119,7 @@ impl Graphics {
             }
             #[cfg(windows)]
             Self::D3d12(gpu) => {
-                let buffer = gpu.device().shared_buffer(bytes, None)?;
+                let buffer = gpu.device().shared_buffer(planelink::d3d12::SharedBufferDesc::new(bytes))?;
                 Ok((buffer.as_ref().clone(), buffer.export()?))
             }
         }

@@ -28,11 +28,19 @@ pub enum CodeKind {
 
 /// Where one of a kernel's arguments lies among the packed arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Parameter {
     /// Bytes from the start.
     pub offset: u32,
     /// Its size in bytes.
     pub size: u32,
+}
+
+impl Parameter {
+    /// `size` bytes at `offset`.
+    pub const fn new(offset: u32, size: u32) -> Self {
+        Self { offset, size }
+    }
 }
 
 #[derive(Debug)]

@@ -15,7 +15,7 @@ const AMD_BUNDLE: &[u8] = include_bytes!("../../kernels/tests.hsaco");
 const COMPRESSED_FATBIN: &[u8] = include_bytes!("../data/compressed.fatbin");
 
 fn parameters(layout: &[(u32, u32)]) -> Vec<Parameter> {
-    layout.iter().map(|&(offset, size)| Parameter { offset, size }).collect()
+    layout.iter().map(|&(offset, size)| Parameter::new(offset, size)).collect()
 }
 
 /// The parameters of the kernel `mixed`, as a C struct lays them out.

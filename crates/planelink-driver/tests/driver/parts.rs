@@ -24,9 +24,12 @@ fn on_a_pair(builder: HeadlessBuilder, driver: &Driver, check: impl FnOnce(&Head
 }
 
 fn map(context: &Context, buffer: &Buffer, offset: u64, bytes: u64) -> MappedBuffer {
-    let (handle, size, dedicated) = buffer.export().unwrap();
+    let exported = buffer.export().unwrap();
     // SAFETY: the exporter described its own memory, which is on this GPU.
-    unsafe { ExternalMemory::import(context, handle, size, dedicated) }.unwrap().map_buffer(offset, bytes).unwrap()
+    unsafe { ExternalMemory::import(context, exported.handle, exported.bytes, exported.dedicated) }
+        .unwrap()
+        .map_buffer(offset, bytes)
+        .unwrap()
 }
 
 fn every_kind_of_buffer_is_shared(gpu: &Headless, context: &Context) {

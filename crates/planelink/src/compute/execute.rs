@@ -38,7 +38,7 @@ pub(crate) fn run_to_end(plan: &FramePlan, stream: Option<&Stream>, bracket: Bra
         (Body::Host(callback), _) => {
             // SAFETY: the worker has waited for the inputs, and the GPU leaves the buffers alone until it signals.
             let frame = unsafe { HostFrame::new(plan) };
-            guarded(|| lock(callback)(&frame))
+            guarded(|| lock(callback)(&frame)).and_then(|()| frame.check_outputs_taken())
         }
         (_, Some(stream)) => run_on_stream(plan, stream, bracket),
         (_, None) => Err(Error::unavailable("the link has no stream for this work")),

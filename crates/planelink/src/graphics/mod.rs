@@ -60,10 +60,15 @@ pub(crate) struct Abilities {
     pub pitch_alignment: u32,
 }
 
-/// Memory on its way to the compute side.
-pub(crate) struct ExportedMemory {
+/// Memory on its way to the compute side: the arguments of [`import`](planelink_driver::ExternalMemory::import).
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct ExportedMemory {
+    /// A new handle to it.
     pub handle: Handle,
+    /// The size of the whole allocation.
     pub bytes: u64,
+    /// Whether the allocation is a dedicated one.
     pub dedicated: bool,
 }
 

@@ -98,7 +98,8 @@ impl Link {
 
     /// Work in Rust on the mapped planes, by `host+worker`. Every back end can run it.
     ///
-    /// The callback runs on the link's worker thread. An error or a panic fails that frame alone.
+    /// The callback runs on the link's worker thread. An error or a panic fails that frame alone, and so does
+    /// returning without having taken a plane that is only written.
     pub fn host_callback(
         &mut self,
         planes: &[Plane],

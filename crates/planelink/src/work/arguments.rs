@@ -180,7 +180,7 @@ mod tests {
 
     fn offsets(sizes: &[u32], parameters: &[(u32, u32)]) -> Option<Vec<u32>> {
         let sizes: Vec<_> = sizes.iter().map(|size| (*size, (*size).min(8))).collect();
-        let parameters: Vec<_> = parameters.iter().map(|&(offset, size)| Parameter { offset, size }).collect();
+        let parameters: Vec<_> = parameters.iter().map(|&(offset, size)| Parameter::new(offset, size)).collect();
         Signature::over(&sizes, &parameters).map(|signature| signature.arguments)
     }
 

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use rayon::prelude::*;
 
 use crate::{
-    Access, Error, Format, FrameId, Plane, Result,
+    Access, Error, ErrorKind, Format, FrameId, Plane, Result,
     link::{FramePlan, PlaneUse},
 };
 
@@ -21,6 +21,17 @@ impl<'a> HostFrame<'a> {
     /// The plan's inputs have arrived in host memory, and nothing else writes its buffers while this lives.
     pub(crate) unsafe fn new(plan: &'a FramePlan) -> Self {
         Self { plan, lent: Cell::new(0) }
+    }
+
+    /// An output that the callback never took would show an older frame.
+    pub(crate) fn check_outputs_taken(&self) -> Result<()> {
+        let mut planes = self.plan.planes.iter().enumerate();
+        match planes.find(|(index, used)| used.shape.access == Access::Write && self.lent.get() >> index & 1 == 0) {
+            Some((_, used)) => {
+                Err(Error::new(ErrorKind::Callback, format!("the callback did not write \"{}\"", used.name)))
+            }
+            None => Ok(()),
+        }
     }
 
     /// The frame.

@@ -68,3 +68,12 @@ fn an_error_that_panics_when_printed_fails_only_its_frame() {
     scene.work = sound;
     scene.frame().unwrap();
 }
+
+#[test]
+fn a_callback_that_leaves_an_output_unwritten_fails_its_frame() {
+    let rig = Rig::on(Flavour::Cuda, Route::HOST_WORKER);
+    let mut scene = Scene::new(&rig, rig.options()).unwrap();
+    scene.work = scene.link.host_callback(&scene.planes, |_| Ok(())).unwrap();
+    let error = scene.frame().unwrap_err();
+    assert_eq!((error.kind(), &*error.to_string()), (ErrorKind::Callback, "the callback did not write \"out\""));
+}

@@ -95,7 +95,8 @@ impl Rig {
     }
 
     pub fn real(setup: Setup) -> Self {
-        let gpu = Headless::builder().device_extension(ash::ext::memory_budget::NAME).open().unwrap();
+        // SAFETY: it depends only on Vulkan 1.1.
+        let gpu = unsafe { Headless::builder().device_extension(ash::ext::memory_budget::NAME) }.open().unwrap();
         assert_eq!(gpu.device().info().vendor, 0x10de, "{gpu:?} is not NVIDIA's");
         Self { gpu, stand_in: None, setup, messages: Arc::default() }
     }

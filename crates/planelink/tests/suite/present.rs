@@ -95,10 +95,13 @@ fn inline_frames_reach_a_swapchain() {
 
 fn present_frames(kind: Kind, false_alarms: &'static [&str]) {
     let screen = Screen::start();
-    let builder = Headless::builder()
-        .instance_extension(ash::khr::surface::NAME)
-        .instance_extension(ash::khr::xcb_surface::NAME)
-        .device_extension(ash::khr::swapchain::NAME);
+    // SAFETY: the other two depend only on the first.
+    let builder = unsafe {
+        Headless::builder()
+            .instance_extension(ash::khr::surface::NAME)
+            .instance_extension(ash::khr::xcb_surface::NAME)
+            .device_extension(ash::khr::swapchain::NAME)
+    };
     // SAFETY: an ordinary acquire, submit and present loop, whose objects are destroyed once the queue is idle.
     Machine::run_with(kind, builder, false_alarms, |machine| unsafe {
         let (gpu, app) = (&machine.gpu, App::new(machine));

@@ -89,9 +89,9 @@ impl Store {
         needs(&context.abilities().import_buffers)?;
         let unavailable = |error: planelink::Error| Unavailable(error.to_string());
         planelink::pair(gpu.info(), std::slice::from_ref(context.device())).map_err(unavailable)?;
-        let (exporter, (handle, size, dedicated)) = gpu.shared_buffer(shape.bytes() as u64).map_err(unavailable)?;
+        let (exporter, exported) = gpu.shared_buffer(shape.bytes() as u64).map_err(unavailable)?;
         // SAFETY: the exporter described its own memory, which is on this GPU.
-        let memory = unsafe { ExternalMemory::import(context, handle, size, dedicated) }?;
+        let memory = unsafe { ExternalMemory::import(context, exported.handle, exported.bytes, exported.dedicated) }?;
         let memory = Memory::Imported { mapping: memory.map_buffer(0, shape.bytes() as u64)?, _exporter: exporter };
         Ok(Self { context: context.clone(), memory, shape }.filled(seed)?)
     }

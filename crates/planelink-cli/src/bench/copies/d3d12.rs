@@ -1,6 +1,6 @@
 //! Direct3D 12's own transfer copies.
 
-use planelink::d3d12::{Headless, State};
+use planelink::d3d12::{BufferDesc, Headless, State};
 use windows::Win32::Graphics::Direct3D12::*;
 use windows::core::Interface;
 
@@ -22,7 +22,7 @@ pub fn time(gpu: &Headless, shape: Shape, way: Way, stopwatch: &mut Stopwatch) -
     let heap = if way == Way::Readback { D3D12_HEAP_TYPE_READBACK } else { D3D12_HEAP_TYPE_DEFAULT };
     let (buffer, list) = (app.buffer(heap, (pitch * shape.height as usize) as u64)?, app.list()?);
     // SAFETY: a buffer in the default heap is back in this state after each submission.
-    let wrapped = || unsafe { gpu.device().wrap_buffer(buffer.as_raw(), State::COMMON, None) };
+    let wrapped = || unsafe { gpu.device().wrap_buffer(BufferDesc::new(buffer.as_raw(), State::COMMON)) };
 
     let (mut ends, mut state) = ([in_buffer(&buffer, place), in_texture(&raw)], D3D12_RESOURCE_STATE_COPY_SOURCE);
     if way == Way::FromBuffer {

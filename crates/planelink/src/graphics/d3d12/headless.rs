@@ -9,7 +9,7 @@ use windows::{
 };
 
 use super::{
-    Buffer, Device, DeviceDesc, Export, State, Texture, TextureDesc,
+    Buffer, BufferDesc, Device, DeviceDesc, Export, State, Texture, TextureDesc,
     com::{self, Checked, HostBuffer},
     fence::Queue,
     formats,
@@ -183,7 +183,7 @@ impl Headless {
             &com::checked_buffer_desc(bytes)?,
         )?;
         // SAFETY: as for a texture.
-        unsafe { self.device.wrap_buffer(raw.as_raw(), State::COMMON, pitch) }
+        unsafe { self.device.wrap_buffer(BufferDesc::new(raw.as_raw(), State::COMMON).pitch(pitch)) }
     }
 
     /// Lends an open `ID3D12GraphicsCommandList` to `record`, and then submits it, without waiting.

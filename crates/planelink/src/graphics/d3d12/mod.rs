@@ -39,7 +39,7 @@ use std::ffi::c_void;
 pub use device::{Device, DeviceDesc};
 pub use headless::{Headless, HeadlessBuilder, Readback};
 pub use native::sharing::Export;
-pub use resources::{Buffer, Texture, TextureDesc};
+pub use resources::{Buffer, BufferDesc, SharedBufferDesc, Texture, TextureDesc};
 pub use state::State;
 use windows::Win32::Graphics::Direct3D12::ID3D12GraphicsCommandList;
 

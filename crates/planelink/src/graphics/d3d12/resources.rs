@@ -50,6 +50,49 @@ impl TextureDesc {
     }
 }
 
+/// Describes one of the application's buffers.
+#[derive(Clone, Copy, Debug)]
+pub struct BufferDesc {
+    resource: *mut c_void,
+    state: State,
+    pitch: Option<u32>,
+}
+
+impl BufferDesc {
+    /// An `ID3D12Resource`, which is in `state` around each frame.
+    pub fn new(resource: *mut c_void, state: State) -> Self {
+        Self { resource, state, pitch: None }
+    }
+
+    /// The bytes from one row to the next. By default rows are as wide as the plane.
+    #[must_use]
+    pub fn pitch(mut self, bytes: impl Into<Option<u32>>) -> Self {
+        self.pitch = bytes.into();
+        self
+    }
+}
+
+/// Describes a buffer to create for both sides.
+#[derive(Clone, Copy, Debug)]
+pub struct SharedBufferDesc {
+    bytes: u64,
+    pitch: Option<u32>,
+}
+
+impl SharedBufferDesc {
+    /// A buffer of `bytes` in GPU memory.
+    pub fn new(bytes: u64) -> Self {
+        Self { bytes, pitch: None }
+    }
+
+    /// The bytes from one row to the next. By default rows are as wide as the plane.
+    #[must_use]
+    pub fn pitch(mut self, bytes: impl Into<Option<u32>>) -> Self {
+        self.pitch = bytes.into();
+        self
+    }
+}
+
 /// The Direct3D 12 resource behind a [`Resource`], whichever side works on it.
 pub(super) struct Subject {
     pub queue: Arc<Queue>,
@@ -140,11 +183,12 @@ impl Device {
         self.texture(resource, raw, subresource, State::COMMON)
     }
 
-    /// Wraps one of the application's buffers. With no `pitch`, rows are as wide as the plane.
+    /// Wraps one of the application's buffers.
     ///
     /// # Safety
     /// As for [`wrap_texture`](Self::wrap_texture).
-    pub unsafe fn wrap_buffer(&self, resource: *mut c_void, state: State, pitch: Option<u32>) -> Result<Buffer> {
+    pub unsafe fn wrap_buffer(&self, desc: BufferDesc) -> Result<Buffer> {
+        let BufferDesc { resource, state, pitch } = desc;
         // SAFETY: passed on to the caller.
         let raw: ID3D12Resource = unsafe { com::adopt(resource, "ID3D12Resource") }?;
         // SAFETY: the call only reads.
@@ -166,7 +210,8 @@ impl Device {
     /// Creates a buffer that the work uses in place, with no copy, on the `buffer` routes of Windows.
     ///
     /// It allows unordered access, and is in [`State::COMMON`] around each frame.
-    pub fn shared_buffer(&self, bytes: u64, pitch: Option<u32>) -> Result<Buffer> {
+    pub fn shared_buffer(&self, desc: SharedBufferDesc) -> Result<Buffer> {
+        let SharedBufferDesc { bytes, pitch } = desc;
         let Backend::Native(native) = &self.backend else { return Err(Error::unavailable(NO_SHARED_RESOURCES)) };
         let (raw, resource) =
             native.create_shared(&com::checked_buffer_desc(bytes)?, Extent::Linear { bytes, pitch }, self.export)?;
@@ -246,10 +291,9 @@ impl Buffer {
         self.bytes
     }
 
-    /// A new handle to a shared buffer's memory, with the size of the allocation and whether it is dedicated: the
-    /// arguments of [`ExternalMemory::import`](planelink_driver::ExternalMemory::import).
-    pub fn export(&self) -> Result<(planelink_driver::Handle, u64, bool)> {
-        self.resource.shared.object.export().map(|memory| (memory.handle, memory.bytes, memory.dedicated))
+    /// A new handle to a shared buffer's memory, with what importing it takes.
+    pub fn export(&self) -> Result<crate::ExportedMemory> {
+        self.resource.shared.object.export()
     }
 }
 

@@ -3,7 +3,6 @@
 use std::sync::{Arc, OnceLock};
 
 use ash::vk::{self, BufferUsageFlags as Usage};
-use planelink_driver::Handle;
 
 use super::{
     Device, HandleKind, Revocable,
@@ -116,6 +115,13 @@ pub(super) struct Range {
     owned: Option<OwnedBuffer>,
 }
 
+impl Range {
+    /// Whether the application can read it through [`Buffer::mapped`].
+    pub fn is_mapped(&self) -> bool {
+        self.owned.as_ref().is_some_and(|owned| owned.allocation.purpose.host_visible)
+    }
+}
+
 impl Object for Arc<Range> {
     fn export(&self) -> Result<ExportedMemory> {
         self.owned.as_ref().ok_or_else(not_shared)?.export()
@@ -207,10 +213,9 @@ impl Buffer {
         self.range.owned.as_ref().map_or(std::ptr::null_mut(), graphics::Buffer::mapped)
     }
 
-    /// A new handle to a shared buffer's memory, with the size of the allocation and whether it is dedicated: the
-    /// arguments of [`ExternalMemory::import`](planelink_driver::ExternalMemory::import).
-    pub fn export(&self) -> Result<(Handle, u64, bool)> {
-        self.range.export().map(|memory| (memory.handle, memory.bytes, memory.dedicated))
+    /// A new handle to a shared buffer's memory, with what importing it takes.
+    pub fn export(&self) -> Result<ExportedMemory> {
+        self.range.export()
     }
 }
 

@@ -40,7 +40,7 @@ impl HeadlessBuilder {
         self
     }
 
-    /// Enables a layer, below validation.
+    /// Enables an installed layer, below validation. It is trusted as the driver is.
     #[must_use]
     pub fn layer(mut self, name: &CStr) -> Self {
         self.layers.push(name.to_owned());
@@ -48,15 +48,21 @@ impl HeadlessBuilder {
     }
 
     /// Enables an instance extension.
+    ///
+    /// # Safety
+    /// The extensions that it depends on are enabled too, and none that it excludes.
     #[must_use]
-    pub fn instance_extension(mut self, name: &CStr) -> Self {
+    pub unsafe fn instance_extension(mut self, name: &CStr) -> Self {
         self.instance_extensions.push(name.to_owned());
         self
     }
 
     /// Enables a device extension besides those that a link wants.
+    ///
+    /// # Safety
+    /// The extensions that it depends on are enabled too, and none that it excludes.
     #[must_use]
-    pub fn device_extension(mut self, name: &CStr) -> Self {
+    pub unsafe fn device_extension(mut self, name: &CStr) -> Self {
         self.device_extensions.push(name.to_owned());
         self
     }

@@ -2,6 +2,9 @@
 //!
 //! Ask [`Requirements`] what to enable, describe the device with a [`DeviceDesc`], and make a [`Device`]. It wraps
 //! textures and buffers, creates shared ones, and opens links. Tools with no device of their own use [`Headless`].
+//!
+//! This module speaks [`ash`] 0.38 for good, and a later `ash` will get a module of its own. With any other bindings,
+//! use [`DeviceDesc::from_raw`], and `from_raw` on the handles and flags of the `ash` that is exported here.
 
 mod barriers;
 mod buffer;

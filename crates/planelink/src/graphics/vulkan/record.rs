@@ -118,7 +118,8 @@ impl Recorder {
     /// `commands` is open and outside a render pass, and the frame's resources outlive its execution.
     pub unsafe fn record(&mut self, gpu: &Gpu, commands: vk::CommandBuffer, steps: Steps, frame: &Recording<'_>) {
         let Self { moves, barriers, rows, .. } = self;
-        barriers.host = frame.plan.route.memory() == Memory::Host;
+        let is_mapped = |plane: &PlaneUse| plane.resource.object::<Arc<Range>>().is_some_and(|range| range.is_mapped());
+        barriers.host = frame.plan.route.memory() == Memory::Host || frame.planes.iter().any(is_mapped);
         let mut pass = Pass { gpu, commands, planes: frame.planes, barriers, rows, last: None };
         let family = gpu.queue.family;
         pass.copy(moves, Way::In);

@@ -78,7 +78,7 @@ impl Backend for OnD3d12 {
         // SAFETY: as for a texture. A buffer decays to the common state at the end of every submission.
         let wrapped = unsafe {
             let raw = buffer.as_hal::<Dx12>().ok_or_else(destroyed)?.raw_resource().clone();
-            self.0.wrap_buffer(raw.as_raw(), d3d12::State::COMMON, pitch)
+            self.0.wrap_buffer(d3d12::BufferDesc::new(raw.as_raw(), d3d12::State::COMMON).pitch(pitch))
         }?;
         Ok(wrapped.as_ref().clone())
     }

@@ -179,12 +179,14 @@ impl<'a> App<'a> {
 
     pub fn wrap_buffer(&self, BufferDesc(buffer, pitch): BufferDesc) -> Buffer {
         // SAFETY: a buffer is in this state between submissions.
-        unsafe { self.gpu.device().wrap_buffer(buffer.raw(), State::COMMON, pitch) }.unwrap()
+        unsafe { self.gpu.device().wrap_buffer(d3d12::BufferDesc::new(buffer.raw(), State::COMMON).pitch(pitch)) }
+            .unwrap()
     }
 
     /// `None` under Wine, where no buffer can be shared.
     pub fn shared_buffer(&self, bytes: u64) -> Option<Buffer> {
-        (!planelink::driver::wine::is_present()).then(|| self.gpu.device().shared_buffer(bytes, None).unwrap())
+        (!planelink::driver::wine::is_present())
+            .then(|| self.gpu.device().shared_buffer(d3d12::SharedBufferDesc::new(bytes)).unwrap())
     }
 
     pub fn fence(&self) -> ID3D12Fence {

@@ -1,13 +1,16 @@
 //! vkd3d-proton, with an NVIDIA GPU or its stand-in beneath, and the bridge.
 
 use super::*;
-use crate::{Launch, Module, PlaneDesc, Route, d3d12::commands};
+use crate::{
+    Launch, Module, PlaneDesc, Route,
+    d3d12::{SharedBufferDesc, commands},
+};
 
 const KERNELS: &str = include_str!("../../../../../planelink-cli/kernels/builtin.ptx");
 
 fn open() -> Headless {
     let gpu = Headless::builder().open().unwrap();
-    let why = || gpu.device().shared_buffer(16, None).err();
+    let why = || gpu.device().shared_buffer(SharedBufferDesc::new(16)).err();
     assert!(gpu.device().is_proton(), "is PLANELINK_VKD3D_PROTON a folder with its two DLLs? {:?}", why());
     gpu
 }
@@ -114,7 +117,10 @@ fn the_largest_side_is_direct3ds_and_not_vulkans() {
 fn nothing_is_shared_by_handle() {
     open();
     for gpu in devices() {
-        for error in [gpu.device().shared_buffer(16, None).err(), gpu.shared_texture(Format::R8Unorm, 4, 4).err()] {
+        for error in [
+            gpu.device().shared_buffer(SharedBufferDesc::new(16)).err(),
+            gpu.shared_texture(Format::R8Unorm, 4, 4).err(),
+        ] {
             assert!(error.unwrap().to_string().contains("vkd3d-proton"));
         }
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use super::{driver::Picky, *};
 use crate::{
     ErrorKind, PlaneDesc, Route,
-    d3d12::{Export, fence::Fence},
+    d3d12::{Export, SharedBufferDesc, fence::Fence},
     graphics::Semaphore,
 };
 
@@ -84,7 +84,7 @@ fn each_export_is_tried_in_order_and_carries_frames() {
     ];
     for (refused, tried) in ladders {
         let rig = Rig::refusing(refused);
-        rig.gpu.device().shared_buffer(100, None).unwrap();
+        rig.gpu.device().shared_buffer(SharedBufferDesc::new(100)).unwrap();
         assert_eq!(rig.calls(), tried);
     }
     for way in [Export::Committed, Export::Heap, Export::PrivateDevice] {
@@ -103,14 +103,14 @@ fn each_export_is_tried_in_order_and_carries_frames() {
 #[test]
 fn a_committed_export_gets_a_second_try() {
     let rig = Rig::new(None, |calls| calls.len() == 1);
-    rig.gpu.device().shared_buffer(100, None).unwrap();
+    rig.gpu.device().shared_buffer(SharedBufferDesc::new(100)).unwrap();
     assert_eq!(rig.calls(), ["resource", "resource"]);
 }
 
 #[test]
 fn a_forced_export_does_not_fall_back() {
     let rig = Rig::new(Some(Export::Heap), |_| true);
-    let error = rig.gpu.device().shared_buffer(100, None).unwrap_err();
+    let error = rig.gpu.device().shared_buffer(SharedBufferDesc::new(100)).unwrap_err();
     assert_eq!(error.to_string(), "the device shares no memory (heap: heap failed with E_INVALIDARG 0x80070057)");
     assert_eq!(rig.calls(), ["heap"]);
 }
@@ -153,7 +153,7 @@ fn exports_that_start_failing_later_fall_back_too() {
 fn the_real_system_is_asked_and_its_refusals_are_reported() {
     let gpu = Headless::builder().open().unwrap();
     let under_wine = planelink_driver::wine::is_present();
-    match gpu.device().shared_buffer(100, None) {
+    match gpu.device().shared_buffer(SharedBufferDesc::new(100)) {
         Ok(_) => assert!(!under_wine, "no Wine shares buffers"),
         Err(error) => assert!(
             under_wine && error.to_string().contains("committed: CreateSharedHandle failed with E_NOTIMPL"),
@@ -184,7 +184,8 @@ fn a_shared_buffer_is_used_in_place() {
     let rig = Rig::refusing(&[]);
     let (gpu, mut link) = (&rig.gpu, rig.link(Compute::Cuda, None).unwrap());
     let (([from, to], work), bytes) = (stream_copy(&mut link), noise(FORMAT, SIZE[0], SIZE[1], 1));
-    let [source, target] = [(); 2].map(|()| gpu.device().shared_buffer(bytes.len() as u64, None).unwrap());
+    let [source, target] =
+        [(); 2].map(|()| gpu.device().shared_buffer(SharedBufferDesc::new(bytes.len() as u64)).unwrap());
     gpu.write(&source, &bytes).unwrap();
     rig.calls();
     link.submit(&work, &[from.bind(&source), to.bind(&target)]).unwrap();
