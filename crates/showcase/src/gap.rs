@@ -58,7 +58,7 @@ pub fn run(
             }
             other => other?,
         };
-        let reference = Reference::new(&mut link, size, route)?;
+        let reference = Reference::new(&mut link, size, route, None)?;
         for (call, name) in [(Call::SubmitBetween, "submit_between"), (Call::Submit, "submit")] {
             let bench = Bench::new(&gpu, size, frames);
             let cpu_times = match bench.run(&mut link, &reference, call) {

@@ -192,6 +192,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn time(gpu: &Graphics, options: Options, case: &Case, args: &Args) -> anyhow::Result<Timed> {
     let mut link = gpu.link(options)?;
+    if let Some(name) = args.publish.as_deref() {
+        output::note(format_args!("note: waiting for planelink.connect(\"{name}\")"));
+    }
     let reference = Reference::new(&mut link, case.size, case.route, args.publish.as_deref())?;
     let mut samples = match gpu {
         Graphics::Vulkan(gpu) => vulkan::measure(gpu, &mut link, &reference, case)?,

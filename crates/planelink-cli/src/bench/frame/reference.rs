@@ -1,4 +1,6 @@
 //! The reference frame: its planes, its work and its right answer. It knows no graphics API.
+//!
+//! The showcase builds this file too, so it uses nothing else of this crate.
 
 use std::str::FromStr;
 
@@ -93,7 +95,6 @@ impl Reference {
         let planes = [colour, depth, motion, output];
         if let Some(name) = publish {
             let work = link.publish(name, &planes, planelink::publish::Mode::EveryFrame)?;
-            crate::output::note(format_args!("note: waiting for planelink.connect(\"{name}\")"));
             link.wait_for_consumer(&work, std::time::Duration::MAX)?;
             return Ok(Self { planes, work });
         }
