@@ -234,6 +234,7 @@ impl Results {
             (Synchronization::Inline, Call::Submit) => format!("{route}, submit"),
             _ => route.to_string(),
         };
+        let slowest = self.routes.iter().find(|timed| timed.route == Route::HOST_WORKER);
         for timed in &self.routes {
             let figures = [timed.gap_us.median, timed.gap_us.p99, timed.period_us, timed.cpu_us].map(figure);
             let cells = figures.into_iter().chain([timed.wrong_frames.to_string()]);
@@ -242,7 +243,11 @@ impl Results {
                 Synchronization::Semaphore => "semaphore: waits on the GPU",
                 _ => "worker: a thread waits",
             };
-            report.push(Row::measured(label(timed.route, timed.call), timed.gap_us.median, cells).group(group));
+            let row = Row::measured(label(timed.route, timed.call), timed.gap_us.median, cells).group(group);
+            report.push(match slowest.map(|host| host.gap_us.median / timed.gap_us.median) {
+                Some(times) if times >= 2.0 => row.remark(format!("{times:.0}× faster than host+worker")),
+                _ => row,
+            });
         }
         let mut previous = "";
         for absent in &self.unavailable {

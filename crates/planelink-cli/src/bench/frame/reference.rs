@@ -2,7 +2,7 @@
 //!
 //! The showcase builds this file too, so it uses nothing else of this crate.
 
-use std::str::FromStr;
+use std::{str::FromStr, sync::LazyLock};
 
 use planelink::{Binding, Compute, Format, Launch, Link, Memory, Module, Plane, PlaneDesc, Resource, Route, Work};
 
@@ -58,7 +58,7 @@ impl Size {
         let whole =
             || texels().all(|(index, texel)| is_right(texel, [index % self.width, index / self.width], final_frame));
         let right = |(frame, texel): &(u32, &[u8; 8])| {
-            is_right(*texel, self.spot(*frame), *frame) && (*frame < final_frame || whole())
+            is_right(texel, self.spot(*frame), *frame) && (*frame < final_frame || whole())
         };
         (0..).zip(spots).filter(|spot| !right(spot)).count() as u32
     }
@@ -74,9 +74,19 @@ fn shade(colour: [f32; 4], depth: [f32; 4], motion: [f32; 4]) -> [f32; 4] {
     [colour[0] + motion[0], colour[1] + motion[1], colour[2] + depth[0], colour[3] + depth[0]]
 }
 
-fn is_right(texel: &[u8], at: [u32; 2], frame: u32) -> bool {
-    let small = at.map(|side| side / SCALE);
-    FORMATS[3].decode(texel) == shade(noise(small, 0, frame), noise(small, 1, frame), noise(at, 2, frame))
+/// The bits of every sum of two noise values. Decoding each texel of an 8K frame instead would take seconds.
+static HALVES: LazyLock<[[u8; 2]; 512]> = LazyLock::new(|| {
+    std::array::from_fn(|sum| {
+        let mut bits = [0; 2];
+        Format::R16Float.encode([sum as f32; 4], &mut bits);
+        bits
+    })
+});
+
+fn is_right(texel: &[u8; OUTPUT_TEXEL_BYTES], at: [u32; 2], frame: u32) -> bool {
+    let small = [at[0] / SCALE, at[1] / SCALE];
+    let [r, g, b, a] = shade(noise(small, 0, frame), noise(small, 1, frame), noise(at, 2, frame));
+    texel == [HALVES[r as usize], HALVES[g as usize], HALVES[b as usize], HALVES[a as usize]].as_flattened()
 }
 
 /// The frame, declared to a link.
