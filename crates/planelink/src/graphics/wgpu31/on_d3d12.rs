@@ -84,7 +84,7 @@ impl Backend for OnD3d12 {
     }
 
     fn carrier(&self, options: &Options) -> Result<Carrier> {
-        self.0.side(options).map(Carrier::Direct)
+        Ok(Carrier::Direct { side: self.0.side(options)?, over_vulkan: self.0.is_proton() })
     }
 }
 

@@ -26,7 +26,7 @@ pub(super) enum Carrier {
     Wgpu(Box<VulkanSide>),
     /// The side submits them itself, between two submissions of wgpu's.
     #[cfg_attr(not(all(windows, feature = "d3d12")), allow(dead_code))]
-    Direct(Box<dyn GraphicsSide>),
+    Direct { side: Box<dyn GraphicsSide>, over_vulkan: bool },
 }
 
 pub(super) struct WgpuSide {
@@ -51,7 +51,7 @@ impl WgpuSide {
     fn beneath(&self) -> &dyn GraphicsSide {
         match &self.carrier {
             Carrier::Wgpu(side) => &**side,
-            Carrier::Direct(side) => &**side,
+            Carrier::Direct { side, .. } => &**side,
         }
     }
 }
@@ -114,7 +114,7 @@ impl GraphicsSide for WgpuSide {
         tracked(plane).ok_or_else(|| Error::invalid("its resource is not wgpu's"))?.check_alive()?;
         match &mut self.carrier {
             Carrier::Wgpu(side) => side.prepare(plane, inline),
-            Carrier::Direct(side) => side.prepare(plane, inline),
+            Carrier::Direct { side, .. } => side.prepare(plane, inline),
         }
     }
 
@@ -140,7 +140,7 @@ impl GraphicsSide for WgpuSide {
                 let commands = post.encode_raw(|commands| unsafe { side.encode_into(commands, steps, frame) })?;
                 encoded[half as usize] = vec![transitions, commands];
             }
-            Carrier::Direct(side) => {
+            Carrier::Direct { side, .. } => {
                 side.encode(half, steps, frame)?;
                 // The second use comes behind the frame, so that wgpu frees nothing that is destroyed meanwhile.
                 if half == Half::Before {
@@ -155,7 +155,7 @@ impl GraphicsSide for WgpuSide {
         let Self { encoded, around: [before, after], carrier, post } = self;
         let side = match carrier {
             Carrier::Wgpu(side) => side,
-            Carrier::Direct(side) => {
+            Carrier::Direct { side, .. } => {
                 let [ahead, behind] = &mut encoded[slot];
                 if !ahead.is_empty() {
                     post.submit(before.drain(..).chain(ahead.drain(..)))?;
@@ -193,8 +193,9 @@ impl GraphicsSide for WgpuSide {
     }
 
     /// wgpu chains its submissions with binary semaphores, and Vulkan lets none depend on a signal that is yet to come.
+    /// vkd3d-proton ends up on a Vulkan queue too.
     fn can_wait_before_signal(&self) -> bool {
-        matches!(self.carrier, Carrier::Direct(_))
+        matches!(self.carrier, Carrier::Direct { over_vulkan: false, .. })
     }
 
     fn finished(&self, planes: &[PlaneUse]) {
