@@ -16,11 +16,13 @@ fn showcase(arguments: &str) -> Command {
     command
 }
 
-/// What a good run prints. wgpu logs the validation layer's messages.
+/// What a good run prints. The validation layer prints its messages too.
 fn printed(command: &mut Command) -> String {
+    // wgpu's shader compiler draws this one on any struct, and wgpu itself mutes it.
+    command.env("VK_LAYER_MESSAGE_ID_FILTER", "VUID-StandaloneSpirv-None-10684");
     let output = command.output().unwrap();
     let [out, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    assert!(output.status.success() && !errors.contains("ERROR"), "{out}{errors}");
+    assert!(output.status.success() && !out.contains("Validation") && !errors.contains("ERROR"), "{out}{errors}");
     out
 }
 
