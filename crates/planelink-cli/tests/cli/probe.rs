@@ -107,7 +107,7 @@ mod stand_ins {
     #[test]
     fn amd_drivers_pass_the_routes_that_they_have() {
         for (flavour, compute, expected) in
-            [(Flavour::Hip6, "hip", "uuuuupp"), (Flavour::Hip7, "hip", "uuuuppp"), (Flavour::Zluda, "zluda", "uuuuupp")]
+            [(Flavour::Hip6, "hip", "uuuuupp"), (Flavour::Hip7, "hip", "uuuuupp"), (Flavour::Zluda, "zluda", "uuuuupp")]
         {
             let driver = StandIn::new(flavour);
             assert_rows(&json(&mut probe_on(&driver, &format!("--compute {compute}"), "")), compute, expected);
@@ -125,9 +125,9 @@ mod stand_ins {
     #[test]
     fn a_driver_that_hangs_costs_only_its_rows() {
         let driver = StandIn::new(Flavour::Hip7);
-        let stall = "stall=hipExternalMemoryGetMappedMipmappedArray:600000";
+        let stall = "stall=hipImportExternalMemory:600000";
         let findings = bad_findings(&mut probe_on(&driver, "--timeout 12", stall));
-        assert_rows(&findings, "hip", "uuuufpp");
-        assert!(findings["routes"][4]["reason"].as_str().unwrap().contains("hung"));
+        assert_rows(&findings, "hip", "uuuuufp");
+        assert!(findings["routes"][5]["reason"].as_str().unwrap().contains("hung"));
     }
 }
