@@ -18,10 +18,11 @@ PL_KERNEL void advance(pl_plane in, pl_plane out, pl_u32 step) {
     pl_store_bits<PL_R32_UINT>(out, x, y, {{next, 0, 0, 0}});
 }
 
-// On NVIDIA's GPUs, traps or spins for at most two seconds. The stand-in drivers are told to do either instead.
+// On NVIDIA's GPUs, faults or spins for at most two seconds. The stand-in drivers are told to do either instead.
 PL_KERNEL void misbehave(pl_u32 trap, pl_u32 milliseconds) {
 #if defined(PL_TARGET_NVIDIA)
-    if (trap) asm volatile("trap;");
+    // A `trap` instruction would not do: an inline kernel can run on past it.
+    if (trap) asm volatile("st.global.u32 [%0], %1;" ::"l"(8ull), "r"(trap));
     pl_u64 start, now, nanoseconds = (milliseconds < 2000 ? milliseconds : 2000) * 1000000ull;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
     do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));

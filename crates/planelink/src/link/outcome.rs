@@ -188,12 +188,25 @@ impl Link {
             let progress = self.graphics.progress();
             match awaited.min_by_key(|flight| flight.plan.id.number) {
                 Some(flight) if flight.progress > progress.value()? => {
-                    progress.wait(flight.progress, WAIT_SLICE.min(patience - waited))?;
+                    // NVIDIA's driver notices a lost device only within a long wait, and an inline frame has no
+                    // compute side to look at meanwhile. Its timelines never show the loss.
+                    let slice = if flight.handover.is_some() { WAIT_SLICE } else { WAIT_SLICE.max(waited * 4) };
+                    if let Err(error) = progress.wait(flight.progress, slice.min(patience - waited)) {
+                        return Err(self.fail_flights_if_lost(error));
+                    }
                 }
                 _ if waited < EAGER_POLLING => std::thread::yield_now(),
                 _ => std::thread::sleep(POLL_PAUSE.max(waited / 16).min(WAIT_SLICE)),
             }
         }
+    }
+
+    fn fail_flights_if_lost(&mut self, error: Error) -> Error {
+        let flights = self.slots.iter_mut().filter_map(|slot| slot.frame.as_mut());
+        for flight in flights.filter(|_| error.kind() == ErrorKind::DeviceLost) {
+            flight.failure.get_or_insert_with(|| error.clone());
+        }
+        error
     }
 
     /// Frees the slot of every frame that both sides have finished with.
