@@ -17,6 +17,7 @@ pub struct Options {
     pub(crate) frames_in_flight: usize,
     pub(crate) timeout: Duration,
     pub(crate) timing: bool,
+    pub(crate) leading_barrier: bool,
     pub(crate) binary_semaphores: bool,
 }
 
@@ -30,6 +31,7 @@ impl Default for Options {
             frames_in_flight: 3,
             timeout: Duration::from_secs(2),
             timing: false,
+            leading_barrier: true,
             binary_semaphores: false,
         }
     }
@@ -89,6 +91,16 @@ impl Options {
     #[must_use]
     pub fn timing(mut self, timing: bool) -> Self {
         self.timing = timing;
+        self
+    }
+
+    /// Whether recorded commands start with a barrier of their own. Turning it off saves a few microseconds a frame.
+    ///
+    /// Whoever then calls [`Link::record`](crate::Link::record) or [`Link::record_inputs`](crate::Link::record_inputs)
+    /// must have just recorded a barrier from all earlier commands to the reads and writes of compute shaders.
+    #[must_use]
+    pub fn leading_barrier(mut self, leading: bool) -> Self {
+        self.leading_barrier = leading;
         self
     }
 

@@ -105,7 +105,11 @@ pub fn frames_in_flight_keep_their_own_data(machine: &Machine) {
 }
 
 pub fn recorded_frames_run_in_place(machine: &Machine) {
-    for (route, mut link) in machine.links() {
+    let own_barriers = [Route::IMAGE_INLINE, Route::BUFFER_INLINE].into_iter().map(|route| {
+        (route, machine.gpu.device().link(machine.options.clone().route(route).leading_barrier(false)).unwrap(), true)
+    });
+    for (route, mut link, own_barrier) in machine.links().map(|(route, link)| (route, link, false)).chain(own_barriers)
+    {
         let scene = Scene::new(machine, route, &mut link);
         if route.sync() != Synchronization::Inline {
             // SAFETY: the commands are open.
@@ -122,6 +126,9 @@ pub fn recorded_frames_run_in_place(machine: &Machine) {
             let (commands, tickets) = scene.app.record(|commands| {
                 [2 * pair, 2 * pair + 1].map(|frame| {
                     scene.draw(commands, frame);
+                    if own_barrier {
+                        scene.app.barrier(commands, &[]);
+                    }
                     // SAFETY: the commands are open, and are submitted once.
                     let ticket = unsafe { link.record(commands, &scene.work, &scene.bindings()) }.unwrap();
                     scene.keep(commands, frame);

@@ -139,7 +139,11 @@ fn as_text<S: serde::Serializer>(route: &Route, serializer: S) -> Result<S::Ok, 
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let gpu = Graphics::open(&args.graphics)?;
-    let options = Options::new().compute(args.compute.forced()).timeout(Duration::from_secs(60));
+    // Like the yardstick, the Vulkan renderer ends its pass with a barrier, ahead of the first timestamp.
+    let options = Options::new()
+        .leading_barrier(gpu.api() != "vulkan")
+        .compute(args.compute.forced())
+        .timeout(Duration::from_secs(60));
     let compute = gpu.link(options.clone().route(Route::HOST_WORKER))?.compute();
     let frames = args.frames.unwrap_or(if compute == Compute::Cpu { CPU_FRAMES } else { GPU_FRAMES });
     let (info, Size { width, height }) = (gpu.info().clone(), args.size);

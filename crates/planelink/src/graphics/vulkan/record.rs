@@ -59,6 +59,8 @@ pub(super) struct Recorder {
     moves: Vec<Move>,
     barriers: Barriers,
     rows: Vec<vk::BufferCopy>,
+    /// The application has just recorded a barrier that leads to compute shaders. It holds for one recording.
+    pub follows_barrier: bool,
 }
 
 impl Recorder {
@@ -117,10 +119,11 @@ impl Recorder {
     /// # Safety
     /// `commands` is open and outside a render pass, and the frame's resources outlive its execution.
     pub unsafe fn record(&mut self, gpu: &Gpu, commands: vk::CommandBuffer, steps: Steps, frame: &Recording<'_>) {
+        let follows_barrier = std::mem::take(&mut self.follows_barrier);
         let Self { moves, barriers, rows, .. } = self;
         let is_mapped = |plane: &PlaneUse| plane.resource.object::<Arc<Range>>().is_some_and(|range| range.is_mapped());
         barriers.host = frame.plan.route.memory() == Memory::Host || frame.planes.iter().any(is_mapped);
-        let mut pass = Pass { gpu, commands, planes: frame.planes, barriers, rows, last: None };
+        let mut pass = Pass { gpu, commands, planes: frame.planes, barriers, rows, last: None, follows_barrier };
         let family = gpu.queue.family;
         pass.copy(moves, Way::In);
         if steps.release {
@@ -148,6 +151,7 @@ struct Pass<'a> {
     rows: &'a mut Vec<vk::BufferCopy>,
     /// What came after our last barrier.
     last: Option<Scope>,
+    follows_barrier: bool,
 }
 
 impl Pass<'_> {
@@ -155,6 +159,9 @@ impl Pass<'_> {
     /// One that leads to anything waits for anything, which costs no more and leans on no guess about inline kernels.
     fn barrier(&mut self, next: Scope) {
         let before = self.last.replace(next).filter(|_| next == Scope::Compute).unwrap_or(Scope::Anything);
+        if std::mem::take(&mut self.follows_barrier) && next == Scope::Compute && self.barriers.is_empty() {
+            return;
+        }
         // SAFETY: see the type.
         unsafe { self.barriers.flush_between(self.gpu, self.commands, before, next) };
     }

@@ -35,6 +35,7 @@ pub(crate) struct VulkanSide {
     progress: Progress,
     recorder: Recorder,
     handles: Handles,
+    leading_barrier: bool,
     /// Two for each slot.
     commands: Vec<vk::CommandBuffer>,
     contents: Vec<Contents>,
@@ -86,6 +87,7 @@ impl VulkanSide {
             progress: Progress(gpu.clone()),
             recorder: Recorder::default(),
             handles: Handles::default(),
+            leading_barrier: options.leading_barrier,
             contents: commands.iter().map(|_| Contents::default()).collect(),
             commands,
             _pool: pool,
@@ -223,6 +225,7 @@ impl GraphicsSide for VulkanSide {
         };
         let Event(event) = (marker as &dyn Any).downcast_ref().ok_or_else(foreign)?;
         self.recorder.plan(&self.gpu, steps, frame)?;
+        self.recorder.follows_barrier = steps.copy_in && !self.leading_barrier;
         // SAFETY: the caller vouches for the commands, and the slot keeps the event alive.
         unsafe {
             self.write(commands, steps, frame);
