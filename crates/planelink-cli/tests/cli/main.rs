@@ -10,6 +10,7 @@ mod general;
 mod help;
 #[cfg(unix)]
 mod kernels;
+#[cfg_attr(not(unix), allow(dead_code, reason = "some of its users need Unix"))]
 mod pictures;
 mod probe;
 mod run;

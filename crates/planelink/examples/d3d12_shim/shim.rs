@@ -76,7 +76,7 @@ impl Shim {
             let textures = wrap(&self.device, &mut self.known, textures)?;
             let (bindings, commands) = (bind(self.planes, &textures), d3d12::commands(list.current()));
             match self.fallback {
-                None => drop(self.link.record(commands, &self.work, &bindings)?),
+                None => _ = self.link.record(commands, &self.work, &bindings)?,
                 Some(Fallback::Split) => {
                     let ticket = self.inputs.insert(self.link.record_inputs(
                         commands,

@@ -34,10 +34,12 @@ fn shared_as<T: Interface>(handle: *const c_void) -> Option<T> {
     lock(&SHARED).iter().find(|(known, _)| same(known).as_bool())?.1.cast().ok()
 }
 
+type Choice = dyn Fn(&[&'static str]) -> bool + Send + Sync;
+
 /// Notes each call, and refuses those that `refuse` picks from the calls so far.
 pub(super) struct Picky {
     pub calls: Arc<Mutex<Vec<&'static str>>>,
-    pub refuse: Box<dyn Fn(&[&'static str]) -> bool + Send + Sync>,
+    pub refuse: Box<Choice>,
 }
 
 impl Picky {

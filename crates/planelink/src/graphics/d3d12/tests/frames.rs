@@ -225,10 +225,8 @@ fn what_cannot_be_a_plane_is_refused_with_the_reason() {
     let integers = create(&gpu, Format::Rgba8Unorm, [8, 8], |desc| desc.Format = DXGI_FORMAT_R8G8B8A8_SINT);
     assert!(refusal(TextureDesc::new(integers.as_raw(), State::COMMON)).contains("DXGI format 32"));
     // SAFETY: the pointers are live.
-    assert_eq!(
-        unsafe { Device::new(DeviceDesc::new(gpu.raw_queue(), gpu.raw_device())) }.unwrap_err().kind(),
-        ErrorKind::Invalid
-    );
+    let swapped = unsafe { Device::new(DeviceDesc::new(gpu.raw_queue(), gpu.raw_device())) };
+    assert_eq!(swapped.unwrap_err().kind(), ErrorKind::Invalid);
 }
 
 fn references(resource: &ID3D12Resource) -> u32 {
