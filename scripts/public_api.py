@@ -11,12 +11,12 @@ from pathlib import Path
 
 # What these promise follows from the rest, or comes and goes with the compiler.
 IGNORED_IMPLS = re.compile(r"impl.* !?(Freeze|Unpin|UnsafeUnpin|UnwindSafe|RefUnwindSafe|StructuralPartialEq) for ")
-HEADER = re.compile(r'<h([34]) class="code-header">(.*?)</h\1>', re.S)
-DECLARATION = re.compile(r'<pre class="rust item-decl">(.*?)</pre>', re.S)
+HEADER = re.compile(r'<h([34]) class="code-header">(.*?)</h\1>', re.DOTALL)
+DECLARATION = re.compile(r'<pre class="rust item-decl">(.*?)</pre>', re.DOTALL)
 
 
 def plain(markup: str) -> str:
-    markup = re.sub(r"<summary.*?</summary>|<a [^>]*class=\"tooltip\".*?</a>", "", markup, flags=re.S)
+    markup = re.sub(r"<summary.*?</summary>|<a [^>]*class=\"tooltip\".*?</a>", "", markup, flags=re.DOTALL)
     text = " ".join(html.unescape(re.sub(r"<[^>]*>", "", re.sub(r"</?div[^>]*>", " ", markup))).split())
     return text.replace("( ", "(").replace(", )", ")")
 
@@ -26,7 +26,7 @@ def items_of(page: str) -> Iterator[str]:
         yield plain(declaration)
     own = re.split(r'id="(?:blanket-implementations|implementors)"', page)[0]
     # Methods reached through Deref belong to another type.
-    own = re.sub(r'<h2 id="deref-methods.*?(?=<h2 id="trait-implementations)', "", own, flags=re.S)
+    own = re.sub(r'<h2 id="deref-methods.*?(?=<h2 id="trait-implementations)', "", own, flags=re.DOTALL)
     in_trait_impl = False
     for level, header in HEADER.findall(own):
         line = plain(header)
