@@ -33,8 +33,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut link = device.link(Options::new())?;
     let picture = link.plane(PlaneDesc::in_out("picture", Format::Rgba8Unorm, EXTENT.width, EXTENT.height))?;
     let work = match kernel_for(link.compute()) {
-        // SAFETY: the kernel header keeps the kernel within its plane.
         Some(code) => {
+            // SAFETY: the kernel header keeps the kernel within its plane.
             unsafe { link.kernels([Launch::new(&Module::new(code)?, "invert").over(picture).argument(picture)]) }?
         }
         None => link.host_callback(&[picture], move |frame| {

@@ -188,10 +188,7 @@ impl Link {
             let progress = self.graphics.progress();
             match awaited.min_by_key(|flight| flight.plan.id.number) {
                 Some(flight) if flight.progress > progress.value()? => {
-                    // NVIDIA's driver notices a lost device only within a long wait, and an inline frame has no
-                    // compute side to look at meanwhile. Its timelines never show the loss.
-                    let slice = if flight.handover.is_some() { WAIT_SLICE } else { WAIT_SLICE.max(waited * 4) };
-                    if let Err(error) = progress.wait(flight.progress, slice.min(patience - waited)) {
+                    if let Err(error) = progress.wait(flight.progress, WAIT_SLICE.min(patience - waited)) {
                         return Err(self.fail_flights_if_lost(error));
                     }
                 }

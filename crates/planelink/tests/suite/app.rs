@@ -44,12 +44,8 @@ impl<'a> App<'a> {
         let (gpu, device) = (&machine.gpu, machine.gpu.raw_device());
         let info = vk::CommandPoolCreateInfo::default().queue_family_index(gpu.queue_family());
         // SAFETY: the family is the queue's own.
-        Self {
-            gpu,
-            device,
-            pool: unsafe { device.create_command_pool(&info, None) }.unwrap(),
-            cleanups: RefCell::default(),
-        }
+        let pool = unsafe { device.create_command_pool(&info, None) }.unwrap();
+        Self { gpu, device, pool, cleanups: RefCell::default() }
     }
 
     pub fn defer(&self, cleanup: impl FnOnce(&ash::Device) + 'static) {
