@@ -49,7 +49,7 @@ def replay_times(folder: str) -> None:
     lines = run(folder, f"ncu {options} ./runtime time-kernels").splitlines()
     rows = csv.DictReader(line for line in lines if line.startswith('"'))
     for launch, row in zip(launches, rows, strict=True):
-        ours, theirs = launch["median_us"], float(row["Metric Value"].replace(",", "")) / 1000
+        ours, theirs = launch["time_us"]["median"], float(row["Metric Value"].replace(",", "")) / 1000
         print(f"{launch['kernel']}: replay {ours:.1f} µs, Nsight Compute {theirs:.1f} µs, {ours / theirs - 1:+.1%}")
 
 

@@ -17,7 +17,7 @@ fn texts<'a>(all: impl IntoIterator<Item = &'a String>) -> Result<(), &'static s
     require(all.into_iter().all(|text| !text.contains(char::is_control)), "a name holds a control character")
 }
 
-fn blob(blob: &Blob) -> Result<(), &'static str> {
+pub fn blob(blob: &Blob) -> Result<(), &'static str> {
     require(blob.chunks.len() as u64 == blob.size.div_ceil(CHUNK_BYTES as u64), "a size disagrees with its data")
 }
 
@@ -26,8 +26,8 @@ pub fn summary(summary: &Summary) -> Result<(), &'static str> {
 }
 
 pub fn launch(launch: &Launch) -> Result<(), &'static str> {
-    let Launch { kernel, api, device, failure, obstacle, notes, arguments, buffers, objects, .. } = launch;
-    texts([kernel, api, device].into_iter().chain(failure).chain(obstacle).chain(notes))?;
+    let Launch { kernel, api, compute_device, failure, obstacle, notes, arguments, buffers, objects, .. } = launch;
+    texts([kernel, api].into_iter().chain(compute_device).chain(failure).chain(obstacle).chain(notes))?;
     // An exported command line would take it for an option.
     require(!kernel.is_empty() && !kernel.starts_with('-'), "the kernel's name is not a symbol")?;
     blob(&launch.module)?;

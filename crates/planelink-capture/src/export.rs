@@ -2,7 +2,7 @@
 
 use crate::error::{OnPath, refused};
 use crate::picture::Picture;
-use crate::{Blob, Buffer, Capture, Launch, ModuleInfo, Output, Result, Storage, Target, ValueType};
+use crate::{Blob, Buffer, Capture, Launch, ModuleInfo, Output, Result, Storage, Target, ValueType, check};
 
 /// Which bytes of a buffer to export, and what they are.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +22,7 @@ pub struct BufferExport {
 pub fn export_buffer(capture: &Capture, buffer: &Buffer, what: &BufferExport, output: &Output) -> Result<()> {
     let (blob, side) = if what.before { (&buffer.before, "before") } else { (&buffer.after, "after") };
     let blob = blob.as_ref().ok_or_else(|| refused!("the capture does not hold this buffer from {side} the launch"))?;
+    check::blob(blob).map_err(|why| refused!("{why}"))?;
     let own_type = buffer.shape().and_then(|shape| shape.value_type());
     let kind = what.value_type.or(own_type).unwrap_or(ValueType::U8);
     let available = blob.size.checked_sub(what.offset).filter(|_| what.offset.is_multiple_of(kind.size() as u64));
@@ -93,9 +94,9 @@ pub struct LaunchExport {
 /// Writes a launch into a folder as the files that `planelink launch` takes: `module.*`, `buffer-N.bin`, the command
 /// line in `command`, and in `expected/` what the command should write to `out/`.
 pub fn export_launch(capture: &Capture, launch: &Launch, folder: &Output) -> Result<LaunchExport> {
-    if let Some(obstacle) = &launch.obstacle {
-        return Err(refused!("this launch cannot be run: {obstacle}"));
-    }
+    // Its fields are public, so it need not be as it was read.
+    check::launch(launch).map_err(|why| refused!("{why}"))?;
+    launch.runnable()?;
     let mut losses = losses(launch);
     let mut words: Vec<_> =
         launch.arguments.chunks(8).map(|word| format!("{:#x}", ValueType::U64.rank(word))).collect();
@@ -136,13 +137,6 @@ pub fn export_launch(capture: &Capture, launch: &Launch, folder: &Output) -> Res
 }
 
 fn losses(launch: &Launch) -> Vec<String> {
-    const COOPERATIVE: u32 = 2;
-    const CLUSTER: u32 = 4;
-    let shapes = |attribute: &crate::Attribute| match attribute.id {
-        COOPERATIVE => attribute.value[0] != 0,
-        CLUSTER => attribute.value.iter().any(|&side| side > 1),
-        _ => false,
-    };
     let any = |test: fn(&Buffer) -> bool| launch.buffers.iter().any(test);
     let all = [
         (!launch.objects.is_empty(), "it uses textures or surfaces"),
@@ -151,7 +145,10 @@ fn losses(launch: &Launch) -> Vec<String> {
             any(|buffer| matches!(buffer.storage, Storage::Global { .. })),
             "module globals will have their initial values",
         ),
-        (launch.attributes.iter().any(shapes), "it is a cooperative or cluster launch"),
+        (
+            launch.attributes.iter().any(|one| one.is_cooperative() || one.is_clustered()),
+            "it is a cooperative or cluster launch",
+        ),
     ];
     all.into_iter().filter(|loss| loss.0).map(|loss| loss.1.into()).collect()
 }

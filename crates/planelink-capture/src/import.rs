@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use planelink_driver::Api;
+
 use crate::check::MOST_ARGUMENT_BYTES;
 use crate::error::{OnPath, refused};
 use crate::format::Writer;
@@ -45,7 +47,7 @@ pub fn import_d4r(dumps: &[impl AsRef<Path>], modules: &[impl AsRef<Path>], outp
     }
     let mut writer = Writer::create(output)?;
     for ((ordinal, kernel), halves) in found {
-        let mut launch = Launch { kernel, ordinal, api: "cuda".into(), ..Launch::default() };
+        let mut launch = Launch { ordinal, ..Launch::new(kernel, Api::Cuda) };
         let mut handles = Vec::new();
         match &halves.inputs {
             Some(folder) => handles = read_inputs(folder, &mut launch, &mut writer)?,

@@ -22,6 +22,7 @@ mod format;
 mod import;
 mod model;
 mod module;
+mod output;
 mod picture;
 #[cfg(target_os = "linux")]
 mod record;
@@ -31,18 +32,22 @@ mod shape;
 mod words;
 
 pub use compare::{
-    BufferDifference, Comparison, Diff, Difference, HeatMap, LaunchDifference, ValueType, diff, diff_files,
+    BufferDifference, Comparison, Diff, Difference, FileDiff, HeatMap, LaunchDifference, ValueType, diff, diff_files,
+    diff_launch,
 };
 pub use error::{Error, Result};
 pub use export::{BufferExport, LaunchExport, export_buffer, export_launch};
-pub use format::{Capture, Launches, Output};
+pub use format::{Capture, Launches};
 pub use import::import_d4r;
 pub use model::{
     Attribute, Blob, Buffer, Launch, Object, Origin, Parameter, Reference, Resource, Skipped, Storage, Summary, Target,
 };
 pub use module::ModuleInfo;
+pub use output::Output;
 #[cfg(target_os = "linux")]
 pub use record::{Recorded, Recording, Selection};
 pub use replay::{Machine, ReplayOptions, Replayed, Verdict, replay};
 pub use shape::Shape;
+// For `planelink launch` alone: no promise is made of these.
+#[doc(hidden)]
 pub use words::{WordLaunch, parse_word};

@@ -2,20 +2,22 @@
 
 use std::fmt;
 
+use planelink_driver::Api;
 use serde::{Deserialize, Serialize};
 
-use crate::Shape;
+use crate::error::refused;
+use crate::{Result, Shape};
 
 /// One kernel launch.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Launch {
     /// The kernel's name in its module.
     pub kernel: String,
-    /// The API that the program called: `cuda` or `hip`.
+    /// The API that the program called: `cuda` or `hip`. A launch of any other can be read and compared, but not run.
     pub api: String,
-    /// The GPU's name, if known.
-    pub device: String,
+    /// The name of the compute device, if known.
+    pub compute_device: Option<String>,
     /// The ID of the process that made it.
     pub process: u32,
     /// The stream's handle in that process.
@@ -54,7 +56,7 @@ pub struct Launch {
 }
 
 /// Bytes that a capture holds. See [`Capture::read`](crate::Capture::read).
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Blob {
     pub(crate) size: u64,
     /// Where each chunk's record is. A capture stores equal chunks once, so equal blobs have equal lists.
@@ -62,6 +64,8 @@ pub struct Blob {
 }
 
 impl Blob {
+    pub(crate) const EMPTY: Self = Self { size: 0, chunks: Vec::new() };
+
     /// Its length in bytes.
     pub fn size(&self) -> u64 {
         self.size
@@ -76,6 +80,19 @@ pub struct Attribute {
     pub id: u32,
     /// Its value, as 32-bit words.
     pub value: Vec<u32>,
+}
+
+impl Attribute {
+    pub(crate) const COOPERATIVE: u32 = 2;
+    pub(crate) const CLUSTER: u32 = 4;
+
+    pub(crate) fn is_cooperative(&self) -> bool {
+        self.id == Self::COOPERATIVE && self.value[0] != 0
+    }
+
+    pub(crate) fn is_clustered(&self) -> bool {
+        self.id == Self::CLUSTER && self.value.iter().any(|&side| side > 1)
+    }
 }
 
 /// Where an argument lies among the packed arguments.
@@ -221,9 +238,16 @@ pub struct Object {
     /// The memory that it shows.
     pub resource: Resource,
     /// The words of `CUDA_TEXTURE_DESC` up to the border colour; none for a surface.
-    pub sampler: Option<[u32; 14]>,
+    pub(crate) sampler: Option<[u32; 14]>,
     /// The words of `CUDA_RESOURCE_VIEW_DESC` up to the last layer.
-    pub view: Option<[u32; 12]>,
+    pub(crate) view: Option<[u32; 12]>,
+}
+
+impl Object {
+    /// Whether it is a surface, and not a texture.
+    pub fn is_surface(&self) -> bool {
+        self.sampler.is_none()
+    }
 }
 
 /// The memory behind an [`Object`].
@@ -273,7 +297,47 @@ pub struct Skipped {
     pub count: u64,
 }
 
+/// What [`Launch::api`] says for a driver.
+pub(crate) fn api_name(api: Api) -> String {
+    if api == Api::Hip { "hip" } else { "cuda" }.into()
+}
+
 impl Launch {
+    pub(crate) fn new(kernel: String, api: Api) -> Self {
+        Self {
+            kernel,
+            api: api_name(api),
+            compute_device: None,
+            process: 0,
+            stream: 0,
+            ordinal: 0,
+            module: Blob::EMPTY,
+            grid: [0; 3],
+            block: [0; 3],
+            shared_bytes: 0,
+            attributes: Vec::new(),
+            function_attributes: Vec::new(),
+            arguments: Vec::new(),
+            parameters: None,
+            references: Vec::new(),
+            buffers: Vec::new(),
+            objects: Vec::new(),
+            failure: None,
+            obstacle: None,
+            notes: Vec::new(),
+        }
+    }
+
+    /// The API whose driver runs it, or why it cannot be run.
+    pub(crate) fn runnable(&self) -> Result<Api> {
+        match (&*self.api, &self.obstacle) {
+            (_, Some(obstacle)) => Err(refused!("this launch cannot be run: {obstacle}")),
+            ("cuda", _) => Ok(Api::Cuda),
+            ("hip", _) => Ok(Api::Hip),
+            (other, _) => Err(refused!("running a launch of the API `{other}` needs a newer planelink")),
+        }
+    }
+
     /// The eight bytes at an offset of the arguments.
     pub fn word(&self, offset: u32) -> Option<u64> {
         Some(u64::from_le_bytes(*self.arguments.get(offset as usize..)?.first_chunk()?))

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use object::LittleEndian;
 use object::read::elf::FileHeader;
-use planelink_driver::Code;
+use planelink_driver::{Api, Code, CodeKind};
 use serde::Serialize;
 
 use crate::check::MOST_MODULE_BYTES;
@@ -21,10 +21,10 @@ const MOST_MEMBERS: usize = 1024;
 const MOST_UNPACKED_BYTES: u64 = 512 << 20;
 
 /// What kind of code a module holds.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct ModuleInfo {
-    /// The usual ending of such a file: `ptx`, `cubin`, `fatbin` or `co`.
+    /// The usual ending of such a file: `ptx`, `cubin`, `fatbin` or `co`, or `bin` for what this version does not know.
     pub kind: &'static str,
     /// Without PTX, a module runs only on the kinds of GPU that it has machine code for.
     pub has_ptx: bool,
@@ -45,8 +45,10 @@ impl ModuleInfo {
             let target =
                 |(name, _): (&[u8], _)| Some(format!("gfx{:.40}", str::from_utf8(name).ok()?.split_once("gfx")?.1));
             ("co", false, bundle(image).filter_map(target).map(|name| name.escape_debug().collect()).collect())
-        } else {
+        } else if image.windows(8).any(|word| word == b".version") {
             ("ptx", true, Vec::new())
+        } else {
+            ("bin", false, Vec::new())
         };
         machine_code.sort_by_key(|name| (name.len(), name.clone()));
         machine_code.dedup();
@@ -61,6 +63,11 @@ pub fn read(path: &Path) -> Result<Code> {
         return Err(refused!("{} is not a module: it is not a file of at most 1 GiB", path.display()));
     }
     Code::new(&std::fs::read(path).on("read", path)?).map_err(|why| refused!("{}: {why}", path.display()))
+}
+
+/// The API whose drivers load this kind of code.
+pub fn api(code: &Code) -> Api {
+    if code.kind() == CodeKind::AmdCodeObject { Api::Hip } else { Api::Cuda }
 }
 
 /// A kernel's parameters, if the module says.

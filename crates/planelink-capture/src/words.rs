@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
-use planelink_driver::{Api, Code, CodeKind, DeviceBuffer, Module, Stream};
+use planelink_driver::{Code, DeviceBuffer, Module, Stream};
 
 use crate::error::{OnPath, refused};
 use crate::{Machine, Result, module};
@@ -104,7 +104,7 @@ impl WordLaunch {
     /// and their sizes.
     ///
     /// # Safety
-    /// The kernel is sound with these arguments and this shape.
+    /// The kernel is sound with these arguments and this shape, and [`Machine::driver`] names a driver or nothing.
     pub unsafe fn run(
         &self,
         machine: &Machine,
@@ -113,9 +113,10 @@ impl WordLaunch {
         shared_bytes: u32,
         folder: &Path,
     ) -> Result<Vec<(PathBuf, u64)>> {
-        std::fs::create_dir_all(folder).on("create", folder)?;
-        let context = machine.open(if self.code.kind() == CodeKind::AmdCodeObject { Api::Hip } else { Api::Cuda })?;
+        // SAFETY: by the caller.
+        let context = unsafe { machine.open(module::api(&self.code)) }?;
         let function = Module::load(&context, &self.code)?.function(&self.kernel)?;
+        std::fs::create_dir_all(folder).on("create", folder)?;
         let (stream, mut piece) = (Stream::new(&context)?, vec![0; PIECE_BYTES]);
         let pieces = |size: u64| {
             (0..size).step_by(PIECE_BYTES).map(move |at| (at, (size - at).min(PIECE_BYTES as u64) as usize))

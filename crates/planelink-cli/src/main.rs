@@ -9,7 +9,6 @@ mod images;
 mod modules;
 mod output;
 mod probe;
-
 mod report;
 mod run;
 mod staged;

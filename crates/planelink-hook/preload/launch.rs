@@ -153,14 +153,14 @@ unsafe fn capture(
 
 /// Waits for a stream, but not for ever: its work may be waiting for something that this thread has yet to do.
 pub fn wait(recorder: &Recorder, driver: Driver, stream: u64) -> Result<(), String> {
-    let patience = Duration::from_millis(recorder.counter(Counter::Patience).load(Relaxed));
+    let timeout = Duration::from_millis(recorder.counter(Counter::Timeout).load(Relaxed));
     let (query, start) = (driver.function(c"cuStreamQuery", c"hipStreamQuery"), Instant::now());
     loop {
         // SAFETY: the stream is the program's.
         match unsafe { query.call([stream]) } {
             Ok(()) => return Ok(()),
             Err(failure) if failure.code != NOT_READY => return Err(format!("failed: {failure}")),
-            Err(_) if start.elapsed() > patience => return Err(format!("did not end within {patience:?}")),
+            Err(_) if start.elapsed() > timeout => return Err(format!("did not end within {timeout:?}")),
             Err(_) => std::thread::sleep((start.elapsed() / 8).min(Duration::from_millis(5))),
         }
     }

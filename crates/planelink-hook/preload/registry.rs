@@ -10,8 +10,9 @@ use crate::calls::Role;
 use crate::driver::{Discretion, Driver, Words, out};
 use crate::entry::Binding;
 use crate::image;
+use crate::recorder::Recorder;
 use crate::system::{read, text};
-use crate::wire::{OBJECT_WORDS, RESOURCE_WORDS, SAMPLER_WORDS, VIEW_WORDS};
+use crate::wire::{Counter, OBJECT_WORDS, RESOURCE_WORDS, SAMPLER_WORDS, VIEW_WORDS};
 
 pub enum Image {
     Copied(Vec<u8>),
@@ -28,7 +29,7 @@ pub enum Loader {
 }
 
 pub struct Module {
-    /// Never reused, unlike the handle.
+    /// Never reused in any process of the capture, unlike the handle. A process ID would not do: `exec` keeps it.
     pub id: u64,
     pub handle: u64,
     pub loader: Loader,
@@ -74,14 +75,16 @@ fn edit() -> RwLockWriteGuard<'static, Registry> {
     REGISTRY.write().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn next_id() -> u64 {
+fn next_age() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     NEXT.fetch_add(1, Relaxed)
 }
 
 impl Registry {
     fn add_module(&mut self, handle: u64, loader: Loader, image: Image) {
-        self.modules.insert(handle, Arc::new(Module { id: next_id(), handle, loader, image }));
+        let id =
+            Recorder::get().map_or_else(next_age, |recorder| recorder.counter(Counter::Modules).fetch_add(1, Relaxed));
+        self.modules.insert(handle, Arc::new(Module { id, handle, loader, image }));
     }
 
     fn add_kernel(&mut self, handle: u64, module: u64, name: CString, context_free: bool) -> Arc<Kernel> {
@@ -203,8 +206,8 @@ unsafe fn note(driver: Driver, role: Role, words: &Words, result: u64) {
                     registry.variables.insert((id, text(fourth).into()), second);
                 }
             }
-            Role::Allocate if first != 0 => drop(edit().allocations.insert(read(first), next_id())),
-            Role::Map => drop(edit().allocations.insert(first, next_id())),
+            Role::Allocate if first != 0 => drop(edit().allocations.insert(read(first), next_age())),
+            Role::Map => drop(edit().allocations.insert(first, next_age())),
             Role::GetLevel => drop(edit().levels.insert(read(first), second)),
             Role::CreateTexture | Role::CreateRuntimeTexture | Role::CreateSurface => note_object(driver, role, words),
             _ => {}

@@ -40,7 +40,9 @@ pub enum Counter {
     /// Not zero once the recorder wants no more.
     Closed,
     /// How long to wait for a stream, in milliseconds.
-    Patience,
+    Timeout,
+    /// Modules loaded so far, in all processes.
+    Modules,
 }
 
 macro_rules! kinds {

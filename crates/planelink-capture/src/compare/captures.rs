@@ -1,14 +1,11 @@
 //! Pairs the launches and buffers of two captures, and finds the first that differ.
 
 use std::collections::{HashMap, VecDeque};
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
 
 use serde::Serialize;
 
 use super::{Comparison, Difference, Tally};
-use crate::error::{OnPath, refused};
+use crate::error::refused;
 use crate::format::CHUNK_BYTES;
 use crate::relocate::Relocation;
 use crate::{Blob, Buffer, Capture, Launch, Origin, Result, Storage, Target};
@@ -22,6 +19,8 @@ const MOST_LAUNCHES: u64 = 1 << 20;
 pub struct Diff {
     /// How many pairs of launches agreed before the first difference, or in all.
     pub agreed: u64,
+    /// How many of those agreed only in their inputs, since a capture lacks their outputs.
+    pub unchecked: u64,
     /// The first launch that differs.
     pub first: Option<LaunchDifference>,
 }
@@ -39,7 +38,7 @@ pub struct LaunchDifference {
     /// The buffers that differ.
     pub buffers: Vec<BufferDifference>,
     /// What else differs, such as the grid or the inputs.
-    pub remarks: Vec<String>,
+    pub notes: Vec<String>,
 }
 
 /// A buffer that differs after a launch.
@@ -69,31 +68,67 @@ pub fn diff(a: &Capture, b: &Capture, rules: &Comparison) -> Result<Diff> {
         }
         Err(refused!("{} has more than {MOST_LAUNCHES} launches", b.path().display()))
     })();
-    let lone = |launch: Launch, launch_a, launch_b, capture: &Capture| {
-        let remarks = vec![format!("only {} has this launch", capture.path().display())];
-        LaunchDifference { kernel: launch.kernel, launch_a, launch_b, buffers: Vec::new(), remarks }
-    };
 
-    let mut agreed = 0;
-    for launch in a.launches() {
+    let mut found = Diff { agreed: 0, unchecked: 0, first: None };
+    for (index, launch) in (0..).zip(a.launches()) {
         let launch = launch?;
         let partner = waiting.get_mut(&blake3::hash(launch.kernel.as_bytes())).and_then(VecDeque::pop_front);
-        let Some((index, offset)) = partner else {
-            return trouble.map(|()| Diff { agreed, first: Some(lone(launch, Some(agreed), None, a)) });
+        let Some((other, offset)) = partner else {
+            return trouble.map(|()| Diff { first: Some(lone(launch, [Some(index), None], a)), ..found });
         };
-        let other = b.launch_at(offset)?;
-        if let Some(found) = Pair::new([a, b], [&launch, &other], rules).compare()? {
-            let first = LaunchDifference { launch_a: Some(agreed), launch_b: Some(index), ..found };
-            return Ok(Diff { agreed, first: Some(first) });
+        found.add(&Pair::new([a, b], [&launch, &b.launch_at(offset)?], rules), [index, other])?;
+        if found.first.is_some() {
+            return Ok(found);
         }
-        agreed += 1;
     }
     trouble?;
-    let first = match waiting.into_values().flatten().min() {
-        Some((index, offset)) => Some(lone(b.launch_at(offset)?, None, Some(index), b)),
-        None => None,
-    };
-    Ok(Diff { agreed, first })
+    if let Some((index, offset)) = waiting.into_values().flatten().min() {
+        found.first = Some(lone(b.launch_at(offset)?, [None, Some(index)], b));
+    }
+    Ok(found)
+}
+
+/// Compares one launch of `a` with its partner in `b`. They pair as in [`diff`], unless `b` holds just one launch of
+/// the kernel and that has the same [`Launch::ordinal`], as after a replay of that launch alone.
+pub fn diff_launch(a: &Capture, index: u64, b: &Capture, rules: &Comparison) -> Result<Diff> {
+    let launch = a.launch(index)?;
+    let mut earlier = 0_u64;
+    for (_, other) in (0..index).zip(a.launches()) {
+        earlier += u64::from(other?.kernel == launch.kernel);
+    }
+    let (mut partner, mut count) = (None, 0);
+    for (place, other) in (0..).zip(b.launches()) {
+        let other = other?;
+        if other.kernel == launch.kernel {
+            partner = (count == earlier || count == 0 && other.ordinal == launch.ordinal).then_some((place, other));
+            if count == earlier {
+                break;
+            }
+            count += 1;
+        }
+    }
+    let mut found = Diff { agreed: 0, unchecked: 0, first: None };
+    match partner {
+        Some((place, other)) => found.add(&Pair::new([a, b], [&launch, &other], rules), [index, place])?,
+        None => found.first = Some(lone(launch, [Some(index), None], a)),
+    }
+    Ok(found)
+}
+
+fn lone(launch: Launch, [launch_a, launch_b]: [Option<u64>; 2], capture: &Capture) -> LaunchDifference {
+    let notes = vec![format!("only {} has this launch", capture.path().display())];
+    LaunchDifference { kernel: launch.kernel, launch_a, launch_b, buffers: Vec::new(), notes }
+}
+
+impl Diff {
+    fn add(&mut self, pair: &Pair<'_>, indices: [u64; 2]) -> Result<()> {
+        self.first = pair.compare(indices)?;
+        if self.first.is_none() {
+            self.agreed += 1;
+            self.unchecked += u64::from(!pair.has_outputs());
+        }
+        Ok(())
+    }
 }
 
 struct Pair<'a> {
@@ -143,18 +178,26 @@ impl<'a> Pair<'a> {
         self.partners.iter().enumerate().filter_map(pair)
     }
 
-    fn compare(&self) -> Result<Option<LaunchDifference>> {
+    /// Whether both captures say what the launch left in every buffer that either saw it change, and in at least one.
+    fn has_outputs(&self) -> bool {
+        let both = |sides: [&Buffer; 2]| sides.iter().all(|buffer| buffer.after.is_some());
+        let missed = |sides: [&Buffer; 2]| !both(sides) && sides.iter().any(|buffer| buffer.changed() == Some(true));
+        let mut pairs = self.pairs().map(|(_, sides)| sides).peekable();
+        (pairs.peek().is_none() || self.pairs().any(|(_, sides)| both(sides))) && !pairs.any(missed)
+    }
+
+    fn compare(&self, indices: [u64; 2]) -> Result<Option<LaunchDifference>> {
         let [a, b] = self.launches;
-        let (mut buffers, mut remarks, mut compared) = (Vec::new(), self.unpaired(), false);
+        let (mut buffers, mut notes, mut compared) = (Vec::new(), self.unpaired(), false);
         for side in [0, 1] {
             if let (Some(failure), None) = (&self.launches[side].failure, &self.launches[1 - side].failure) {
-                remarks.push(format!("in {}, {failure}", self.captures[side].path().display()));
+                notes.push(format!("in {}, {failure}", self.captures[side].path().display()));
             }
         }
         let mut rules = self.rules.clone();
         for (index, [left, right]) in self.pairs() {
             if left.size != right.size {
-                remarks.push(format!("buffer {index} has {} bytes in one and {} in the other", left.size, right.size));
+                notes.push(format!("buffer {index} has {} bytes in one and {} in the other", left.size, right.size));
                 continue;
             }
             let befores = left.before.as_ref().zip(right.before.as_ref());
@@ -166,14 +209,15 @@ impl<'a> Pair<'a> {
                 rules.heat_map = false;
             }
         }
-        if buffers.is_empty() && remarks.is_empty() {
+        if buffers.is_empty() && notes.is_empty() {
             if !compared && self.pairs().next().is_some() {
                 return Err(refused!("{} has only inputs in one capture and only outputs in the other", a.kernel));
             }
             return Ok(None);
         }
-        remarks.extend(self.causes()?);
-        Ok(Some(LaunchDifference { kernel: b.kernel.clone(), launch_a: None, launch_b: None, buffers, remarks }))
+        notes.extend(self.causes()?);
+        let [launch_a, launch_b] = indices.map(Some);
+        Ok(Some(LaunchDifference { kernel: b.kernel.clone(), launch_a, launch_b, buffers, notes }))
     }
 
     /// A buffer that one side merely could reach says nothing: a stale pointer is enough for that.
@@ -181,15 +225,14 @@ impl<'a> Pair<'a> {
         let mut paired =
             [self.partners.iter().map(Option::is_some).collect(), vec![false; self.launches[1].buffers.len()]];
         self.partners.iter().flatten().for_each(|&index| paired[1][index] = true);
-        let mut remarks = Vec::new();
+        let mut notes = Vec::new();
         for ((launch, capture), paired) in self.launches.iter().zip(self.captures).zip(paired) {
             let lone =
                 launch.buffers.iter().zip(paired).filter(|(buffer, paired)| !paired && buffer.changed() != Some(false));
             let path = capture.path().display();
-            remarks
-                .extend(lone.take(20).map(|(buffer, _)| format!("only {path} has the buffer from {}", buffer.origin)));
+            notes.extend(lone.take(20).map(|(buffer, _)| format!("only {path} has the buffer from {}", buffer.origin)));
         }
-        remarks
+        notes
     }
 
     /// What was different already, and so may explain the rest.
@@ -253,27 +296,4 @@ fn plain_arguments(launch: &Launch) -> Vec<u8> {
         bytes[reference.offset as usize..][..8].copy_from_slice(&offset.to_le_bytes());
     }
     bytes
-}
-
-/// Compares two files of raw values as far as the shorter goes, and gives their sizes too. `a` is the reference.
-pub fn diff_files(a: &Path, b: &Path, rules: &Comparison) -> Result<([u64; 2], Option<Difference>)> {
-    let size = |path| {
-        let metadata = std::fs::metadata(path).on("read", path)?;
-        if metadata.is_file() { Ok(metadata.len()) } else { Err(refused!("{} is not a file", path.display())) }
-    };
-    let sizes = [size(a)?, size(b)?];
-    let common = sizes[0].min(sizes[1]);
-    let mut tally = Tally::new(rules, common, None);
-    for ((expected, actual), offset) in pieces(a, common)?.zip(pieces(b, common)?).zip((0..).step_by(CHUNK_BYTES)) {
-        tally.add(offset, &expected?, &actual?);
-    }
-    Ok((sizes, tally.finish(pieces(a, common)?)?))
-}
-
-fn pieces(path: &Path, size: u64) -> Result<impl Iterator<Item = Result<Vec<u8>>>> {
-    let mut file = File::open(path).on("read", path)?;
-    Ok((0..size).step_by(CHUNK_BYTES).map(move |offset| {
-        let mut piece = vec![0; (size - offset).min(CHUNK_BYTES as u64) as usize];
-        io::Result::map(file.read_exact(&mut piece), |()| piece).on("read", path)
-    }))
 }

@@ -17,9 +17,9 @@ pub struct HeatMap {
 }
 
 impl HeatMap {
-    pub(super) fn new(values: u64, row: Option<(u64, u64)>) -> Self {
-        let (row_pixels, channels) = row.unwrap_or((values.isqrt().next_power_of_two(), 1));
-        let (row_pixels, channels) = (row_pixels.max(1), channels.max(1));
+    pub(super) fn new(values: u64, (row_pixels, channels): (Option<u64>, Option<u64>)) -> Self {
+        let channels = channels.unwrap_or(1).max(1);
+        let row_pixels = row_pixels.unwrap_or((values / channels).isqrt().next_power_of_two()).max(1);
         let sides = [row_pixels, values.div_ceil(channels).div_ceil(row_pixels).max(1)];
         let shrink = sides.map(|side| side.div_ceil(MOST_SIDE));
         let [width, height] = [0, 1].map(|axis| sides[axis].div_ceil(shrink[axis]));

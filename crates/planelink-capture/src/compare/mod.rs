@@ -1,11 +1,13 @@
 //! Compares bytes as numbers, and captures launch by launch.
 
 mod captures;
+mod files;
 mod heat;
 mod tally;
 mod values;
 
-pub use captures::{BufferDifference, Diff, LaunchDifference, diff, diff_files};
+pub use captures::{BufferDifference, Diff, LaunchDifference, diff, diff_launch};
+pub use files::{FileDiff, diff_files};
 pub use heat::HeatMap;
 pub(crate) use tally::Tally;
 pub use tally::{Comparison, Difference};

@@ -24,8 +24,10 @@ pub struct Comparison {
     pub changed_only: bool,
     /// Whether to make a [`HeatMap`].
     pub heat_map: bool,
-    /// The pixels in a row and the values in a pixel, for the heat map of linear memory.
-    pub row: Option<(u64, u64)>,
+    /// The pixels in a row of the heat map of linear memory. By default it is about square.
+    pub width: Option<u64>,
+    /// The values in a pixel of that map; one by default.
+    pub channels: Option<u64>,
 }
 
 /// How one run of bytes differs from the expected one.
@@ -64,13 +66,13 @@ pub(crate) struct Tally<'a> {
     rules: &'a Comparison,
     found: Difference,
     squares: f64,
-    /// The values in a pixel and the pixels in a row.
-    row: Option<(u64, u64)>,
+    /// The pixels in a row and the values in a pixel.
+    row: (Option<u64>, Option<u64>),
 }
 
 impl<'a> Tally<'a> {
     pub fn new(rules: &'a Comparison, size: u64, shape: Option<Shape>) -> Self {
-        let own = shape.and_then(|shape| Some((shape.value_type()?, (shape.width, shape.channels.into()))));
+        let own = shape.and_then(|shape| Some((shape.value_type()?, (Some(shape.width), Some(shape.channels.into())))));
         let value_type = own.map(|own| own.0).or(rules.value_type).unwrap_or(ValueType::U8);
         let found = Difference {
             value_type,
@@ -86,7 +88,7 @@ impl<'a> Tally<'a> {
             new_infinities: 0,
             heat_map: None,
         };
-        Self { rules, found, squares: 0.0, row: own.map(|own| own.1).or(rules.row) }
+        Self { rules, found, squares: 0.0, row: own.map_or((rules.width, rules.channels), |own| own.1) }
     }
 
     /// Copies into `actual` the expected values that neither side changed, if the rules ask for that.

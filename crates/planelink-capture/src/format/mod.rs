@@ -4,7 +4,6 @@ mod reader;
 mod writer;
 
 pub use reader::{Capture, Launches};
-pub use writer::Output;
 pub(crate) use writer::{BlobWriter, Writer};
 
 pub(crate) const CHUNK_BYTES: usize = 1 << 20;

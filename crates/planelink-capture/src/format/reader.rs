@@ -174,12 +174,13 @@ impl Capture {
     fn json<T: DeserializeOwned>(&self, offset: u64) -> Result<T> {
         #[derive(Deserialize)]
         struct Needs {
-            requires: Option<String>,
+            requires: Option<serde_json::Value>,
         }
         let header = self.header(offset)?.ok_or_else(|| self.damaged(offset, "a record is cut short"))?;
         let text = self.payload(offset, header)?;
         // Asked first, because what a newer writer needs may be what makes the rest unreadable.
         if let Ok(Needs { requires: Some(features) }) = serde_json::from_slice(&text) {
+            let features = features.as_str().map_or_else(|| features.to_string(), String::from);
             return Err(self.newer(format!("{features:.200}").escape_debug().to_string()));
         }
         serde_json::from_slice(&text).map_err(|why| self.damaged(offset, format!("{:.200}", why.to_string())))
@@ -187,7 +188,7 @@ impl Capture {
 }
 
 fn chunk_length(blob: &Blob, index: usize) -> usize {
-    (blob.size - index as u64 * CHUNK_BYTES as u64).min(CHUNK_BYTES as u64) as usize
+    blob.size.saturating_sub(index as u64 * CHUNK_BYTES as u64).min(CHUNK_BYTES as u64) as usize
 }
 
 /// The launches of a [`Capture`].

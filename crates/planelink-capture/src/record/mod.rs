@@ -6,9 +6,11 @@ mod session;
 mod signals;
 mod stage;
 
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use planelink_hook::wire::Counter;
@@ -32,16 +34,17 @@ pub struct Selection {
     /// Saves every allocation, for kernels that compute their pointers.
     pub all_memory: bool,
     /// How long to wait for a stream. Its work may be waiting for the very thread that is being held up.
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 impl Default for Selection {
     fn default() -> Self {
-        Self { kernel: None, skip: 0, limit: None, all_memory: false, patience: Duration::from_secs(30) }
+        Self { kernel: None, skip: 0, limit: None, all_memory: false, timeout: Duration::from_secs(30) }
     }
 }
 
 /// A program that is being captured. It waits at its first launch until [`Recording::wait`] is called.
+#[must_use]
 pub struct Recording {
     child: Child,
     stage: Stage,
@@ -70,7 +73,7 @@ impl Recording {
         let stage = Stage::new(&mut command)?;
         stage.set(Counter::Skip, selection.skip)?;
         stage.set(Counter::Closed, (selection.limit == Some(0)).into())?;
-        stage.set(Counter::Patience, selection.patience.as_millis().try_into().unwrap_or(u64::MAX))?;
+        stage.set(Counter::Timeout, selection.timeout.as_millis().try_into().unwrap_or(u64::MAX))?;
         let mut child = command.spawn().on("run", Path::new(command.get_program()))?;
         // From here on, finished launches must survive even our own death.
         if let Err(error) = session.writer.publish() {
@@ -82,6 +85,7 @@ impl Recording {
 
     /// Makes this process pass hang-up, interrupt, quit and termination on to the program, and no longer die of them.
     /// It replaces the process's handlers for good, so it suits a command whose only job is this recording.
+    #[doc(hidden)]
     pub fn pass_on_signals(&self) {
         signals::pass_on_to(self.child.id());
     }
@@ -90,20 +94,25 @@ impl Recording {
     /// [`Summary::stopped`].
     pub fn wait(self) -> Result<Recorded> {
         let Self { mut child, stage, mut session } = self;
-        let ended = AtomicBool::new(false);
+        let talk = Mutex::new(Talk::default());
+        let talk = || talk.lock().unwrap_or_else(PoisonError::into_inner);
         let status = std::thread::scope(|scope| {
             let waiter = scope.spawn(|| {
                 let status = child.wait();
                 signals::forget(child.id());
-                ended.store(true, Ordering::SeqCst);
+                talk().end();
                 stage.stop_listening();
                 status
             });
             // Connections that were made before the end are still handed over, and only then does this fail.
             loop {
                 match stage.accept() {
-                    Ok(connection) => session.serve(&stage, &connection),
-                    Err(_) if ended.load(Ordering::SeqCst) => break,
+                    Ok(connection) => {
+                        let connection = Arc::new(connection);
+                        talk().begin(&connection);
+                        session.serve(&stage, &connection);
+                    }
+                    Err(_) if talk().ended => break,
                     Err(_) => std::thread::sleep(Duration::from_millis(10)),
                 }
             }
@@ -111,5 +120,29 @@ impl Recording {
         });
         let summary = session.finish(&stage);
         Ok(Recorded { status: status.on("wait for", Path::new("the program"))?, summary })
+    }
+}
+
+/// A process that the program forked may hold a connection open and never speak. So once the program has ended, only
+/// what was sent already is read.
+#[derive(Default)]
+struct Talk {
+    connection: Weak<UnixStream>,
+    ended: bool,
+}
+
+impl Talk {
+    fn begin(&mut self, connection: &Arc<UnixStream>) {
+        self.connection = Arc::downgrade(connection);
+        if self.ended {
+            self.end();
+        }
+    }
+
+    fn end(&mut self) {
+        self.ended = true;
+        if let Some(connection) = self.connection.upgrade() {
+            let _ = connection.shutdown(Shutdown::Both);
+        }
     }
 }

@@ -257,7 +257,7 @@ impl<'a> Reach<'a> {
             self.hook.read_array(self.levels[&index], rows, scratch, |bytes| blob.push(writer, bytes))?;
             return blob.finish(writer);
         }
-        let mut blob = Blob::default();
+        let mut blob = Blob::EMPTY;
         self.hook.read(buffer.address().unwrap_or(0), buffer.size, scratch, |offset, bytes| {
             let (stored, candidates) =
                 rayon::join(|| writer.extend(&mut blob, bytes), || self.candidates(offset, bytes));

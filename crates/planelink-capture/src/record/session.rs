@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::os::unix::net::UnixStream;
 
+use planelink_driver::Api;
 use planelink_hook::wire::{self, ATTRIBUTE_BYTES, Counter, Kind, Message};
 use regex_lite::Regex;
 
@@ -29,8 +30,8 @@ pub struct Session {
     filter: Regex,
     all_memory: bool,
     remaining: u64,
-    /// By process and the hook's ID.
-    modules: HashMap<(u64, u64), Module>,
+    /// By the hook's ID.
+    modules: HashMap<u64, Module>,
     skipped: BTreeMap<(String, String), u64>,
     stopped: Option<String>,
     scratch: Vec<u8>,
@@ -85,7 +86,7 @@ impl Session {
         let &[hip, process, ordinal, stream, module, gx, gy, gz, bx, by, bz, shared] = opening.words.as_slice() else {
             return Err(refused!("the hook is of another version"));
         };
-        let (blob, variables, parameters) = self.module(hook, (process, module), kernel)?;
+        let (blob, variables, parameters) = self.module(hook, module, kernel)?;
         let layout: Vec<_> = parameters.iter().flatten().flat_map(|at| [at.offset, at.size]).map(u64::from).collect();
         let mut arguments = hook.ask_with(Kind::Arguments, &layout, &[parameters.is_some().into()])?.bytes;
         // A packed buffer may stop short of trailing padding.
@@ -94,9 +95,7 @@ impl Session {
         let attributes = hook.ask(Kind::Attributes, &[])?;
         let function_attribute = |&[id, value]: &[u64; 2]| Attribute { id: id as u32, value: vec![value as u32] };
         let mut launch = Launch {
-            kernel: kernel.into(),
-            api: if hip == 0 { "cuda" } else { "hip" }.into(),
-            device: hook.ask(Kind::Device, &[]).map(|name| printable(&name.bytes)).unwrap_or_default(),
+            compute_device: hook.ask(Kind::Device, &[]).ok().map(|name| printable(&name.bytes)),
             process: process as u32,
             stream,
             ordinal,
@@ -108,7 +107,7 @@ impl Session {
             function_attributes: attributes.words.as_chunks().0.iter().map(function_attribute).collect(),
             arguments,
             parameters,
-            ..Launch::default()
+            ..Launch::new(kernel.into(), if hip == 0 { Api::Cuda } else { Api::Hip })
         };
 
         let mut reach = Reach::new(hook, &mut launch, &variables, self.all_memory)?;
@@ -125,7 +124,7 @@ impl Session {
     fn module(
         &mut self,
         hook: Hook<'_>,
-        key: (u64, u64),
+        key: u64,
         kernel: &str,
     ) -> Result<(Blob, Vec<String>, Option<Vec<Parameter>>)> {
         let mut image = None;

@@ -7,18 +7,21 @@ use planelink_driver::{Api, Context, Driver, Stream};
 use super::raw::Functions;
 use crate::Result;
 
-/// Which driver and GPU to use.
+/// Which driver and compute device to use.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Machine {
-    /// A CUDA, HIP or ZLUDA library. By default, the system's driver for the kind of code.
+    /// A CUDA, HIP or ZLUDA library. By default, the system's driver for the kind of code. Only an `unsafe` function
+    /// loads it.
     pub driver: Option<PathBuf>,
-    /// The GPU's ordinal.
-    pub device: u32,
+    /// The compute device, by its place among the driver's.
+    pub compute_device: u32,
 }
 
 impl Machine {
-    pub(crate) fn open(&self, usual: Api) -> Result<Context> {
+    /// # Safety
+    /// The library that `driver` names is a driver, and sound to load.
+    pub(crate) unsafe fn open(&self, usual: Api) -> Result<Context> {
         let driver = match &self.driver {
             Some(path) => Driver::open(path)?,
             None if usual == Api::Cuda => {
@@ -26,7 +29,7 @@ impl Machine {
             }
             None => Driver::load(usual, None)?,
         };
-        Ok(Context::primary(&driver, self.device)?)
+        Ok(Context::primary(&driver, self.compute_device)?)
     }
 }
 

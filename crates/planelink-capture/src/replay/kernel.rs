@@ -12,16 +12,13 @@ use super::raw::{LaunchAttribute, LaunchConfig, descriptor};
 use crate::error::refused;
 use crate::{Attribute, Launch, Result};
 
-const COOPERATIVE: u32 = 2;
-const CLUSTER: u32 = 4;
-
 /// Whether it bears on a launch that runs alone. The others order it among its neighbours, or name the old events.
 fn matters(attribute: &Attribute) -> bool {
-    match attribute.id {
-        COOPERATIVE => attribute.value[0] != 0,
-        CLUSTER | 5 | 11 | 14 => true,
-        _ => false,
-    }
+    const CLUSTER_POLICY: u32 = 5;
+    const PREFERRED_CLUSTER: u32 = 11;
+    const SHARED_CARVEOUT: u32 = 14;
+    attribute.is_cooperative()
+        || matches!(attribute.id, Attribute::CLUSTER | CLUSTER_POLICY | PREFERRED_CLUSTER | SHARED_CARVEOUT)
 }
 
 /// Gives the function the settings that the program gave it. A driver that cannot will say so at the launch.
@@ -83,12 +80,12 @@ unsafe fn enqueue(gpu: &Gpu, function: &Function, launch: &Launch, arguments: &[
     let Launch { grid, block, shared_bytes, .. } = *launch;
     let offsets: Vec<_> = launch.parameters.iter().flatten().map(|parameter| parameter.offset).collect();
     let has = |test: fn(&Attribute) -> bool| launch.attributes.iter().filter(|attribute| matters(attribute)).any(test);
-    let clustered = has(|attribute| attribute.id == CLUSTER && attribute.value.iter().any(|&side| side > 1));
-    let tuned = gpu.api() == Api::Cuda && has(|attribute| attribute.id != COOPERATIVE);
+    let clustered = has(Attribute::is_clustered);
+    let tuned = gpu.api() == Api::Cuda && has(|attribute| !attribute.is_cooperative());
     if clustered && !tuned {
         return Err(refused!("the launch uses thread block clusters, which {} does not have", gpu.api()));
     }
-    if !tuned && !has(|attribute| attribute.id == COOPERATIVE) {
+    if !tuned && !has(Attribute::is_cooperative) {
         // SAFETY: by the caller.
         return Ok(unsafe { gpu.stream.launch(function, grid, block, shared_bytes, arguments, &offsets) }?);
     }

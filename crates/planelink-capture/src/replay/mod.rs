@@ -12,15 +12,16 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use planelink_driver::{Api, Code, CodeKind, Function, Module};
+use planelink_driver::{Api, Code, Function, Module};
 use serde::Serialize;
 
 use crate::error::refused;
 use crate::format::Writer;
-use crate::model::printable;
-use crate::{Blob, BufferDifference, Capture, Comparison, Error, Launch, Output, Result, Summary, module};
+use crate::model::{api_name, printable};
+use crate::{Blob, Buffer, BufferDifference, Capture, Comparison, Error, Launch, Output, Result, Summary, module};
 use gpu::Gpu;
 pub use gpu::Machine;
+use place::Place;
 use runs::Runs;
 use scene::Scene;
 use space::{Space, Wanted};
@@ -31,7 +32,7 @@ const MOST_LOADED_MODULES: usize = 8;
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ReplayOptions {
-    /// The driver and GPU.
+    /// The driver and compute device.
     pub machine: Machine,
     /// The index of one launch; all of them if none.
     pub launch: Option<u64>,
@@ -60,7 +61,7 @@ pub enum Verdict {
     Different,
     /// Some run disagreed with the recording, and the runs disagreed with each other.
     NotDeterministic,
-    /// It ran, and the capture has no outputs to compare with.
+    /// It ran, but the capture has no outputs to compare with, or the module lacks a variable that is one of them.
     Unchecked,
     /// It could not be run.
     Failed,
@@ -98,7 +99,8 @@ pub struct Replayed {
 /// reported, and the rest go on unless it has spoilt the context.
 ///
 /// # Safety
-/// This runs the capture's code on the GPU, within this process: the capture must be trusted as a program is.
+/// This runs the capture's code on the GPU, within this process: the capture and any replacement module must be
+/// trusted as a program is. So must the library that [`Machine::driver`] names, which is loaded.
 pub unsafe fn replay(
     capture: &Capture,
     options: &ReplayOptions,
@@ -111,28 +113,32 @@ pub unsafe fn replay(
         }
     };
     let replacement = options.module.as_deref().map(module::read).transpose()?;
-    let (mut wanted, mut usual, mut replaces) = (Wanted::default(), None, false);
+    let (mut wanted, mut usual, mut replaces, mut any) = (Wanted::default(), None, false, false);
     let entries = replacement.as_ref().and_then(Code::entries);
     for (_, launch) in launches() {
         // Damage further on is reported when it is reached.
-        let Some(launch) = launch.map(Some).or_else(|error| usual.map(|_| None).ok_or(error))? else { break };
-        usual.get_or_insert(if launch.api == "hip" { Api::Hip } else { Api::Cuda });
+        let launch = match launch {
+            Err(_) if any => break,
+            launch => launch?,
+        };
+        (any, usual) = (true, usual.or(launch.runnable().ok()));
         replaces |= entries.as_ref().is_none_or(|all| all.contains(options.entry.as_ref().unwrap_or(&launch.kernel)));
         if !options.relocate {
             wanted.add(&launch);
         }
     }
-    let mut usual = usual.ok_or_else(|| refused!("{} holds no launches", capture.path().display()))?;
-    if let Some(code) = &replacement {
-        usual = if code.kind() == CodeKind::AmdCodeObject { Api::Hip } else { Api::Cuda };
+    if !any {
+        return Err(refused!("{} holds no launches", capture.path().display()));
     }
+    let usual = replacement.as_ref().map(module::api).or(usual).unwrap_or(Api::Cuda);
     let useless = || refused!("the replacement module has none of the kernels to be replayed");
     if !replaces {
         return Err(useless());
     }
     let writer = options.output.as_ref().map(Writer::create).transpose()?;
 
-    let context = options.machine.open(usual)?;
+    // SAFETY: by the caller.
+    let context = unsafe { options.machine.open(usual) }?;
     let _current = context.enter()?;
     let gpu = Gpu::new(&context)?;
     let space = Space::reserve(&gpu, wanted);
@@ -159,7 +165,8 @@ pub unsafe fn replay(
             break;
         }
     }
-    replayer.writer.map_or(Ok(()), |writer| writer.finish(&mut Summary::default()))?;
+    let stopped = ending.as_ref().err().map(|error| printable(error.to_string().as_bytes()));
+    replayer.writer.map_or(Ok(()), |writer| writer.finish(&mut Summary { stopped, ..Summary::default() }))?;
     ending?;
     if options.module.is_some() && !replaced { Err(useless()) } else { Ok(()) }
 }
@@ -225,9 +232,7 @@ impl Replayer<'_> {
     }
 
     unsafe fn run(&mut self, launch: &Launch, replayed: &mut Replayed, outputs: &mut Vec<Option<Blob>>) -> Result<()> {
-        if let Some(obstacle) = &launch.obstacle {
-            return Err(refused!("{obstacle}"));
-        }
+        launch.runnable()?;
         let (module, function) = self.function(launch, replayed)?;
         let Self { gpu, capture, options, .. } = *self;
         kernel::configure(gpu, &function, launch);
@@ -253,6 +258,11 @@ impl Replayer<'_> {
         replayed.distinct_results = results.len() as u32;
         let recorded = launch.failure.is_none()
             && (launch.buffers.is_empty() || launch.buffers.iter().any(|buffer| buffer.after.is_some()));
+        // An output that was left out might have differed.
+        let left_out =
+            |(buffer, place): (&Buffer, _)| matches!(place, &Place::Absent) && buffer.changed() == Some(true);
+        let recorded =
+            recorded && !(replayed.buffers.is_empty() && launch.buffers.iter().zip(&scene.places).any(left_out));
         if !recorded {
             replayed.matching_runs = 0;
         }
@@ -269,11 +279,11 @@ impl Replayer<'_> {
     fn store(&mut self, launch: &Launch, replayed: &Replayed, mut outputs: Vec<Option<Blob>>) -> Result<()> {
         let Some(writer) = &mut self.writer else { return Ok(()) };
         let mut copy = launch.clone();
-        copy.device = printable(self.gpu.context.device().name.as_bytes());
+        copy.compute_device = Some(printable(self.gpu.context.device().name.as_bytes()));
         copy.failure = replayed.error.clone();
         copy.module = match self.replacement.as_ref().filter(|_| replayed.replaced && self.options.entry.is_none()) {
             Some((_, code)) => {
-                copy.api = if self.gpu.api() == Api::Hip { "hip" } else { "cuda" }.into();
+                copy.api = api_name(self.gpu.api());
                 writer.blob([Ok(code.bytes())])?
             }
             None => writer.blob(self.capture.read(&launch.module))?,

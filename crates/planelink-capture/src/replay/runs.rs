@@ -66,7 +66,10 @@ impl Runs<'_> {
     fn restore(&mut self) -> Result<()> {
         self.chunks.resize(self.launch.buffers.len(), Vec::new());
         for (which, (buffer, &place)) in self.launch.buffers.iter().zip(&self.scene.places).enumerate() {
-            for (index, offset, size) in spans(buffer).filter(|_| !matches!(place, Place::Absent)) {
+            if matches!(place, Place::Absent) {
+                continue;
+            }
+            for (index, offset, size) in spans(buffer) {
                 if self.chunks[which].len() == index {
                     self.chunks[which].push((None, None));
                 }

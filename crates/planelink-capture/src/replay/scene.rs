@@ -139,7 +139,7 @@ impl<'a> Scene<'a> {
         let (mut handles, mut fillers) = (vec![0; objects.len()], HashMap::new());
         for index in order {
             let object = &objects[index];
-            let surface = object.sampler.is_none();
+            let surface = object.is_surface();
             fillers.remove(&object.handle);
             let mut tries = if gpu.api() == Api::Cuda && object.handle < MOST_FILLED { object.handle + 64 } else { 0 };
             handles[index] = loop {

@@ -5,7 +5,7 @@
 mod forge;
 mod fuzz;
 
-use planelink_capture::{Capture, Comparison, Error, Launch, Result, diff};
+use planelink_capture::{Capture, Comparison, Error, Launch, Result, diff, export_launch};
 use serde_json::json;
 
 use forge::{Record, Scratch};
@@ -63,10 +63,36 @@ fn later_versions_can_add_what_this_one_may_ignore_and_mark_what_it_may_not() {
 
     let extended = scratch.open("c", &forge::edited(FIRST_VERSION, 3, |launch| launch["colour"] = json!([1]))).unwrap();
     assert!(diff(&original, &extended, &Comparison::default()).unwrap().first.is_none());
-    let marked = forge::edited(FIRST_VERSION, 3, |launch| *launch = json!({"requires": "sequences"}));
-    let (launches, ending) = read(&scratch.open("c", &marked).unwrap());
-    assert_eq!(launches.len(), 3);
-    assert!(ending.unwrap_err().to_string().ends_with("needs a newer planelink: it uses sequences"));
+    for needs in [json!("sequences"), json!(["sequences", "graphs"])] {
+        let marked = forge::edited(FIRST_VERSION, 3, |launch| launch["requires"] = needs);
+        let (launches, ending) = read(&scratch.open("c", &marked).unwrap());
+        let error = ending.unwrap_err();
+        assert!(launches.len() == 3 && matches!(error, Error::Newer { .. }) && error.to_string().contains("sequences"));
+    }
+}
+
+#[test]
+fn a_launch_of_an_unknown_api_is_compared_but_never_run() {
+    let scratch = Scratch::new();
+    let original = scratch.open("original", FIRST_VERSION).unwrap();
+    let later = forge::edited(FIRST_VERSION, 0, |launch| {
+        (launch["api"], launch["module"]) = (json!("metal"), launch["buffers"][0]["before"].clone());
+    });
+    let later = scratch.open("c", &later).unwrap();
+    assert!(diff(&original, &later, &Comparison::default()).unwrap().first.is_none());
+    let launch = later.launch(0).unwrap();
+    assert_eq!(later.module_info(&launch).unwrap().kind, "bin");
+    let error = export_launch(&later, &launch, &scratch.output("e")).unwrap_err();
+    assert!(error.to_string().ends_with("`metal` needs a newer planelink"), "{error}");
+}
+
+#[test]
+fn a_launch_that_its_caller_has_changed_is_refused() {
+    let scratch = Scratch::new();
+    let capture = scratch.open("c", FIRST_VERSION).unwrap();
+    let mut launch = capture.launch(0).unwrap();
+    launch.buffers.clear();
+    assert!(matches!(export_launch(&capture, &launch, &scratch.output("e")), Err(Error::Refused(_))));
 }
 
 #[test]
@@ -84,7 +110,7 @@ fn claims_with_good_checksums_are_still_not_believed() {
         ("/references/0/offset", json!(12)),
         ("/parameters/1/size", json!(u32::MAX)),
         ("/kernel", json!("--driver=./module.ptx")),
-        ("/device", json!("\u{1b}[2J")),
+        ("/compute_device", json!("\u{1b}[2J")),
     ] {
         let forged = forge::edited(FIRST_VERSION, 3, |launch| *launch.pointer_mut(place).unwrap() = claim);
         let ending = read(&scratch.open("c", &forged).unwrap()).1;
@@ -97,8 +123,7 @@ fn a_hostile_name_stays_out_of_paths_and_is_quoted_in_the_command() {
     let scratch = Scratch::new();
     let forged = forge::edited(FIRST_VERSION, 0, |launch| launch["kernel"] = json!("../../x; touch y"));
     let capture = scratch.open("c", &forged).unwrap();
-    let exported =
-        planelink_capture::export_launch(&capture, &capture.launch(0).unwrap(), &scratch.output("e")).unwrap();
+    let exported = export_launch(&capture, &capture.launch(0).unwrap(), &scratch.output("e")).unwrap();
     assert_eq!(shlex::split(&exported.command).unwrap()[3], "../../x; touch y");
     assert_eq!(scratch.names(""), ["c", "e"]);
     assert_eq!(scratch.names("e"), ["buffer-0.bin", "command", "expected", "module.ptx", "out"]);

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::bail;
-use planelink_capture::{Capture, Comparison, Difference, Error, Output, diff, diff_files};
+use planelink_capture::{Capture, Comparison, Difference, Error, FileDiff, Output, diff, diff_files, diff_launch};
 use serde_json::json;
 
 use super::shared::{self, ComparisonArgs};
@@ -11,6 +11,7 @@ use crate::output;
 const EXAMPLES: &str = "\
 Examples:
   planelink diff run.plcap zluda.plcap --as f16 --ulp 2 --heat-map errors.png
+  planelink diff run.plcap replayed.plcap --launch 3
   planelink diff expected.bin actual.bin --as f32";
 
 /// Find the first launch and buffer on which two captures differ, or compare two raw files
@@ -23,6 +24,9 @@ pub struct Args {
     a: PathBuf,
     /// What to compare with it
     b: PathBuf,
+    /// Only this launch of A, counted from 0
+    #[arg(long, value_name = "N")]
+    launch: Option<u64>,
     #[command(flatten)]
     comparison: ComparisonArgs,
     /// Ignore values that neither launch changed, such as memory that was never initialised
@@ -34,9 +38,9 @@ pub struct Args {
     /// Pixels in a row of the heat map, for linear memory [default: about square]
     #[arg(long, value_name = "N", requires = "heat_map", value_parser = clap::value_parser!(u64).range(1..))]
     width: Option<u64>,
-    /// Values in a pixel of the heat map
-    #[arg(long, value_name = "N", requires = "width", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
-    channels: u64,
+    /// Values in a pixel of the heat map, for linear memory [default: 1]
+    #[arg(long, value_name = "N", requires = "heat_map", value_parser = clap::value_parser!(u64).range(1..))]
+    channels: Option<u64>,
     /// Replace an existing heat map
     #[arg(short, long)]
     force: bool,
@@ -48,7 +52,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut rules = args.comparison.comparison();
     (rules.changed_only, rules.heat_map) = (args.changed_only, args.heat_map.is_some());
-    rules.row = args.width.map(|width| (width, args.channels));
+    (rules.width, rules.channels) = (args.width, args.channels);
     let same = match (Capture::open(&args.a), Capture::open(&args.b)) {
         (Err(Error::NotACapture { .. }), Err(Error::NotACapture { .. })) => files(&args, &rules)?,
         (a, b) => captures(&args, &a?, &b?, &rules)?,
@@ -66,10 +70,10 @@ fn draw(args: &Args, difference: Option<&Difference>) -> anyhow::Result<()> {
 }
 
 fn files(args: &Args, rules: &Comparison) -> anyhow::Result<bool> {
-    if args.changed_only {
-        bail!("--changed-only needs two captures");
+    if args.changed_only || args.launch.is_some() {
+        bail!("--changed-only and --launch need two captures");
     }
-    let ([size_a, size_b], difference) = diff_files(&args.a, &args.b, rules)?;
+    let FileDiff { size_a, size_b, difference, .. } = diff_files(&args.a, &args.b, rules)?;
     let same = size_a == size_b && difference.is_none();
     if args.json {
         output::json(&json!({"same": same, "size_a": size_a, "size_b": size_b, "difference": difference}))?;
@@ -86,9 +90,14 @@ fn files(args: &Args, rules: &Comparison) -> anyhow::Result<bool> {
 }
 
 fn captures(args: &Args, a: &Capture, b: &Capture, rules: &Comparison) -> anyhow::Result<bool> {
-    let found = diff(a, b, rules)?;
+    let found = match args.launch {
+        Some(index) => diff_launch(a, index, b, rules)?,
+        None => diff(a, b, rules)?,
+    };
     if args.json {
-        output::json(&json!({"same": found.first.is_none(), "agreed": found.agreed, "first": found.first}))?;
+        let mut value = json!(found);
+        value["same"] = found.first.is_none().into();
+        output::json(&value)?;
     } else if let Some(first) = &found.first {
         let index = first.launch_a.or(first.launch_b).unwrap_or(0);
         let other =
@@ -99,9 +108,13 @@ fn captures(args: &Args, a: &Capture, b: &Capture, rules: &Comparison) -> anyhow
             first.kernel
         ))?;
         first.buffers.iter().try_for_each(|buffer| output::line(shared::buffer_difference(buffer)))?;
-        first.remarks.iter().try_for_each(|remark| output::line(format_args!("  {remark}")))?;
+        first.notes.iter().try_for_each(|note| output::line(format_args!("  {note}")))?;
     } else {
         output::line(format_args!("same: {}", shared::launches(found.agreed)))?;
+    }
+    if !args.json && found.unchecked > 0 {
+        let launches = shared::launches(found.unchecked);
+        output::line(format_args!("only the inputs of {launches} were compared, as a capture lacks the outputs"))?;
     }
     draw(args, found.first.as_ref().and_then(|first| first.buffers.first()).map(|buffer| &buffer.difference))?;
     Ok(found.first.is_none())

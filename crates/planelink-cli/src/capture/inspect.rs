@@ -8,7 +8,7 @@ use planelink_capture::{
 };
 use serde_json::{Value, json};
 
-use super::shared::{self, JsonList, counted};
+use super::shared::{self, JsonList, LaunchesArgs, counted};
 use crate::output;
 
 const EXAMPLES: &str = "\
@@ -21,17 +21,14 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The capture
-    capture: PathBuf,
-    /// Show or export only this launch, counted from 0
-    #[arg(long, value_name = "N")]
-    launch: Option<u64>,
+    #[command(flatten)]
+    source: LaunchesArgs,
     /// Export the launch to this folder, as the files and the command line for `planelink launch`; or with --buffer,
     /// to this file: .npy, .png, .exr, or raw bytes for any other ending
-    #[arg(short = 'o', long, value_name = "PATH", requires = "launch", conflicts_with = "json")]
-    export: Option<PathBuf>,
+    #[arg(short, long, value_name = "PATH", requires = "launch", conflicts_with = "json")]
+    output: Option<PathBuf>,
     /// The buffer to export
-    #[arg(long, value_name = "N", requires = "export")]
+    #[arg(long, value_name = "N", requires = "output")]
     buffer: Option<usize>,
     /// Export the buffer as it was before the launch, and not after
     #[arg(long, requires = "buffer")]
@@ -42,8 +39,8 @@ pub struct Args {
     /// Its dimensions, slowest first: HEIGHT,WIDTH,CHANNELS for an image [default: an array's own]
     #[arg(long, value_name = "N,...", value_delimiter = ',', requires = "buffer")]
     shape: Vec<u64>,
-    /// Bytes to leave out at its start
-    #[arg(long, value_name = "BYTES", requires = "buffer", value_parser = shared::word)]
+    /// Bytes to leave out at its start, in decimal or as 0xHEX
+    #[arg(long, value_name = "BYTES", requires = "buffer", value_parser = offset)]
     offset: Option<u64>,
     /// Replace existing files
     #[arg(short, long)]
@@ -56,9 +53,15 @@ pub struct Args {
     json: bool,
 }
 
+fn offset(text: &str) -> Result<u64, &'static str> {
+    let hex = text.strip_prefix("0x").or(text.strip_prefix("0X"));
+    let number = hex.map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16));
+    number.map_err(|_| "give a decimal or hex number that is not negative")
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let capture = Capture::open(&args.capture)?;
-    match (args.launch, &args.export) {
+    let capture = Capture::open(&args.source.capture)?;
+    match (args.source.launch, &args.output) {
         (Some(index), Some(path)) => export(&args, &capture, &capture.launch(index)?, path)?,
         _ => list(&args, &capture)?,
     }
@@ -95,11 +98,11 @@ fn list(args: &Args, capture: &Capture) -> anyhow::Result<()> {
         if args.json {
             json.push(&as_json(index, &launch, module))
         } else {
-            output::line(as_text(index, &launch, module, args.launch.is_some()))
+            output::line(as_text(index, &launch, module, args.source.launch.is_some()))
         }
     };
     let mut launches = capture.launches();
-    let listed = match args.launch {
+    let listed = match args.source.launch {
         Some(index) => show(index, capture.launch(index)?),
         None => (0..).zip(&mut launches).try_for_each(|(index, launch)| show(index, launch?)),
     };
@@ -126,10 +129,10 @@ fn as_json(index: u64, launch: &Launch, module: &ModuleInfo) -> Value {
 }
 
 fn as_text(index: u64, launch: &Launch, module: &ModuleInfo, in_full: bool) -> String {
-    let Launch { kernel, grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes, api, device, .. } = launch;
+    let Launch { kernel, grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes, api, compute_device, .. } = launch;
     let mut lines = vec![format!("launch {index}: {kernel}")];
     lines.push(format!("grid {gx},{gy},{gz}, block {bx},{by},{bz}, {shared_bytes} shared bytes"));
-    if !device.is_empty() {
+    if let Some(device) = compute_device {
         lines.push(format!("made with {api} on {device}, after {}", shared::launches(launch.ordinal)));
     }
     let portability = match (module.has_ptx, module.machine_code.join(", ")) {
@@ -170,7 +173,7 @@ fn as_text(index: u64, launch: &Launch, module: &ModuleInfo, in_full: bool) -> S
 }
 
 fn object_name(launch: &Launch, index: usize) -> String {
-    format!("{} {index}", if launch.objects[index].sampler.is_some() { "texture" } else { "surface" })
+    format!("{} {index}", if launch.objects[index].is_surface() { "surface" } else { "texture" })
 }
 
 fn arguments(launch: &Launch, lines: &mut Vec<String>) {

@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use planelink_capture::WordLaunch;
+use planelink_capture::{WordLaunch, parse_word};
 
-use super::shared::{self, MachineArgs};
+use super::shared::MachineArgs;
 use crate::output;
 
 const EXAMPLES: &str = "\
@@ -43,12 +43,12 @@ fn triple(text: &str) -> Result<[u32; 3], &'static str> {
 }
 
 fn size(text: &str) -> Result<u32, &'static str> {
-    shared::word(text)?.try_into().map_err(|_| "that is too large")
+    parse_word(text).and_then(|word| word.try_into().ok()).ok_or("give a number of bytes")
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let launch = WordLaunch::new(&args.module, &args.kernel, &args.words)?;
-    // SAFETY: running this kernel with these arguments is what the user asked for.
+    // SAFETY: loading this driver and running this kernel with these arguments is what the user asked for.
     let written = unsafe { launch.run(&args.machine.machine(), args.grid, args.block, args.shared, &args.outdir) }?;
     for (path, size) in written {
         output::line(format_args!("wrote {} ({size} bytes)", path.display()))?;

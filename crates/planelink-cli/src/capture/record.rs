@@ -9,7 +9,7 @@ Examples:
 
 /// Run a program, and save its CUDA and HIP kernel launches with all that they read and write
 ///
-/// The exit code is the program's. Linux only.
+/// The exit status is the program's. Linux only.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
@@ -30,8 +30,8 @@ pub struct Args {
     #[arg(long)]
     all_memory: bool,
     /// Stop waiting for a stream after this long, and let the program go on
-    #[arg(long, value_name = "SECONDS", default_value_t = 30)]
-    wait: u64,
+    #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = clap::value_parser!(u64).range(1..))]
+    timeout: u64,
     /// Replace an existing capture
     #[arg(short, long)]
     force: bool,
@@ -59,7 +59,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut selection = Selection::default();
     (selection.kernel, selection.skip, selection.limit) = (args.kernel, args.skip, args.limit);
-    (selection.all_memory, selection.patience) = (args.all_memory, std::time::Duration::from_secs(args.wait));
+    (selection.all_memory, selection.timeout) = (args.all_memory, std::time::Duration::from_secs(args.timeout));
     let mut command = std::process::Command::new(&args.command[0]);
     command.args(&args.command[1..]);
     let recording = Recording::start(command, &selection, &Output::new(&args.output).replace(args.force))?;
@@ -74,6 +74,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             launches(summary.seen),
             args.output.display()
         ));
+        if summary.seen == 0 && summary.graph_launches == 0 {
+            note(
+                "planelink: no launch reached a CUDA or HIP driver; inline ones do not, so for a program that uses \
+                  planelink, set PLANELINK_ROUTE=buffer+worker",
+            );
+        }
     }
     // A capture that was cut short is never passed over in silence.
     for line in omissions(summary).into_iter().filter(|_| !args.quiet || summary.stopped.is_some()) {

@@ -3,9 +3,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use planelink_capture::{Capture, Output, ReplayOptions, Replayed, Verdict, replay};
+use serde_json::json;
 
-use super::shared::{self, ComparisonArgs, JsonList, MachineArgs, counted};
+use super::shared::{self, ComparisonArgs, JsonList, LaunchesArgs, MachineArgs, counted};
 use crate::output;
+use crate::report::median;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -19,11 +21,8 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The capture
-    capture: PathBuf,
-    /// Replay only this launch, counted from 0
-    #[arg(long, value_name = "N")]
-    launch: Option<u64>,
+    #[command(flatten)]
+    source: LaunchesArgs,
     #[command(flatten)]
     machine: MachineArgs,
     /// Run this module's kernels in place of the captured ones with the same names
@@ -52,10 +51,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let capture = Capture::open(&args.capture)?;
+    let capture = Capture::open(&args.source.capture)?;
     let mut options = ReplayOptions::default();
     (options.machine, options.comparison) = (args.machine.machine(), args.comparison.comparison());
-    (options.launch, options.module, options.entry) = (args.launch, args.module, args.entry);
+    (options.launch, options.module, options.entry) = (args.source.launch, args.module, args.entry);
     (options.repeat, options.relocate) = (args.repeat, args.relocate);
     options.output = args.output.map(|path| Output::new(path).replace(args.force));
 
@@ -68,10 +67,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             Verdict::Different | Verdict::NotDeterministic => 1,
             _ => super::TROUBLE,
         });
-        printed = if args.json { list.push(&with_median(&launch)) } else { output::line(describe(&launch)) };
+        printed = if args.json { list.push(&as_json(&launch)) } else { output::line(describe(&launch)) };
         if printed.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     };
-    // SAFETY: running the capture's code is what the user asked for.
+    // SAFETY: loading this driver and running the capture's code is what the user asked for.
     let ended = unsafe { replay(&capture, &options, report) };
     printed?;
     if args.json && total > 0 {
@@ -83,15 +82,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(code.into())
 }
 
-fn median(launch: &Replayed) -> Option<f64> {
-    let mut times = launch.times_us.clone();
-    times.sort_by(f64::total_cmp);
-    times.get(times.len() / 2).copied()
+fn best(launch: &Replayed) -> f64 {
+    launch.times_us.iter().copied().fold(f64::INFINITY, f64::min)
 }
 
-fn with_median(launch: &Replayed) -> serde_json::Value {
-    let mut value = serde_json::json!(launch);
-    value["median_us"] = median(launch).into();
+fn as_json(launch: &Replayed) -> serde_json::Value {
+    let mut value = json!(launch);
+    value["time_us"] = median(&launch.times_us).map(|median| json!({"best": best(launch), "median": median})).into();
     value
 }
 
@@ -105,14 +102,14 @@ fn describe(launch: &Replayed) -> String {
             let Replayed { distinct_results, matching_runs, .. } = launch;
             format!("NOT DETERMINISTIC, {distinct_results} results in {runs} runs, {matching_runs} as recorded")
         }
-        Verdict::Unchecked => "ran, with no recorded outputs to compare".into(),
+        Verdict::Unchecked => "ran, but its outputs could not be compared".into(),
         _ => format!("FAILED: {}", launch.error.as_deref().unwrap_or_default()),
     };
     let replaced = if launch.replaced { " (replacement)" } else { "" };
     let mut text = format!("launch {} {}{replaced}: {verdict}", launch.launch, launch.kernel);
-    text.extend(median(launch).map(|median| format!(", {median:.1} µs")));
+    text.extend(median(&launch.times_us).map(|median| format!(", {median:.1} µs")));
     if runs > 1 {
-        text += &format!(" (median; best {:.1})", launch.times_us.iter().copied().fold(f64::INFINITY, f64::min));
+        text += &format!(" (median; best {:.1})", best(launch));
     }
     if launch.relocated > 0 {
         let moved = counted(launch.relocated as u64, "buffer", "buffers");

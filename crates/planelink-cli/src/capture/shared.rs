@@ -7,19 +7,28 @@ use planelink_capture::{BufferDifference, Comparison, Difference, Machine, Summa
 use crate::output;
 
 #[derive(clap::Args)]
+pub struct LaunchesArgs {
+    /// The capture
+    pub capture: PathBuf,
+    /// Only this launch, counted from 0
+    #[arg(long, value_name = "N")]
+    pub launch: Option<u64>,
+}
+
+#[derive(clap::Args)]
 pub struct MachineArgs {
     /// The CUDA, HIP or ZLUDA library [default: the system's driver for the kind of code]
     #[arg(long, value_name = "PATH")]
     driver: Option<PathBuf>,
-    /// The GPU's ordinal
+    /// The compute device, by its number under its driver in `planelink probe`
     #[arg(long, value_name = "N", default_value_t = 0)]
-    device: u32,
+    compute_device: u32,
 }
 
 impl MachineArgs {
     pub fn machine(self) -> Machine {
         let mut machine = Machine::default();
-        (machine.driver, machine.device) = (self.driver, self.device);
+        (machine.driver, machine.compute_device) = (self.driver, self.compute_device);
         machine
     }
 }
@@ -53,11 +62,6 @@ impl ComparisonArgs {
         (rules.value_type, rules.atol, rules.rtol, rules.ulp) = (self.value_type, self.atol, self.rtol, self.ulp);
         rules
     }
-}
-
-pub fn word(text: &str) -> Result<u64, &'static str> {
-    let word = planelink_capture::parse_word(text).filter(|_| !text.starts_with('-'));
-    word.ok_or("give a hex or decimal number that is not negative")
 }
 
 pub fn counted(count: u64, one: &str, many: &str) -> String {

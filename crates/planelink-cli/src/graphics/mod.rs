@@ -20,11 +20,28 @@ pub struct Choice {
     pub device: Option<usize>,
 }
 
+impl Choice {
+    /// The name that `--graphics` was given.
+    pub fn api(&self) -> &'static str {
+        self.graphics.name()
+    }
+}
+
 #[derive(Clone, Copy)]
 enum Api {
     Vulkan,
     #[cfg(windows)]
     D3d12,
+}
+
+impl Api {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Vulkan => "vulkan",
+            #[cfg(windows)]
+            Self::D3d12 => "d3d12",
+        }
+    }
 }
 
 fn api(name: &str) -> Result<Api, &'static str> {
@@ -86,9 +103,9 @@ impl Graphics {
     /// The name that `--graphics` takes.
     pub fn api(&self) -> &'static str {
         match self {
-            Self::Vulkan(_) => "vulkan",
+            Self::Vulkan(_) => Api::Vulkan.name(),
             #[cfg(windows)]
-            Self::D3d12(_) => "d3d12",
+            Self::D3d12(_) => Api::D3d12.name(),
         }
     }
 

@@ -14,6 +14,7 @@ pub struct Findings {
     width: u32,
     height: u32,
     frames: u32,
+    graphics: &'static str,
     #[serde(flatten)]
     pub inventory: Inventory,
     pub routes: Vec<Row>,
@@ -24,8 +25,8 @@ pub struct Row {
     route: String,
     compute: String,
     status: Status,
-    reason: String,
-    remedy: String,
+    reason: Option<String>,
+    remedy: Option<String>,
     mismatches: u64,
 }
 
@@ -37,19 +38,29 @@ impl Row {
             .or_else(|| Some(inventory.chosen_driver()?.compute.clone()))
             .unwrap_or(Compute::Cpu.to_string());
         let remedy = match status {
-            Status::Pass => String::new(),
-            Status::Fail => remedy::for_failure(),
-            Status::Unavailable => remedy::for_absence(route, args.compute.forced(), inventory),
+            Status::Pass => None,
+            Status::Fail => Some(remedy::for_failure()),
+            Status::Unavailable => Some(remedy::for_absence(route, args.compute.forced(), inventory)),
         };
         // The row names the route already.
-        let reason = reason.strip_prefix(&format!("{route} cannot work: ")).unwrap_or(&reason).to_owned();
+        let reason =
+            reason.map(|reason| reason.strip_prefix(&format!("{route} cannot work: ")).unwrap_or(&reason).to_owned());
         Self { route: route.to_string(), compute, status, reason, remedy, mismatches }
     }
 }
 
 impl Findings {
-    pub fn new(Size { width, height }: Size, inventory: Inventory) -> Self {
-        Self { version: env!("CARGO_PKG_VERSION"), width, height, frames: FRAMES, inventory, routes: Vec::new() }
+    pub fn new(args: &Args, inventory: Inventory) -> Self {
+        let (Size { width, height }, graphics) = (args.size, args.graphics.api());
+        Self {
+            version: env!("CARGO_PKG_VERSION"),
+            width,
+            height,
+            frames: FRAMES,
+            graphics,
+            inventory,
+            routes: Vec::new(),
+        }
     }
 
     fn count(&self, status: Status) -> usize {
@@ -74,12 +85,11 @@ impl Findings {
             Status::Unavailable => "unavailable",
         };
         let start = format!("  {route:<16}  {compute:<5}  {status}");
-        if reason.is_empty() {
-            start
-        } else if self.routes[..index].last().is_some_and(|above| (&above.reason, &above.remedy) == (reason, remedy)) {
-            format!("{start}, as above")
-        } else {
-            format!("{start}\n      reason: {reason}\n      remedy: {remedy}")
+        let above = self.routes[..index].last().map(|above| (&above.reason, &above.remedy));
+        match reason.as_ref().zip(remedy.as_ref()) {
+            None => start,
+            Some(_) if above == Some((reason, remedy)) => format!("{start}, as above"),
+            Some((reason, remedy)) => format!("{start}\n      reason: {reason}\n      remedy: {remedy}"),
         }
     }
 

@@ -12,14 +12,18 @@ use crate::graphics::Graphics;
 
 #[derive(Serialize)]
 pub struct Inventory {
+    #[serde(flatten)]
     pub graphics: GraphicsDevices,
+    #[serde(rename = "compute_drivers")]
     pub drivers: Vec<ComputeDriver>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct GraphicsDevices {
+    #[serde(rename = "graphics_devices")]
     pub devices: Vec<GraphicsDevice>,
     /// Why none could be opened.
+    #[serde(rename = "graphics_error")]
     pub error: Option<String>,
 }
 

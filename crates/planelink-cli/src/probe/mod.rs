@@ -12,15 +12,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use planelink::Route;
 
 use self::findings::{Findings, Row};
 use self::inventory::{ComputeDriver, GraphicsDevices, Inventory};
 use self::trial::{Status, Verdict};
 use crate::choices::{ComputeChoice, Size};
-use crate::staged::StagedFile;
-use crate::{graphics, output};
+use crate::{graphics, output, staged};
 
 const EXAMPLES: &str = "\
 The exit status is 0 if at least one route passed and none failed.
@@ -81,12 +80,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             "{size} is too large: this device's textures have sides of at most {most}"
         );
     }
-    let mut findings = Findings::new(args.size, inventory);
+    let mut findings = Findings::new(&args, inventory);
     if !args.json {
         output::line(findings.heading())?;
     }
     for route in Route::ALL {
-        let died = |reason| Verdict { status: Status::Fail, reason, mismatches: 0, compute: None };
+        let died = |reason| Verdict { status: Status::Fail, reason: Some(reason), mismatches: 0, compute: None };
         let verdict = children.ask(&route.to_string())?.unwrap_or_else(died);
         findings.routes.push(Row::new(*route, verdict, &args, &findings.inventory));
         if !args.json {
@@ -100,7 +99,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     if let Some(path) = &args.report {
         let report = system::bug_report(&findings, &children.logs)?;
-        StagedFile::write(path, report.as_bytes()).with_context(|| format!("cannot write {}", path.display()))?;
+        staged::write(path, report.as_bytes())?;
         output::note(format_args!("The report is in {}.", path.display()));
     }
     Ok(if findings.is_good() { ExitCode::SUCCESS } else { ExitCode::FAILURE })

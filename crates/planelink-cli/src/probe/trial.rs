@@ -30,8 +30,8 @@ pub enum Status {
 #[derive(Serialize, Deserialize)]
 pub struct Verdict {
     pub status: Status,
-    /// Empty for a pass.
-    pub reason: String,
+    /// None for a pass.
+    pub reason: Option<String>,
     pub mismatches: u64,
     /// The back end, if a link was made.
     pub compute: Option<String>,
@@ -51,13 +51,13 @@ pub fn verdict(args: &Args, route: Route) -> Verdict {
     let ended = exchange(args, route, &mut progress);
     let Progress { opened, compute, started, mismatches } = progress;
     let (status, reason) = match (ended, mismatches.describe()) {
-        (_, Some(description)) => (Status::Fail, description),
-        (Ok(()), None) => (Status::Pass, String::new()),
+        (_, Some(description)) => (Status::Fail, Some(description)),
+        (Ok(()), None) => (Status::Pass, None),
         (Err(error), None) => {
             let ruled_out = error.downcast_ref().map(planelink::Error::kind) == Some(ErrorKind::Unavailable);
             (
                 if !opened || ruled_out && !started { Status::Unavailable } else { Status::Fail },
-                output::one_line(&error),
+                Some(output::one_line(&error)),
             )
         }
     };

@@ -5,9 +5,7 @@ mod table;
 
 use std::path::Path;
 
-use anyhow::Context;
-
-use crate::staged::StagedFile;
+use crate::staged;
 
 /// Rows of measurements that share one unit. Its `Display` is the table.
 pub struct Report {
@@ -51,7 +49,7 @@ impl Report {
 
     /// Writes the chart, as SVG.
     pub fn plot(&self, path: &Path) -> anyhow::Result<()> {
-        StagedFile::write(path, chart::svg(self).as_bytes()).with_context(|| format!("cannot write {}", path.display()))
+        staged::write(path, chart::svg(self).as_bytes())
     }
 
     /// The value of the longest bar.
@@ -84,6 +82,13 @@ impl Row {
         self.remark = remark.into();
         self
     }
+}
+
+/// Of an even number of values, the greater of the middle two.
+pub fn median(values: &[f64]) -> Option<f64> {
+    let mut values = values.to_vec();
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied()
 }
 
 /// A measurement to three significant digits, or to its last whole digit.

@@ -10,8 +10,7 @@ use planelink::{Choice, ErrorKind, Report};
 use super::frames::{Flight, Frames, IN_FLIGHT, Unpublished};
 use super::plan::{Job, Plan};
 use crate::images::{self, Picture, Shape};
-use crate::output;
-use crate::staged::StagedFile;
+use crate::{output, staged};
 
 const MOST_THREADS_EACH_WAY: usize = 8;
 /// A stage takes no further picture while it holds this much, so huge images go one at a time.
@@ -159,5 +158,5 @@ fn save(plan: &Plan, job: &Job, picture: &Picture) -> anyhow::Result<()> {
     if let Some(folder) = &plan.folder {
         std::fs::create_dir_all(folder)?;
     }
-    Ok(StagedFile::write(&job.output, &file)?)
+    staged::write(&job.output, &file)
 }

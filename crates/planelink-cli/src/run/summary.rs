@@ -9,13 +9,15 @@ use serde::Serialize;
 use super::Args;
 use super::batch::Outcome;
 use super::plan::Plan;
-use crate::report::figure;
+use crate::report::{figure, median};
 
 #[derive(Serialize)]
 pub struct Summary {
-    device: String,
-    driver: String,
+    graphics: &'static str,
+    graphics_device: String,
+    graphics_driver: String,
     compute: String,
+    compute_device: Option<String>,
     /// Null if another process did the work.
     kernel: Option<String>,
     /// That of the first frame.
@@ -25,7 +27,7 @@ pub struct Summary {
     /// The median time from a frame's first command on the graphics queue to its last.
     frame_us: Option<f64>,
     /// All that the images took, reading and saving too.
-    seconds: f64,
+    total_us: f64,
     outputs: Vec<Output>,
     errors: Vec<String>,
     #[serde(skip)]
@@ -52,8 +54,8 @@ struct Output {
 
 impl Summary {
     pub fn new(args: &Args, link: &Link, plan: &Plan, outcome: &Outcome, elapsed: Duration) -> Self {
-        let mut times: Vec<Duration> = outcome.saved.iter().filter_map(|saved| saved.report.gpu_time).collect();
-        times.sort();
+        let micros = |time: Duration| time.as_nanos() as f64 / 1e3;
+        let times: Vec<_> = outcome.saved.iter().filter_map(|saved| saved.report.gpu_time).map(micros).collect();
         let outputs = outcome.saved.iter().map(|saved| Output {
             input: saved.job.input.display().to_string(),
             output: saved.job.output.display().to_string(),
@@ -65,15 +67,17 @@ impl Summary {
         let passed_over =
             passed_over.map(|(route, reason)| PassedOver { route: route.to_string(), reason: reason.clone() });
         Self {
-            device: link.graphics().name.clone(),
-            driver: link.graphics().driver.clone(),
+            graphics: args.graphics.api(),
+            graphics_device: link.graphics().name.clone(),
+            graphics_driver: link.graphics().driver.clone(),
             compute: link.compute().to_string(),
+            compute_device: link.compute_device().ok().map(|device| device.name.clone()),
             kernel: args.publish.is_none().then(|| args.kernel.to_string()),
             route: outcome.saved.first().map(|saved| saved.report.route.to_string()),
             passed_over: passed_over.collect(),
             frames: outcome.saved.len(),
-            frame_us: times.get(times.len().saturating_sub(1) / 2).map(|time| time.as_nanos() as f64 / 1e3),
-            seconds: elapsed.as_secs_f64(),
+            frame_us: median(&times),
+            total_us: micros(elapsed),
             outputs: outputs.collect(),
             fell_back: link.compute() == Compute::Cpu && args.compute.forced().is_none(),
             errors: outcome.errors.clone(),
@@ -84,7 +88,7 @@ impl Summary {
 
 impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(out, "device   {}, {}", self.device, self.driver)?;
+        writeln!(out, "device   {}, {}", self.graphics_device, self.graphics_driver)?;
         let why =
             if self.fell_back { ", as CUDA and HIP cannot use this device; `planelink probe` says why" } else { "" };
         writeln!(out, "compute  {}{why}", self.compute)?;
@@ -93,7 +97,7 @@ impl fmt::Display for Summary {
         routes.dedup();
         writeln!(out, "route    {}", routes.join(", "))?;
 
-        let total = figure(self.seconds);
+        let total = figure(self.total_us / 1e6);
         match self.frame_us {
             Some(us) if us < 1000.0 => write!(out, "time     {} µs a frame", figure(us))?,
             Some(us) => write!(out, "time     {} ms a frame", figure(us / 1e3))?,

@@ -31,7 +31,7 @@ fn assert_rows(findings: &Value, compute: &str, expected: &str) {
             (&row["route"], &row["compute"], &row["mismatches"]),
             (&route.to_string().into(), &compute.into(), &0.into())
         );
-        assert!(["reason", "remedy"].iter().all(|text| (row[text] == "") == (row["status"] == "pass")), "{row}");
+        assert!(["reason", "remedy"].iter().all(|text| row[text].is_null() == (row["status"] == "pass")), "{row}");
     }
 }
 
@@ -80,7 +80,9 @@ fn a_back_end_that_is_absent_is_not_replaced() {
 fn gpu_passes_every_route() {
     let findings = json(planelink().args(["probe", "--json", "--size", "641x359"]));
     assert_rows(&findings, "cuda", "ppppppp");
-    assert!(findings["drivers"][0]["devices"].as_array().unwrap().iter().any(|device| device["pairs_with"] == 0));
+    assert!(
+        findings["compute_drivers"][0]["devices"].as_array().unwrap().iter().any(|device| device["pairs_with"] == 0)
+    );
 }
 
 #[cfg(target_os = "linux")]
@@ -100,7 +102,7 @@ mod stand_ins {
     fn cuda_passes_every_route_on_the_device_that_pairs() {
         let findings = json(&mut probe_on(&StandIn::new(Flavour::Cuda), "", "gpus=other,twin"));
         assert_rows(&findings, "cuda", "ppppppp");
-        let devices = &findings["drivers"][0]["devices"];
+        let devices = &findings["compute_drivers"][0]["devices"];
         assert_eq!((&devices[0]["pairs_with"], &devices[1]["pairs_with"]), (&Value::Null, &0.into()));
     }
 

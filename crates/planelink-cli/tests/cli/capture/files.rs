@@ -64,6 +64,11 @@ fn a_buffer_exports_as_raw_npy_png_and_exr() {
     export(0, "--launch 0 -o after --as f32 --offset 4 --shape 3");
     assert_eq!([folder.read("before"), folder.read("after")], [floats(&[0.25, 0.5, 0.75]), floats(&[0.25, 2.0, 2.25])]);
 
+    for (name, offset) in [("decimal", "012"), ("hex", "0xc")] {
+        export(0, &format!("--launch 0 -o {name} --before --as f32 --offset {offset} --shape 1"));
+        assert_eq!(folder.read(name), floats(&[0.75]));
+    }
+
     export(0, "--launch 3 -o texture.npy");
     let npy = folder.read("texture.npy");
     assert!(npy.starts_with(b"\x93NUMPY\x01\x00\x76\x00{'descr': '<f4', 'fortran_order': False, 'shape': (3,5,4,)}"));
@@ -93,7 +98,7 @@ fn truncated_damaged_and_newer_captures_get_clear_errors() {
     let (listed, error) = exits(1, &mut folder.planelink("inspect cut"));
     assert_has(&listed, "launch 2: reach_global");
     assert_has(&error, "cut is truncated after 3 whole launches");
-    exits(0, &mut folder.planelink("inspect cut --launch 2 --export e"));
+    exits(0, &mut folder.planelink("inspect cut --launch 2 --output e"));
 
     for (name, at, message) in [("damaged", 100, "is damaged at byte 12"), ("newer", 8, "needs a newer planelink")] {
         let mut bytes = FIRST_VERSION.to_vec();
@@ -187,7 +192,10 @@ fn import_joins_the_two_dump_formats() {
     assert_eq!(json!([first["grid"], first["buffers"][0]["changed"]]), json!([[4, 3, 2], true]));
 
     exits(0, &mut folder.planelink("import dumps/dump --module module -o outputs"));
-    exits(0, &mut folder.planelink("diff c outputs"));
+    assert_eq!(json(0, &mut folder.planelink("diff c outputs"))["unchecked"], 0);
+    exits(0, &mut folder.planelink("import dumps/replay --module module -o inputs"));
+    let text = exits(0, &mut folder.planelink("diff c inputs --launch 0")).0;
+    assert_has(&text, "only the inputs of 1 launch were compared");
     folder.write(MANIFEST_PATH, format!("\u{feff}{}\n\n", MANIFEST.replace('\n', " \r\n").replace(' ', "\t ")));
     exits(0, &mut folder.planelink("import dumps --module module -o windows"));
     assert_eq!(folder.read("windows"), folder.read("c"));

@@ -68,7 +68,7 @@ fn a_planted_error_is_found_at_its_launch_and_offset() {
 #[ignore = "needs an NVIDIA GPU"]
 fn an_exported_launch_gives_the_recorded_bytes() {
     let (folder, _) = captured("in-place", "");
-    let command = exits(0, &mut folder.planelink("inspect c --launch 1 --export e")).0;
+    let command = exits(0, &mut folder.planelink("inspect c --launch 1 --output e")).0;
     exits(0, folder.program(&command).current_dir(folder.path("e")));
     assert!(folder.read("e/out/buffer-0.bin.out") == folder.read("e/expected/buffer-0.bin.out"));
     assert!(folder.read("e/out/buffer-0.bin.out") != folder.read("e/buffer-0.bin"));

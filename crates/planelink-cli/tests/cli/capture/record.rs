@@ -5,8 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use planelink_test_driver::Flavour::{Cuda, Hip6, Hip7, Zluda};
 use serde_json::json;
 
-use super::folder::{assert_has, each, exits, json};
-use super::rig::Rig;
+use super::folder::{Folder, assert_has, each, exits, json};
+use super::rig::{PTX, Rig};
 
 #[test]
 fn every_way_of_calling_every_driver_is_captured_and_replays() {
@@ -71,7 +71,7 @@ fn a_launch_in_a_graph_is_reported_and_the_graph_still_runs() {
 
 #[test]
 fn a_stream_that_waits_for_the_launching_thread_does_not_hang_it() {
-    assert_has(&Rig::new(Cuda).captured("--wait 1", "dlsym", "held"), "earlier work on its stream did not end");
+    assert_has(&Rig::new(Cuda).captured("--timeout 1", "dlsym", "held"), "earlier work on its stream did not end");
 }
 
 #[test]
@@ -81,6 +81,26 @@ fn threads_and_child_processes_go_into_one_capture() {
     let summary = exits(0, rig.on_driver("planelink capture -o c -- sh -c", "").arg(script)).1;
     assert_has(&summary, "captured 40 of 40");
     rig.replays(40);
+}
+
+#[test]
+fn a_program_that_replaces_itself_does_not_inherit_a_module() {
+    let rig = Rig::new(Cuda);
+    rig.write("other", format!("{PTX}// Another module.\n"));
+    rig.captured("", "dlsym", "add exec");
+    let sizes = each(&rig.listing(), "module").into_iter().map(|module| module["size"].clone());
+    assert_eq!(Vec::from_iter(sizes), ["module", "other"].map(|name| rig.read(name).len()));
+}
+
+#[test]
+fn a_forked_process_that_holds_a_connection_does_not_keep_the_capture_open() {
+    let rig = Rig::new(Cuda);
+    assert_has(&exits(0, &mut rig.capture("-o c", "dlsym", "add linger")).1, "captured 1 of 1");
+}
+
+#[test]
+fn a_program_with_no_launches_gets_a_hint() {
+    assert_has(&exits(0, &mut Folder::new().planelink("capture -o c -- true")).1, "PLANELINK_ROUTE");
 }
 
 #[test]

@@ -19,13 +19,16 @@ fn a_planted_error_is_found_at_its_launch_and_offset() {
     let report = rig.replay(1, "c --module planted.ptx --repeat 3 --as f32 -o d");
     assert_eq!(each(&report, "verdict"), ["same", "different", "same"]);
     assert_eq!(each(&report, "replaced"), [false, true, false]);
-    assert_eq!(report["launches"][1]["times_us"].as_array().unwrap().len(), 3);
+    let times = report["launches"][1]["times_us"].as_array().unwrap();
+    assert!(
+        times.len() == 3 && ["best", "median"].iter().all(|one| times.contains(&report["launches"][1]["time_us"][one]))
+    );
 
     let first = json(1, &mut rig.planelink("diff c d --as f32 --heat-map heat.png"))["first"].clone();
     assert_eq!(first["buffers"], report["launches"][1]["buffers"]);
     let buffer = &first["buffers"][0];
     let found =
-        json!([first["launch_a"], buffer["first_offset"], buffer["count"], buffer["max_error"], first["remarks"]]);
+        json!([first["launch_a"], buffer["first_offset"], buffer["count"], buffer["max_error"], first["notes"]]);
     assert_eq!(found, json!([1, 8 + 77 * 4, 1, 1.0, []]));
     assert!(rig.read("heat.png").starts_with(b"\x89PNG"));
     exits(0, &mut rig.planelink("diff c d --as f32 --atol 1"));
@@ -35,6 +38,47 @@ fn a_planted_error_is_found_at_its_launch_and_offset() {
 
     let unused = exits(2, &mut rig.on_driver("planelink replay c --launch 0 --module planted.ptx", "")).1;
     assert_has(&unused, "none of the kernels");
+}
+
+#[test]
+fn a_launch_replayed_alone_is_compared_with_the_one_that_it_came_from() {
+    let rig = Rig::new(Cuda);
+    rig.captured("", "dlsym", "add list add add");
+    rig.write("planted.ptx", planted());
+    rig.replay(0, "c --launch 2 -o good");
+    rig.replay(1, "c --launch 2 --module planted.ptx -o bad");
+    for other in ["good", "c"] {
+        assert_eq!(exits(0, &mut rig.planelink(&format!("diff c {other} --launch 2"))).0, "same: 1 launch\n");
+    }
+    let first = &json(1, &mut rig.planelink("diff c bad --launch 2 --as f32"))["first"];
+    assert_eq!(json!([first["launch_a"], first["launch_b"], first["buffers"][0]["count"]]), json!([2, 0, 1]));
+    for launch in [1, 3] {
+        let text = exits(1, &mut rig.planelink(&format!("diff c good --launch {launch}"))).0;
+        assert_has(&text, "only c has this launch");
+    }
+}
+
+#[test]
+fn an_output_that_the_replacement_lacks_is_not_called_the_same() {
+    let rig = Rig::new(Cuda);
+    // The second launch changes nothing but the variable.
+    rig.captured("", "dlsym", "global global");
+    rig.write("idle.ptx", ".version 7.0\n.target sm_52\n.visible .entry idle() { ret; }\n");
+    rig.write("idle.cu", "#include \"planelink_kernel.h\"\nPL_KERNEL void idle() {}\n");
+    let line = "planelink replay c --launch 1 --module idle.ptx --entry idle";
+    let report = json(0, &mut rig.on_driver(line, "source=idle.cu"));
+    assert_eq!(each(&report, "verdict"), ["unchecked"]);
+}
+
+#[test]
+fn the_compute_device_is_chosen_by_its_own_flag() {
+    let rig = Rig::bare(Cuda);
+    rig.write("c", super::FIRST_VERSION);
+    let replay =
+        |code, options| exits(code, &mut rig.on_driver(&format!("planelink replay c {options}"), "gpus=other,twin"));
+    replay(0, "--compute-device 1");
+    replay(2, "--compute-device 2");
+    assert_has(&replay(2, "--device 1").1, "unexpected argument");
 }
 
 #[test]
@@ -115,7 +159,7 @@ fn two_runs_at_other_addresses_agree_and_launches_pair_by_kernel() {
 fn an_exported_launch_gives_the_recorded_bytes() {
     let rig = Rig::new(Cuda);
     rig.captured("", "dlsym", "add");
-    let command = exits(0, &mut rig.planelink("inspect c --launch 0 --export e")).0;
+    let command = exits(0, &mut rig.planelink("inspect c --launch 0 --output e")).0;
     assert_eq!(
         command,
         "planelink launch module.ptx reach_add 4,3,2 32,2,1 16 out @buffer-0.bin#0x8 0x3fc00000000003e6\n"

@@ -70,7 +70,7 @@ fn the_summary_names_the_device_the_route_and_the_time() {
     assert_eq!(summary["passed_over"].as_array().unwrap().len(), 6);
 
     let text = succeeds(&mut desk.run("in.png -o out.png --compute cpu"));
-    for expected in [summary["device"].as_str().unwrap(), "host+worker", "s a frame", "out.png, 18x10"] {
+    for expected in [summary["graphics_device"].as_str().unwrap(), "host+worker", "s a frame", "out.png, 18x10"] {
         assert!(text.contains(expected), "{text}");
     }
 }

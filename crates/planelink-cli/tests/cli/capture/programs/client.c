@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 typedef uint64_t word;
@@ -18,7 +20,7 @@ typedef struct { unsigned x, y, z; } dim3;
 
 enum { COUNT = 1000 };
 static void *library;
-static const char *way;
+static const char *way, *driver;
 static int hip;
 static word context, module, stream, data;
 
@@ -162,6 +164,15 @@ static void step(const char *name, const float *values) {
         CALL("cuLaunchHostFunc", "hipLaunchHostFunc", stream, W(hold));
         add(data, 1);
         released = 1;
+    } else if (is(name, "exec")) {
+        execl("./client", "./client", driver, way, "other", "add", NULL);
+    } else if (is(name, "linger")) {
+        // What a fork leaves behind when it falls within another thread's launch.
+        struct sockaddr_un recorder = {AF_UNIX};
+        int connection = socket(AF_UNIX, SOCK_STREAM, 0);
+        strncpy(recorder.sun_path, getenv("PLANELINK_CAPTURE_SOCKET"), sizeof recorder.sun_path - 1);
+        check(connect(connection, (void *)&recorder, sizeof recorder), "connect");
+        if (fork() == 0) _exit(read(connection, &recorder, 1));
     } else if (is(name, "kill")) {
         raise(SIGKILL);
     } else if (is(name, "stop-recorder")) {
@@ -180,7 +191,7 @@ int main(int count, char **arguments) {
     mprotect(image + (1 << 12), 1 << 12, PROT_NONE);
     static float values[COUNT];
     word wrapper[] = {0x148495046, W(image), 0};
-    library = dlopen(arguments[1], RTLD_NOW);
+    library = dlopen(driver = arguments[1], RTLD_NOW);
     way = arguments[2];
     hip = strncmp(way, "hip", 3) == 0;
     check(!library || !fread(image, 1, (1 << 12) - 1, fopen(arguments[3], "rb")), "loading");
