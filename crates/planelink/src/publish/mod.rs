@@ -57,9 +57,9 @@ pub struct PlaneInfo {
     pub format: Format,
     /// Whether it is laid out as channels × height × width.
     pub planar: bool,
-    /// The widest that a frame could be when the consumer connected.
+    /// The widest that a frame could be at the last one before the consumer connected. The renderer can resize it.
     pub width: u32,
-    /// The tallest that a frame could be when the consumer connected.
+    /// The tallest, likewise.
     pub height: u32,
 }
 

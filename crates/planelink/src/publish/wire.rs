@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use planelink_driver::PciAddress;
 
-use super::{Mode, PlaneInfo, ROUTES};
+use self::Unreadable::{Malformed, Unknown};
+use super::{Mode, PlaneInfo};
 use crate::{Access, Compute, Format, GraphicsInfo, Route};
 
 pub(super) const VERSION: u16 = 1;
@@ -20,6 +21,7 @@ const MAGIC: [u8; 9] = *b"planelink";
 // A value's code is its place in its list, from 1. The lists only ever grow at the end.
 const MODES: [Mode; 2] = [Mode::EveryFrame, Mode::LatestFrame];
 const BACK_ENDS: [Compute; 4] = [Compute::Cuda, Compute::Hip, Compute::Zluda, Compute::Cpu];
+const ROUTES: [Route; 3] = [Route::BUFFER_SEMAPHORE, Route::BUFFER_WORKER, Route::HOST_WORKER];
 const ACCESSES: [Access; 3] = [Access::Read, Access::Write, Access::ReadWrite];
 const REASONS: [Reason; 4] = [Reason::Closed, Reason::Busy, Reason::Refused, Reason::Fault];
 
@@ -39,7 +41,8 @@ pub(super) enum Message {
 #[derive(Clone, Debug)]
 pub(crate) struct Offer {
     pub mode: Mode,
-    pub compute: Compute,
+    /// `None` for a back end of a later release, whose planes can still be had in host memory.
+    pub compute: Option<Compute>,
     pub routes: Vec<Route>,
     pub timeout: Duration,
     pub device: GraphicsInfo,
@@ -73,6 +76,15 @@ pub(super) enum Reason {
     Busy,
     Refused,
     Fault,
+}
+
+/// Why a message could not be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Unreadable {
+    /// No release would send it.
+    Malformed(&'static str),
+    /// It has a code that a later release may have added.
+    Unknown(&'static str),
 }
 
 impl Message {
@@ -131,7 +143,7 @@ impl Message {
             1 if from.take()? == MAGIC => Self::Hello { lowest: from.short()?, highest: from.short()? },
             2 => Self::Offer(from.offer()?),
             3 => Self::Accept {
-                route: from.code(&ROUTES)?,
+                route: from.code(&ROUTES)?.ok_or(Unknown("a route"))?,
                 layouts: from.list(|from| Ok(Layout { format: from.format()?, planar: from.flag()? }))?,
             },
             4 => Self::Welcome,
@@ -143,8 +155,8 @@ impl Message {
                 planes: from.list(Reader::placed)?,
             },
             7 => Self::Release { value: from.long()?, failure: from.flag()?.then_some(from.text()?) },
-            8 => Self::Goodbye { reason: from.code(&REASONS).unwrap_or(Reason::Fault), text: from.text()? },
-            _ => return Err("a message of no known kind"),
+            8 => Self::Goodbye { reason: from.code(&REASONS)?.unwrap_or(Reason::Fault), text: from.text()? },
+            _ => return Err(Malformed("a message of no known kind")),
         })
     }
 }
@@ -181,7 +193,7 @@ impl Writer {
 
     fn offer(&mut self, offer: &Offer) {
         let GraphicsInfo { name, uuid, luid, pci, .. } = &offer.device;
-        self.put(VERSION.to_le_bytes()).code(&MODES, &offer.mode).code(&BACK_ENDS, &offer.compute);
+        self.put(VERSION.to_le_bytes()).code(&MODES, &offer.mode).code(&BACK_ENDS.map(Some), &offer.compute);
         self.list(&offer.routes, |out, route| _ = out.code(&ROUTES, route));
         self.words(&[offer.timeout.as_millis() as u32]).text(name);
         self.flag(uuid.is_some()).put(uuid.unwrap_or_default()).flag(luid.is_some()).put(luid.unwrap_or_default());
@@ -193,12 +205,12 @@ impl Writer {
     }
 }
 
-type Decoded<T> = Result<T, &'static str>;
+type Decoded<T> = Result<T, Unreadable>;
 
 struct Reader<'a>(&'a [u8]);
 
 impl Reader<'_> {
-    const TOO_SHORT: &'static str = "a message that ends too soon";
+    const TOO_SHORT: Unreadable = Malformed("a message that ends too soon");
 
     fn take<const N: usize>(&mut self) -> Decoded<[u8; N]> {
         let (bytes, rest) = self.0.split_first_chunk().ok_or(Self::TOO_SHORT)?;
@@ -223,17 +235,17 @@ impl Reader<'_> {
     }
 
     fn flag(&mut self) -> Decoded<bool> {
-        [false, true].get(usize::from(self.byte()?)).copied().ok_or("a flag that is neither 0 nor 1")
+        [false, true].get(usize::from(self.byte()?)).copied().ok_or(Malformed("a flag that is neither 0 nor 1"))
     }
 
-    fn code<T: Copy>(&mut self, all: &[T]) -> Decoded<T> {
-        all.get(usize::from(self.byte()?).wrapping_sub(1)).copied().ok_or("a code that this version does not know")
+    fn code<T: Copy>(&mut self, all: &[T]) -> Decoded<Option<T>> {
+        Ok(all.get(usize::from(self.byte()?).wrapping_sub(1)).copied())
     }
 
     fn format(&mut self) -> Decoded<Format> {
         let code = self.short()?;
         let known = Format::ALL.iter().find(|format| **format as u16 == code);
-        known.copied().ok_or("a format that this version does not know")
+        known.copied().ok_or(Unknown("a format"))
     }
 
     fn text(&mut self) -> Decoded<String> {
@@ -241,23 +253,23 @@ impl Reader<'_> {
         let (text, rest) = self.0.split_at_checked(length).ok_or(Self::TOO_SHORT)?;
         self.0 = rest;
         let text = str::from_utf8(text).ok().filter(|_| length <= LONGEST_TEXT);
-        text.map(str::to_owned).ok_or("text that is too long or not UTF-8")
+        text.map(str::to_owned).ok_or(Malformed("text that is too long or not UTF-8"))
     }
 
     fn list<T>(&mut self, read: impl Fn(&mut Self) -> Decoded<T>) -> Decoded<Vec<T>> {
         match usize::from(self.byte()?) {
             count @ ..=MOST_PLANES => (0..count).map(|_| read(self)).collect(),
-            _ => Err("a list that is too long"),
+            _ => Err(Malformed("a list that is too long")),
         }
     }
 
     fn offer(&mut self) -> Decoded<Offer> {
         if self.short()? != VERSION {
-            return Err("an offer in a version that was not asked for");
+            return Err(Malformed("an offer in a version that was not asked for"));
         }
-        let (mode, compute) = (self.code(&MODES)?, self.code(&BACK_ENDS)?);
+        let (mode, compute) = (self.code(&MODES)?.ok_or(Unknown("a mode"))?, self.code(&BACK_ENDS)?);
         // A later renderer may offer routes besides these.
-        let routes = self.list(|from| Ok(from.code(&ROUTES).ok()))?.into_iter().flatten().collect();
+        let routes = self.list(|from| from.code(&ROUTES))?.into_iter().flatten().collect();
         let timeout = Duration::from_millis(self.word()?.into());
         let device = GraphicsInfo {
             name: self.text()?,
@@ -274,7 +286,7 @@ impl Reader<'_> {
         let planes = self.list(|from| {
             Ok(PlaneInfo {
                 name: from.text()?,
-                access: from.code(&ACCESSES)?,
+                access: from.code(&ACCESSES)?.ok_or(Unknown("an access"))?,
                 format: from.format()?,
                 planar: from.flag()?,
                 width: from.word()?,

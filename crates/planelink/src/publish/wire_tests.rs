@@ -15,7 +15,7 @@ fn offer(planes: usize, name: &str) -> Message {
     let pci = Some(PciAddress { domain: 1, bus: 2, device: 3, function: 4 });
     Message::Offer(Offer {
         mode: Mode::LatestFrame,
-        compute: Compute::Hip,
+        compute: Some(Compute::Hip),
         routes: vec![Route::BUFFER_WORKER, Route::HOST_WORKER],
         timeout: Duration::from_secs(2),
         device: GraphicsInfo { name: name.to_owned(), uuid: Some([7; 16]), pci, ..GraphicsInfo::default() },
@@ -57,6 +57,17 @@ fn every_message_keeps_its_bytes() {
         bytes.extend(b"a later field");
         assert_eq!(format!("{:?}", Message::decode(&bytes).unwrap()), format!("{message:?}"));
     }
+}
+
+#[test]
+fn every_code_keeps_its_number() {
+    assert_eq!(
+        format!("{MODES:?} {BACK_ENDS:?} {ACCESSES:?} {REASONS:?} {}", ROUTES.map(|route| route.to_string()).join(" ")),
+        "[EveryFrame, LatestFrame] [Cuda, Hip, Zluda, Cpu] [Read, Write, ReadWrite] [Closed, Busy, Refused, Fault] \
+         buffer+semaphore buffer+worker host+worker"
+    );
+    assert!(Compute::ALL.iter().all(|compute| BACK_ENDS.contains(compute)));
+    assert!(crate::publish::ROUTES.iter().all(|route| ROUTES.contains(route)));
 }
 
 #[test]

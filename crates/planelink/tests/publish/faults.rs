@@ -84,6 +84,17 @@ pub fn closing_the_link_ends_the_frames(rig: &Rig) {
     rig.serve_one(&mut rig.publish(Mode::EveryFrame, PATIENCE));
 }
 
+pub fn the_longest_timeout_is_no_fault(rig: &Rig) {
+    let mut renderer = rig.publish(Mode::EveryFrame, PATIENCE);
+    let consumer = Consumer::connect(&rig.name, rig.options().timeout(Duration::MAX)).unwrap();
+    let serving = std::thread::spawn(|| Copier::serve(consumer));
+    renderer.link.wait_for_consumer(&renderer.work, Duration::MAX).unwrap();
+    let drawn = renderer.draw(1).unwrap();
+    assert_eq!(renderer.result(drawn).unwrap(), renderer.picture(1));
+    drop(renderer);
+    assert_eq!(serving.join().unwrap(), [0]);
+}
+
 pub fn a_stream_that_stalls_does_not_hold_the_queue(rig: &Rig) {
     let mut renderer = rig.publish(Mode::EveryFrame, SHORT);
     let (mut consumer, mut frame, drawn) = rig.first_frame(&mut renderer, 1);

@@ -67,6 +67,30 @@ pub fn the_consumer_chooses_the_layout(rig: &Rig) {
     assert_eq!(renderer.result(drawn).unwrap(), renderer.picture(9));
 }
 
+pub fn a_planar_plane_is_interleaved_on_request(rig: &Rig) {
+    let mut link = rig.link(Options::new().timeout(PATIENCE));
+    let plane = link.plane(PlaneDesc::input("input", Format::Rg8Unorm, 2, 1).planar(true)).unwrap();
+    let texture = rig.gpu.texture(Format::Rg8Unorm, 2, 1).unwrap();
+    rig.gpu.write(&texture, &[1, 2, 3, 4]).unwrap();
+    let work = link.publish(&rig.name, &[plane], Mode::EveryFrame).unwrap();
+    for (options, planar, first_bytes) in
+        [(rig.options(), true, [1, 3]), (rig.options().all_planar(false), false, [1, 2])]
+    {
+        let mut consumer = Consumer::connect(&rig.name, options).unwrap();
+        let copier = Copier::new(&consumer);
+        let (mut frame, id) = thread::scope(|scope| {
+            let taking = scope.spawn(|| consumer.next_frame().unwrap().unwrap());
+            link.wait_for_consumer(&work, PATIENCE).unwrap();
+            let id = link.submit(&work, &[plane.bind(&texture)]).unwrap();
+            (taking.join().unwrap(), id)
+        });
+        let input = frame.plane("input").unwrap();
+        assert_eq!((input.info().planar, &copier.read(&mut frame, &input)[..2]), (planar, &first_bytes[..]));
+        frame.release().unwrap();
+        link.wait(id).unwrap();
+    }
+}
+
 pub fn a_split_frame_is_served(rig: &Rig) {
     let mut renderer = rig.publish(Mode::EveryFrame, PATIENCE);
     let consumer = rig.connect();

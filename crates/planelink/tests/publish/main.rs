@@ -3,8 +3,11 @@
 
 mod faults;
 mod frames;
+mod peer;
+mod releases;
 mod rig;
 mod socket;
+mod users;
 
 macro_rules! cases {
     ($(#[$attribute:meta])* $way:ident:) => {};
@@ -24,6 +27,7 @@ macro_rules! on_any_route {
             frames::every_frame_has_its_own_result
             frames::sizes_change_with_frames_in_flight
             frames::the_consumer_chooses_the_layout
+            frames::a_planar_plane_is_interleaved_on_request
             frames::a_split_frame_is_served
             frames::a_slow_consumer_gets_the_latest_frame
             frames::a_failed_frame_is_cleared_and_reported
@@ -44,6 +48,7 @@ mod cuda_stand_in {
     cases!(CudaStandIn:
         frames::no_host_waits_for_a_stream
         frames::host_memory_is_there_for_the_asking
+        faults::the_longest_timeout_is_no_fault
         faults::a_stream_that_stalls_does_not_hold_the_queue
         faults::a_stream_is_freed_from_a_hung_renderer
         faults::a_stream_is_freed_when_the_renderer_hangs_up

@@ -21,11 +21,6 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 /// Its rows are padded.
 pub const SIZE: [u32; 2] = [13, 7];
 
-/// The test's textures stay in `GENERAL`. No queue ever signals the timeline that the host does, but the layer imagines
-/// that one will if it is exported, and loses count when one thread reads it while another signals.
-const HARMLESS: [&str; 3] =
-    ["For optimal performance", "VkSemaphoreSignalInfo-value-03259", "VkSemaphore-state-timeout"];
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Way {
     Cpu,
@@ -58,11 +53,8 @@ impl Rig {
         let stand_in = flavour.map(StandIn::new);
         let messages = Arc::new(Mutex::new(Vec::new()));
         let heard = messages.clone();
-        let builder = Headless::builder().validation(move |_, text| {
-            if !HARMLESS.iter().any(|words| text.contains(words)) {
-                heard.lock().unwrap().push(text.to_owned());
-            }
-        });
+        let builder =
+            Headless::builder().validation(move |id, text| heard.lock().unwrap().push(format!("{id}: {text}")));
         let gpu = stand_in.iter().fold(builder, |builder, stand_in| builder.layer(stand_in.layer())).open().unwrap();
         let rig = Self { gpu, name: unique_name(), route, stand_in, compute };
         case(&rig);
@@ -87,7 +79,8 @@ impl Rig {
 
     pub fn options(&self) -> ConsumerOptions {
         let options = ConsumerOptions::new().timeout(PATIENCE);
-        self.stand_in.iter().fold(options, |options, stand_in| options.driver(stand_in.path()))
+        // SAFETY: the stand-in is a driver of the rig's back end.
+        self.stand_in.iter().fold(options, |options, stand_in| unsafe { options.driver(stand_in.path()) })
     }
 
     pub fn connect(&self) -> Consumer {
@@ -266,7 +259,8 @@ impl Copier {
 }
 
 fn span(plane: &FramePlane) -> usize {
-    (plane.channel_stride() * 4).max((plane.pitch() * plane.height()).into()) as usize
+    (plane.channel_stride() * u64::from(plane.info().format.channels())).max((plane.pitch() * plane.height()).into())
+        as usize
 }
 
 /// Repeats `attempt` until it gives something.

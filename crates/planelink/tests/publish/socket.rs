@@ -1,14 +1,7 @@
-//! Names, and peers that speak the protocol by hand, and badly.
+//! Names, and peers that speak the protocol badly.
 
 use std::{
-    io::IoSlice,
-    mem::MaybeUninit,
-    os::{
-        fd::{AsFd, OwnedFd},
-        unix::fs::PermissionsExt,
-    },
-    path::PathBuf,
-    thread,
+    os::{fd::OwnedFd, unix::fs::PermissionsExt},
     time::Duration,
 };
 
@@ -18,74 +11,10 @@ use planelink::{
 };
 use rustix::{fs, net};
 
-use crate::rig::{PATIENCE, Renderer, Rig, Way, assert_error, unique_name};
-
-const HELLO: &[u8] = b"\x01planelink\x01\0\x01\0";
-const NEXT: &[u8] = &[5];
-
-/// The library says where it looks for a name.
-fn path_of(name: &str) -> PathBuf {
-    let elsewhere = Consumer::connect(&unique_name(), ConsumerOptions::new().timeout(Duration::ZERO)).unwrap_err();
-    assert_eq!(elsewhere.kind(), ErrorKind::Timeout);
-    let text = elsewhere.to_string();
-    PathBuf::from(&text[text.find('(').unwrap() + 1..text.rfind(')').unwrap()]).with_file_name(format!("{name}.sock"))
-}
-
-fn new_socket(name: &str) -> (OwnedFd, net::SocketAddrUnix) {
-    let socket = net::socket(net::AddressFamily::UNIX, net::SocketType::SEQPACKET, None).unwrap();
-    (socket, net::SocketAddrUnix::new(path_of(name)).unwrap())
-}
-
-struct Peer(OwnedFd);
-
-impl Peer {
-    fn connect(name: &str) -> Self {
-        let (socket, address) = new_socket(name);
-        rustix::io::retry_on_intr(|| net::connect(&socket, &address)).unwrap();
-        Self(socket)
-    }
-
-    /// A consumer on the rig's route that has asked for frames.
-    fn seated(rig: &Rig, renderer: &Renderer<'_>) -> Self {
-        let peer = Self::connect(&rig.name);
-        let route = if rig.stand_in.is_some() { 1 } else { 3 };
-        for (message, answer) in [(HELLO, 2), (&[3, route, 2, 5, 0, 0, 5, 0, 0], 4)] {
-            peer.send(message, None);
-            assert_eq!(peer.receive()[0], answer);
-        }
-        peer.send(NEXT, None);
-        renderer.await_consumer();
-        peer
-    }
-
-    fn send(&self, bytes: &[u8], file: Option<&OwnedFd>) {
-        let files: Vec<_> = file.map(AsFd::as_fd).into_iter().collect();
-        let mut space = [MaybeUninit::uninit(); 64];
-        let mut control = net::SendAncillaryBuffer::new(&mut space);
-        assert!(files.is_empty() || control.push(net::SendAncillaryMessage::ScmRights(&files)));
-        net::sendmsg(&self.0, &[IoSlice::new(bytes)], &mut control, net::SendFlags::NOSIGNAL).unwrap();
-    }
-
-    fn receive(&self) -> Vec<u8> {
-        net::sockopt::set_socket_timeout(&self.0, net::sockopt::Timeout::Recv, Some(PATIENCE)).unwrap();
-        let mut bytes = vec![0; 16384];
-        let (length, _) = net::recv(&self.0, &mut bytes[..], net::RecvFlags::empty()).unwrap();
-        bytes[..length].to_vec()
-    }
-
-    #[track_caller]
-    fn assert_goodbye(&self, words: &str) {
-        let goodbye = self.receive();
-        let text = String::from_utf8_lossy(&goodbye);
-        assert!(goodbye[0] == 8 && text.contains(words), "{text}");
-    }
-}
-
-fn memory(bytes: u64, seals: fs::SealFlags) -> OwnedFd {
-    let file = fs::memfd_create("test", fs::MemfdFlags::ALLOW_SEALING).unwrap();
-    fs::ftruncate(&file, bytes).and_then(|()| fs::fcntl_add_seals(&file, seals)).unwrap();
-    file
-}
+use crate::{
+    peer::{self, HELLO, NEXT, Peer, frame, memory, new_socket, offer, path_of},
+    rig::{PATIENCE, Rig, Way, assert_error, unique_name},
+};
 
 #[test]
 fn a_name_is_private_and_has_one_owner() {
@@ -177,35 +106,12 @@ fn a_release_with_no_signal_is_not_a_good_frame() {
     });
 }
 
-/// Plays a renderer with one R8 input in host memory, up to the first request for a frame.
 fn against_renderer(then: impl FnOnce(Peer) + Send) -> planelink::Result<()> {
-    let name = unique_name();
-    let (listener, address) = new_socket(&name);
-    net::bind(&listener, &address).and_then(|()| net::listen(&listener, 1)).unwrap();
-    let offer =
-        [&[2, 1, 0, 1, 4, 1, 3][..], &[0; 4 + 2 + 17 + 9 + 17], b"\x01\x01\0p\x01\x01\0\0", &[4, 0, 0, 0, 4, 0, 0, 0]];
-    let outcome = thread::scope(|scope| {
-        scope.spawn(|| {
-            let peer = Peer(net::accept(&listener).unwrap());
-            for (asked, answer) in [(1, offer.concat()), (3, vec![4])] {
-                assert_eq!(peer.receive()[0], asked);
-                peer.send(&answer, None);
-            }
-            assert_eq!(peer.receive(), NEXT);
-            then(peer);
-        });
-        Consumer::connect(&name, ConsumerOptions::new().timeout(PATIENCE))?.next_frame()?.unwrap().release()
-    });
-    std::fs::remove_file(path_of(&name)).unwrap();
-    outcome
+    peer::against_renderer(&offer(1, 4, &[3], 1), ConsumerOptions::new(), then)
 }
 
 #[test]
 fn a_renderer_that_dies_or_talks_nonsense_is_reported() {
-    let frame = |new_bytes: u64, height: u32, pitch: u32| {
-        let sizes = [4, height, pitch].map(u32::to_le_bytes).concat();
-        [&[6][..], &1u64.to_le_bytes(), &[0; 8], &[0, 1, 0], &new_bytes.to_le_bytes(), &[0], &sizes, &[0; 8]].concat()
-    };
     let sealed = |bytes| Some(memory(bytes, fs::SealFlags::SHRINK));
     let exchange = |message: Vec<u8>, file: Option<OwnedFd>| {
         against_renderer(move |peer| {

@@ -83,8 +83,8 @@ impl FramePlane {
         self.placed.height
     }
 
-    /// The address of the first texel: on the GPU if the consumer has a [context](super::Consumer::context), and
-    /// otherwise in this process.
+    /// The address of the first texel: in this process if the consumer's [route](super::Consumer::route) has `host`
+    /// memory, and otherwise on the GPU.
     pub fn address(&self) -> u64 {
         self.mapping.range().0
     }

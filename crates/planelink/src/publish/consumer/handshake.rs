@@ -6,7 +6,7 @@ use planelink_driver::{Context, Driver};
 
 use super::ConsumerOptions;
 use crate::{
-    Error, ErrorKind, Memory, Result, Route, pair,
+    Compute, Error, ErrorKind, Memory, Result, Route, pair,
     publish::{
         Offer, check_name,
         connection::Connection,
@@ -83,9 +83,17 @@ fn choose_route(offer: &Offer, options: &ConsumerOptions) -> Result<(Route, Opti
     let none_of =
         |why: &dyn std::fmt::Display| Error::unavailable(format!("the renderer offers {:?}: {why}", offer.routes));
     let shares_buffers = offer.routes.iter().any(|route| route.memory() == Memory::Buffer);
-    let Some(api) = offer.compute.api().filter(|_| shares_buffers && !options.host) else {
+    let on_gpu = shares_buffers && !options.host;
+    if on_gpu && offer.compute.is_none() {
+        return Err(Error::unavailable(
+            "the renderer's back end is newer than this consumer; update it, or ask for host memory",
+        ));
+    }
+    let Some(api) = offer.compute.and_then(Compute::api).filter(|_| on_gpu) else {
         return if offers(Route::HOST_WORKER) {
             Ok((Route::HOST_WORKER, None))
+        } else if offer.routes.is_empty() {
+            Err(Error::unavailable("the renderer's routes are all newer than this consumer; update it"))
         } else {
             Err(none_of(&"none is in host memory"))
         };

@@ -15,7 +15,7 @@ pub struct ConsumerOptions {
     pub(super) timeout: Option<Duration>,
     pub(super) host: bool,
     pub(super) driver: Option<PathBuf>,
-    all_planar: bool,
+    all_planar: Option<bool>,
     planar: Vec<String>,
     formats: Vec<(String, Format)>,
     interrupt: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
@@ -27,7 +27,7 @@ impl Default for ConsumerOptions {
             timeout: Some(Duration::from_secs(10)),
             host: false,
             driver: None,
-            all_planar: false,
+            all_planar: None,
             planar: Vec::new(),
             formats: Vec::new(),
             interrupt: None,
@@ -59,8 +59,11 @@ impl ConsumerOptions {
     }
 
     /// Loads the CUDA, HIP or ZLUDA library from `path` instead of by its usual name.
+    ///
+    /// # Safety
+    /// The library's code runs in this process, and it must be a driver of the renderer's back end.
     #[must_use]
-    pub fn driver(mut self, path: impl Into<PathBuf>) -> Self {
+    pub unsafe fn driver(mut self, path: impl Into<PathBuf>) -> Self {
         self.driver = Some(path.into());
         self
     }
@@ -72,10 +75,10 @@ impl ConsumerOptions {
         self
     }
 
-    /// The same for every plane.
+    /// Makes every plane planar, or none but those named, however the renderer declared them.
     #[must_use]
     pub fn all_planar(mut self, planar: bool) -> Self {
-        self.all_planar = planar;
+        self.all_planar = Some(planar);
         self
     }
 
@@ -96,7 +99,7 @@ impl ConsumerOptions {
 
     /// Changes the offered planes into those that were asked for.
     pub(super) fn shape(&self, planes: &mut [PlaneInfo]) -> Result<()> {
-        planes.iter_mut().for_each(|plane| plane.planar |= self.all_planar);
+        planes.iter_mut().for_each(|plane| plane.planar = self.all_planar.unwrap_or(plane.planar));
         for name in &self.planar {
             planes[super::position(planes, name)?].planar = true;
         }

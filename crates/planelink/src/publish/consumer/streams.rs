@@ -21,7 +21,7 @@ use crate::{
 const TICK: Duration = Duration::from_millis(100);
 /// What a renderer submitted before it closed the link has this long to arrive.
 const GRACE: Duration = Duration::from_millis(500);
-/// Leaving waits no longer than this, even with no timeout.
+/// How long leaving waits where there is no timeout.
 const PARTING_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) struct Streams {
@@ -128,7 +128,7 @@ impl Streams {
 
     /// Waits for the last signal, and returns whether it is over.
     pub fn come_to_rest(&self) -> bool {
-        let (started, patience) = (Instant::now(), self.timeout.unwrap_or(PARTING_PATIENCE) + 2 * GRACE);
+        let (started, patience) = (Instant::now(), self.timeout.unwrap_or(PARTING_PATIENCE).saturating_add(2 * GRACE));
         let rescuing = || self.semaphores.get().is_some_and(|(own, _)| matches!(own.rescuer.is_idle(), Ok(false)));
         while matches!(self.finished.is_done(), Ok(false)) || rescuing() {
             if self.given_up.load(Ordering::Relaxed) || started.elapsed() > patience {

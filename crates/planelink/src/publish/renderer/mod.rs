@@ -20,7 +20,7 @@ use super::{
     transport::Listener,
     wire::{LONGEST_PLANE_NAME, Message, Offer, Reason, VERSION},
 };
-use crate::{Error, Result, Route, error::lock, plane::Shape};
+use crate::{Error, ErrorKind, Result, Route, error::lock, plane::Shape};
 
 /// It covers the time that a consumer takes to start its compute driver.
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(60);
@@ -183,7 +183,11 @@ impl Host {
     }
 
     fn greet(&self, connection: &Arc<Connection>) -> Result<Arc<Session>, (Reason, Error)> {
-        let (fault, refusal) = (|error| (Reason::Fault, error), |error| (Reason::Refused, error));
+        let refusal = |error| (Reason::Refused, error);
+        let fault = |error: Error| match error.kind() {
+            ErrorKind::Unavailable => refusal(error),
+            _ => (Reason::Fault, error),
+        };
         let started = Instant::now();
         let receive = || loop {
             let left = HANDSHAKE_PATIENCE.checked_sub(started.elapsed());

@@ -65,7 +65,7 @@ fn next_frame(session: &Session) -> Option<(u64, Arc<Contents>)> {
     }
 }
 
-/// Fails what is in flight, and whatever was planned for this session and is still to be started.
+/// Fails what is in flight, and whatever was planned for this consumer and is still to be started.
 fn wind_down(session: &Session) {
     let mut state = session.state();
     while let Some(error) = state.ended.clone() {
