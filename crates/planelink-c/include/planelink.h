@@ -346,6 +346,12 @@ typedef struct planelink_options {
     planelink_bool timing;
     // Takes binary semaphores even where timelines can be shared, for a driver whose timelines are faulty.
     planelink_bool binary_semaphores;
+    // Saves a few microseconds a frame by starting recorded commands with no barrier of their own. Whoever then calls
+    // `planelink_link_record` or `planelink_link_record_inputs` must have just recorded a barrier from all earlier
+    // commands to the reads and writes of compute shaders.
+    planelink_bool omit_leading_barrier;
+    // Must be 0.
+    uint32_t reserved;
 } planelink_options;
 
 // The compute device.
@@ -1219,7 +1225,8 @@ const char *planelink_choice_passed_over(const struct planelink_choice *choice, 
 
 void planelink_choice_destroy(struct planelink_choice *choice);
 
-// Sends messages up to `level` to `callback` for the rest of the process. It can be set once.
+// Sends messages up to `level` to `callback`, in place of any earlier one, which is not running once this returns.
+// Null turns the log off, as a plug-in must before it is unloaded.
 planelink_result planelink_set_log(planelink_log_level level, planelink_log_callback callback, void *user_data);
 
 #ifdef __cplusplus

@@ -45,7 +45,11 @@ pub(crate) fn required<T>(argument: Option<T>, name: &str) -> Outcome<T> {
 
 /// A field that fills what would be padding, and that a later release can give a meaning.
 pub(crate) fn reserved(field: u32) -> Outcome {
-    if field == 0 { Ok(()) } else { Err(Failure::invalid("`reserved` must be 0")) }
+    if field == 0 { Ok(()) } else { Err(unknown_field("`reserved` is not 0, so the struct")) }
+}
+
+fn unknown_field(subject: impl std::fmt::Display) -> Failure {
+    Failure::unavailable(format!("{subject} sets a field that planelink {} does not have", env!("CARGO_PKG_VERSION")))
 }
 
 /// # Safety
@@ -72,8 +76,7 @@ pub(crate) unsafe fn read<T: Prefixed>(pointer: *const T) -> Outcome<T> {
     let bytes = unsafe { std::slice::from_raw_parts(pointer.cast::<u8>(), declared_size(pointer)?) };
     let (known, unknown) = bytes.split_at(bytes.len().min(size_of::<T>()));
     if unknown.iter().any(|byte| *byte != 0) {
-        let (name, version) = (T::NAME, env!("CARGO_PKG_VERSION"));
-        return Err(Failure::unavailable(format!("a {name} sets a field that planelink {version} does not have")));
+        return Err(unknown_field(format_args!("a {}", T::NAME)));
     }
     let mut value = MaybeUninit::<T>::zeroed();
     // SAFETY: `known` is no longer than a `T`, which is valid with any bytes.

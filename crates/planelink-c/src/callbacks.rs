@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use planelink::{HostFrame, HostPlane, Plane, StreamFrame, View, Work};
+use planelink::{HostFrame, HostPlane, Link, Plane, StreamFrame, View, Work};
 
 use crate::{
     boundary::{create, fill, give, prefixed, read, required, slice},
@@ -140,12 +140,13 @@ impl Drop for UserData {
 
 /// Makes work that takes over the caller's data only if it succeeds.
 fn owning(
+    link: Option<&planelink_link>,
     user_data: *mut c_void,
     release: planelink_release,
-    make: impl FnOnce(Arc<UserData>) -> planelink::Result<Work>,
+    make: impl FnOnce(&mut Link, Arc<UserData>) -> planelink::Result<Work>,
 ) -> Outcome<planelink_work> {
     let data = Arc::new(UserData::new(user_data));
-    let work = make(data.clone())?;
+    let work = make(&mut *enter(link)?, data.clone())?;
     if let Some(release) = release {
         data.release.get_or_init(|| release);
     }
@@ -161,6 +162,17 @@ fn view_of(code: planelink_view) -> Outcome<View> {
     }
 }
 
+/// # Safety
+/// The contract.
+unsafe fn viewed_planes(desc: &planelink_stream_callback_desc) -> Outcome<Vec<(Plane, View)>> {
+    let view_count = if desc.views.is_null() { 0 } else { desc.plane_count };
+    // SAFETY: the contract.
+    let (planes, views) =
+        unsafe { (planes_of(desc.planes, desc.plane_count)?, slice(desc.views, view_count, "views")?) };
+    let views = views.iter().chain(std::iter::repeat(&PLANELINK_VIEW_POINTER));
+    planes.into_iter().zip(views).map(|(plane, view)| Ok((plane, view_of(*view)?))).collect()
+}
+
 /// Work on a stream. On the `semaphore` routes the callback runs within the call that submits the frame, and otherwise
 /// on the link's worker thread. It must not call the link.
 #[unsafe(no_mangle)]
@@ -172,14 +184,9 @@ pub unsafe extern "C" fn planelink_link_stream_callback(
     // SAFETY: the contract, and the caller gave the callback for this data.
     unsafe {
         create(work, "work", || {
-            let (mut link, desc) = (enter(link)?, read(desc)?);
-            let callback = required(desc.callback, "callback")?;
-            let planes = slice(desc.planes, desc.plane_count, "planes")?;
-            let views = slice(desc.views, if desc.views.is_null() { 0 } else { planes.len() }, "views")?;
-            let views = views.iter().chain(std::iter::repeat(&PLANELINK_VIEW_POINTER));
-            let pair = |(plane, view): (&u64, &u32)| Ok((Plane::from_raw(*plane), view_of(*view)?));
-            let planes = planes.iter().zip(views).map(pair).collect::<Outcome<Vec<_>>>()?;
-            owning(desc.user_data, desc.release, |data| {
+            let desc = read(desc)?;
+            let (callback, planes) = (required(desc.callback, "callback")?, viewed_planes(&desc)?);
+            owning(link, desc.user_data, desc.release, |link, data| {
                 link.stream_callback(&planes, move |frame| {
                     call_back(|| callback(data.get(), &planelink_stream_frame(frame)))
                 })
@@ -199,10 +206,9 @@ pub unsafe extern "C" fn planelink_link_host_callback(
     // SAFETY: the contract, and the caller gave the callback for this data.
     unsafe {
         create(work, "work", || {
-            let (mut link, desc) = (enter(link)?, read(desc)?);
-            let callback = required(desc.callback, "callback")?;
-            let planes = planes_of(desc.planes, desc.plane_count)?;
-            owning(desc.user_data, desc.release, |data| {
+            let desc = read(desc)?;
+            let (callback, planes) = (required(desc.callback, "callback")?, planes_of(desc.planes, desc.plane_count)?);
+            owning(link, desc.user_data, desc.release, |link, data| {
                 link.host_callback(&planes, move |frame| {
                     call_back(|| callback(data.get(), &planelink_host_frame(frame)))
                 })

@@ -2,14 +2,14 @@
 
 use std::ffi::c_void;
 
-use planelink::{Commands, Delivery, FrameId, Ticket};
+use planelink::{Commands, Delivery, FrameId, Link, Ticket};
 
 use crate::{
     boundary::{give, null, required},
     error::{Failure, Outcome, call, planelink_result},
     kernels::planelink_work,
     link::{enter, planelink_link},
-    plane::{planelink_binding, with_bindings},
+    plane::{planelink_binding, with_bindings, with_frame},
 };
 
 /// Names one frame of one link.
@@ -88,12 +88,7 @@ pub unsafe extern "C" fn planelink_link_submit(
     frame: *mut planelink_frame_id,
 ) -> planelink_result {
     // SAFETY: the contract.
-    unsafe {
-        give(frame, "frame", || {
-            let (mut link, work) = (enter(link)?, &required(work, "work")?.0);
-            with_bindings(bindings, binding_count, |bound| link.submit(work, bound)).map(Into::into)
-        })
-    }
+    unsafe { give(frame, "frame", || with_frame(link, work, bindings, binding_count, Link::submit).map(Into::into)) }
 }
 
 /// Records a whole frame into the application's commands. It needs an `inline` route, and never touches the queue.
@@ -113,8 +108,9 @@ pub unsafe extern "C" fn planelink_link_record(
     // SAFETY: the contract.
     unsafe {
         give(ticket, "ticket", || {
-            let (commands, mut link, work) = (commands_for(link, commands)?, enter(link)?, &required(work, "work")?.0);
-            with_bindings(bindings, binding_count, |bound| link.record(commands, work, bound)).map(Into::into)
+            let commands = commands_for(link, commands)?;
+            with_frame(link, work, bindings, binding_count, |link, work, bound| link.record(commands, work, bound))
+                .map(Into::into)
         })
     }
 }
@@ -135,14 +131,16 @@ pub unsafe extern "C" fn planelink_link_record_inputs(
     // SAFETY: the contract.
     unsafe {
         give(ticket, "ticket", || {
-            let (commands, mut link, work) = (commands_for(link, commands)?, enter(link)?, &required(work, "work")?.0);
+            let commands = commands_for(link, commands)?;
             let delivery = match delivery {
                 PLANELINK_DELIVERY_SAME_FRAME => Delivery::SameFrame,
                 PLANELINK_DELIVERY_LATE => Delivery::Late,
                 other => return Err(Failure::invalid(format!("{other} is not a planelink_delivery"))),
             };
-            with_bindings(bindings, binding_count, |bound| link.record_inputs(commands, work, bound, delivery))
-                .map(Into::into)
+            with_frame(link, work, bindings, binding_count, |link, work, bound| {
+                link.record_inputs(commands, work, bound, delivery)
+            })
+            .map(Into::into)
         })
     }
 }

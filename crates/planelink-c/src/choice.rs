@@ -8,12 +8,12 @@ use std::{
 use planelink::Choice;
 
 use crate::{
-    boundary::{c_text, create, destroy, required, to_c},
+    boundary::{c_text, create, destroy, to_c},
     error::planelink_result,
     kernels::planelink_work,
-    link::{enter, planelink_link},
+    link::planelink_link,
     names::{MEMORIES, ROUTES, planelink_memory, planelink_route},
-    plane::{planelink_binding, with_bindings},
+    plane::{planelink_binding, with_frame},
 };
 
 /// The route that a frame takes, and why no faster one will do. Its texts live as long as it does.
@@ -35,8 +35,8 @@ pub unsafe extern "C" fn planelink_link_explain(
     // SAFETY: the contract.
     unsafe {
         create(choice, "choice", || {
-            let (link, work) = (enter(link)?, &required(work, "work")?.0);
-            let choice = with_bindings(bindings, binding_count, |bound| link.explain(work, bound))?;
+            let choice =
+                with_frame(link, work, bindings, binding_count, |link, work, bound| link.explain(work, bound))?;
             let reasons = choice.passed_over.iter().map(|(route, why)| (ROUTES.code(*route), to_c(why))).collect();
             Ok(planelink_choice { text: to_c(&choice), reasons, choice })
         })

@@ -1,13 +1,12 @@
 //! The Direct3D 12 side, on Windows and under Proton.
 
-use planelink::{
-    GraphicsInfo, Link, Options,
-    d3d12::{self, Buffer, BufferDesc, Device, DeviceDesc, Export, SharedBufferDesc, State, Texture, TextureDesc},
+use planelink::d3d12::{
+    self, Buffer, BufferDesc, Device, DeviceDesc, Export, SharedBufferDesc, State, Texture, TextureDesc,
 };
 
 use crate::{
     boundary::{create, give, prefixed, read, required, reserved},
-    device::{CommandsOf, Graphics, planelink_bool, planelink_device, planelink_resource},
+    device::{planelink_bool, planelink_device, planelink_resource},
     error::{Failure, Outcome, planelink_result},
     format::{format_of, planelink_format},
 };
@@ -118,20 +117,6 @@ impl From<planelink_d3d12_state> for State {
     }
 }
 
-impl Graphics for Device {
-    fn info(&self) -> &GraphicsInfo {
-        self.info()
-    }
-
-    fn link(&self, options: Options) -> planelink::Result<Link> {
-        self.link(options)
-    }
-
-    fn commands_of(&self) -> CommandsOf {
-        d3d12::commands
-    }
-}
-
 fn export_of(code: planelink_d3d12_export) -> Outcome<Option<Export>> {
     match code {
         PLANELINK_D3D12_EXPORT_AUTO => Ok(None),
@@ -160,7 +145,7 @@ pub unsafe extern "C" fn planelink_d3d12_device_create(
             let described = DeviceDesc::new(desc.device.cast(), desc.queue.cast())
                 .export(export_of(desc.export_way)?)
                 .vulkan_interop(desc.forbid_vulkan_interop == 0);
-            Ok(planelink_device(Box::new(Device::new(described)?)))
+            Ok(planelink_device::new(Device::new(described)?, Device::info, Device::link, d3d12::commands))
         })
     }
 }

@@ -15,20 +15,31 @@ pub type planelink_bool = u32;
 /// Turns the pointer that C has for an open command buffer or list into the library's type.
 pub(crate) type CommandsOf = unsafe fn(*mut c_void) -> Commands;
 
-/// What the edge needs of a graphics API's device.
-pub(crate) trait Graphics: Any + Send + Sync {
-    fn info(&self) -> &GraphicsInfo;
-    fn link(&self, options: Options) -> planelink::Result<Link>;
-    fn commands_of(&self) -> CommandsOf;
+/// The application's graphics device and one of its queues, borrowed.
+pub struct planelink_device {
+    info: GraphicsInfo,
+    pub(crate) link: Box<dyn Fn(Options) -> planelink::Result<Link> + Send + Sync>,
+    pub(crate) commands_of: CommandsOf,
+    typed: Box<dyn Any + Send + Sync>,
 }
 
-/// The application's graphics device and one of its queues, borrowed.
-pub struct planelink_device(pub(crate) Box<dyn Graphics>);
-
 impl planelink_device {
-    pub(crate) fn of_api<T: Graphics>(device: Option<&Self>) -> Outcome<&T> {
-        let device: &dyn Any = &*required(device, "device")?.0;
-        device.downcast_ref().ok_or_else(|| Failure::invalid("the device belongs to another graphics API"))
+    /// The functions are all that the edge needs of a graphics API.
+    pub(crate) fn new<T: Any + Clone + Send + Sync>(
+        typed: T,
+        info: fn(&T) -> &GraphicsInfo,
+        link: fn(&T, Options) -> planelink::Result<Link>,
+        commands_of: CommandsOf,
+    ) -> Self {
+        let (info, own) = (info(&typed).clone(), typed.clone());
+        Self { info, link: Box::new(move |options| link(&own, options)), commands_of, typed: Box::new(typed) }
+    }
+
+    pub(crate) fn of_api<T: Any>(device: Option<&Self>) -> Outcome<&T> {
+        required(device, "device")?
+            .typed
+            .downcast_ref()
+            .ok_or_else(|| Failure::invalid("the device belongs to another graphics API"))
     }
 }
 
@@ -74,7 +85,7 @@ pub unsafe extern "C" fn planelink_device_info(
     info: *mut planelink_graphics_info,
 ) -> planelink_result {
     let describe = || {
-        let info = required(device, "device")?.0.info();
+        let info = &required(device, "device")?.info;
         Ok(planelink_graphics_info {
             struct_size: 0,
             name: to_field(&info.name),

@@ -10,7 +10,7 @@ use std::{
 use planelink::{Link, Options};
 
 use crate::{
-    boundary::{create, destroy, fill, give, prefixed, read, required, to_field},
+    boundary::{create, destroy, fill, give, prefixed, read, required, reserved, to_field},
     device::{CommandsOf, planelink_bool, planelink_device},
     error::{Failure, Outcome, PLANELINK_ERROR_INTERNAL, planelink_result},
     names::{COMPUTES, ROUTES, planelink_compute, planelink_route},
@@ -50,8 +50,14 @@ pub struct planelink_options {
     pub timing: planelink_bool,
     /// Takes binary semaphores even where timelines can be shared, for a driver whose timelines are faulty.
     pub binary_semaphores: planelink_bool,
+    /// Saves a few microseconds a frame by starting recorded commands with no barrier of their own. Whoever then calls
+    /// `planelink_link_record` or `planelink_link_record_inputs` must have just recorded a barrier from all earlier
+    /// commands to the reads and writes of compute shaders.
+    pub omit_leading_barrier: planelink_bool,
+    /// Must be 0.
+    pub reserved: u32,
 }
-prefixed!(planelink_options, 48);
+prefixed!(planelink_options, 56);
 
 /// The compute device.
 #[repr(C)]
@@ -68,7 +74,9 @@ prefixed!(planelink_compute_device, 328);
 /// # Safety
 /// The contract.
 unsafe fn options_of(theirs: planelink_options) -> Outcome<Options> {
+    reserved(theirs.reserved)?;
     let mut options = Options::new()
+        .leading_barrier(theirs.omit_leading_barrier == 0)
         .compute(COMPUTES.value(theirs.compute)?)
         .route(ROUTES.value(theirs.route)?)
         .allow_host(theirs.forbid_host == 0)
@@ -97,9 +105,9 @@ pub unsafe extern "C" fn planelink_device_link(
     // SAFETY: the contract.
     unsafe {
         create(link, "link", || {
-            let device = &required(device, "device")?.0;
+            let device = required(device, "device")?;
             let options = if options.is_null() { Options::new() } else { options_of(read(options)?)? };
-            Ok(planelink_link { link: Mutex::new(device.link(options)?), commands_of: device.commands_of() })
+            Ok(planelink_link { link: Mutex::new((device.link)(options)?), commands_of: device.commands_of })
         })
     }
 }
@@ -151,12 +159,12 @@ mod tests {
     use planelink::{Compute, vulkan::Headless};
 
     use super::*;
-    use crate::{PLANELINK_ERROR_INVALID, PLANELINK_OK, device::Graphics, error::call, planelink_link_drain};
+    use crate::{PLANELINK_ERROR_INVALID, PLANELINK_OK, error::call, planelink_link_drain};
 
     fn link() -> Box<planelink_link> {
         let device = Headless::builder().open().unwrap().device().clone();
         let link = device.link(Options::new().compute(Compute::Cpu)).unwrap();
-        Box::new(planelink_link { link: Mutex::new(link), commands_of: device.commands_of() })
+        Box::new(planelink_link { link: Mutex::new(link), commands_of: |_| unreachable!() })
     }
 
     #[test]

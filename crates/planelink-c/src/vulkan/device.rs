@@ -5,10 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use planelink::{
-    GraphicsInfo, Link, Options,
-    vulkan::{Device, DeviceDesc, QueueLock, Requirements, ash, ash::vk},
-};
+use planelink::vulkan::{Device, DeviceDesc, QueueLock, Requirements, ash, ash::vk};
 
 use super::{
     VkDevice_T, VkInstance_T, VkPhysicalDevice_T, VkPhysicalDeviceFeatures, VkPhysicalDeviceVulkan12Features,
@@ -17,7 +14,7 @@ use super::{
 use crate::{
     boundary::{c_text, create, destroy, give, null, prefixed, read, required, slice},
     callbacks::UserData,
-    device::{CommandsOf, Graphics, planelink_bool, planelink_device},
+    device::{planelink_bool, planelink_device},
     error::{Failure, call, planelink_result},
 };
 
@@ -69,26 +66,20 @@ struct CallersLock {
 
 impl QueueLock for CallersLock {
     fn with_queue(&self, submit: &mut dyn FnMut()) {
-        // SAFETY: the caller gave these functions for this data.
-        unsafe {
-            (self.lock)(self.user_data.get());
-            submit();
-            (self.unlock)(self.user_data.get());
-        }
+        // SAFETY: the caller gave this function for this data.
+        unsafe { (self.lock)(self.user_data.get()) };
+        let _locked = Locked(self);
+        submit();
     }
 }
 
-impl Graphics for Device {
-    fn info(&self) -> &GraphicsInfo {
-        self.info()
-    }
+/// A panic becomes an error code, and the application goes on, so its queue must not stay locked.
+struct Locked<'a>(&'a CallersLock);
 
-    fn link(&self, options: Options) -> planelink::Result<Link> {
-        self.link(options)
-    }
-
-    fn commands_of(&self) -> CommandsOf {
-        |commands| handle::<vk::CommandBuffer>(commands).into()
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the caller gave this function for this data.
+        unsafe { (self.0.unlock)(self.0.user_data.get()) };
     }
 }
 
@@ -190,7 +181,30 @@ pub unsafe extern "C" fn planelink_vulkan_device_create(
                 (None, None) => {}
                 _ => return Err(Failure::invalid("give both `lock_queue` and `unlock_queue`, or neither")),
             }
-            Ok(planelink_device(Box::new(Device::new(described)?)))
+            let commands_of = |commands| handle::<vk::CommandBuffer>(commands).into();
+            Ok(planelink_device::new(Device::new(described)?, Device::info, Device::link, commands_of))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    unsafe extern "C" fn set<const LOCKED: bool>(flag: *mut c_void) {
+        // SAFETY: the test's flag outlives its lock.
+        unsafe { flag.cast::<bool>().write(LOCKED) };
+    }
+
+    #[test]
+    fn a_panic_unlocks_the_queue() {
+        let mut locked = true;
+        let user_data = UserData::new((&raw mut locked).cast());
+        let lock = CallersLock { lock: set::<true>, unlock: set::<false>, user_data };
+        let result = call(|| {
+            lock.with_queue(&mut || panic!("in a submission"));
+            Ok(())
+        });
+        assert_eq!((result, locked), (crate::PLANELINK_ERROR_INTERNAL, false));
     }
 }

@@ -8,8 +8,8 @@ use crate::{
     calls::planelink_frame_id,
     error::{Outcome, planelink_result},
     kernels::planelink_work,
-    link::{enter, planelink_link},
-    plane::{planelink_binding, with_bindings},
+    link::planelink_link,
+    plane::{planelink_binding, with_frame},
 };
 
 /// A semaphore with its value. A binary semaphore's is ignored.
@@ -65,7 +65,7 @@ pub unsafe extern "C" fn planelink_vulkan_submit_with(
     // SAFETY: the contract. `vk::CommandBuffer` is a transparent pointer.
     unsafe {
         give(frame, "frame", || {
-            let (mut link, theirs, work) = (enter(link)?, read(submission)?, &required(work, "work")?.0);
+            let theirs = read(submission)?;
             let waits = semaphores(slice(theirs.wait, theirs.wait_count, "wait")?)?;
             let signals = semaphores(slice(theirs.signal, theirs.signal_count, "signal")?)?;
             let submission = Submission::new()
@@ -74,7 +74,10 @@ pub unsafe extern "C" fn planelink_vulkan_submit_with(
                 .after(commands(slice(theirs.after.cast(), theirs.after_count, "after")?)?)
                 .signal(&signals)
                 .fence(handle(theirs.fence));
-            with_bindings(bindings, binding_count, |bound| link.submit_with(submission, work, bound)).map(Into::into)
+            with_frame(link, work, bindings, binding_count, |link, work, bound| {
+                link.submit_with(submission, work, bound)
+            })
+            .map(Into::into)
         })
     }
 }

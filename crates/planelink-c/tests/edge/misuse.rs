@@ -92,7 +92,6 @@ fn every_call_refuses_null() {
         invalid(planelink_scratch_create(null(), 4, null_mut()), "`scratch` is null");
         invalid(planelink_format_decode(PLANELINK_FORMAT_R8_UNORM, null(), [0.0; 4].as_mut_ptr()), "`texel` is null");
         invalid(planelink_format_encode(PLANELINK_FORMAT_R8_UNORM, [0.0; 4].as_ptr(), null_mut()), "`texel` is null");
-        invalid(planelink_set_log(PLANELINK_LOG_WARN, None, null_mut()), "`callback` is null");
     }
     planelink_link_destroy(None);
     assert_eq!(planelink_choice_text(None), null());
@@ -122,6 +121,8 @@ fn a_struct_may_be_newer_but_not_of_a_wrong_size() {
     ok(declare(own_size, 7));
     ok(declare(own_size + 8, 0));
     fails(declare(own_size + 8, 7), PLANELINK_ERROR_UNAVAILABLE, "sets a field that planelink");
+    let filled = planelink_plane_desc { reserved: 1, ..plane_desc() };
+    fails(unsafe { planelink_link_plane(rig.link(), &filled, &mut 0) }, PLANELINK_ERROR_UNAVAILABLE, "sets a field");
 
     let mut info = Newer(zeroed::<planelink_graphics_info>(), 7);
     invalid(unsafe { planelink_device_info(Some(&rig.device), &mut info.0) }, "struct_size of 0");
@@ -190,7 +191,7 @@ fn an_error_keeps_the_drivers_call_and_code_on_its_own_thread() {
 }
 
 #[test]
-fn the_log_tells_of_a_failed_frame() {
+fn the_log_tells_of_a_failed_frame_while_it_is_on() {
     static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
     unsafe extern "C" fn keep(_: *mut c_void, _: planelink_log_level, message: *const c_char) {
         WARNINGS.lock().unwrap().push(text(message));
@@ -200,10 +201,18 @@ fn the_log_tells_of_a_failed_frame() {
     }
 
     ok(unsafe { planelink_set_log(PLANELINK_LOG_WARN, Some(keep), null_mut()) });
-    invalid(unsafe { planelink_set_log(PLANELINK_LOG_WARN, Some(keep), null_mut()) }, "already");
+    invalid(unsafe { planelink_set_log(9, Some(keep), null_mut()) }, "not a planelink_log_level");
     let rig = Rig::new(PLANELINK_ROUTE_AUTO);
     let desc = sized!(planelink_host_callback_desc { callback: Some(fail) });
-    rig.submit(&made(|out| unsafe { planelink_link_host_callback(rig.link(), &desc, out) }));
-    ok(planelink_link_drain(rig.link()));
-    assert!(WARNINGS.lock().unwrap().iter().any(|warning| warning.ends_with("it returned 42")));
+    let work = made(|out| unsafe { planelink_link_host_callback(rig.link(), &desc, out) });
+    let is_told = || {
+        rig.submit(&work);
+        ok(planelink_link_drain(rig.link()));
+        std::mem::take(&mut *WARNINGS.lock().unwrap()).iter().any(|warning| warning.ends_with("it returned 42"))
+    };
+    assert!(is_told());
+    ok(unsafe { planelink_set_log(0, None, null_mut()) });
+    assert!(!is_told());
+    ok(unsafe { planelink_set_log(PLANELINK_LOG_WARN, Some(keep), null_mut()) });
+    assert!(is_told());
 }
