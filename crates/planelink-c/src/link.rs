@@ -90,7 +90,7 @@ unsafe fn options_of(theirs: planelink_options) -> Outcome<Options> {
     }
     if !theirs.driver.is_null() {
         // SAFETY: the contract.
-        options = options.driver(PathBuf::from(unsafe { crate::boundary::text(theirs.driver, "driver") }?));
+        options = unsafe { options.driver(PathBuf::from(crate::boundary::text(theirs.driver, "driver")?)) };
     }
     Ok(options)
 }

@@ -95,45 +95,50 @@ struct Loaded {
 }
 
 impl Driver {
-    /// Loads the driver for `api` from `path`. Without one it tries the variable `PLANELINK_CUDA_DRIVER`,
-    /// `PLANELINK_HIP_DRIVER` or `PLANELINK_ZLUDA_DRIVER`, then a copy that the process has loaded, then the default
-    /// names. A path is trusted as the program itself is: the library's code runs.
+    /// Loads the driver for `api`: the library in the variable `PLANELINK_CUDA_DRIVER`, `PLANELINK_HIP_DRIVER` or
+    /// `PLANELINK_ZLUDA_DRIVER`, else a copy that the process has loaded, else the one with the usual name.
     ///
     /// If CUDA is asked for and the library is ZLUDA, [`Driver::api`] says so. A driver that finds no GPU is an
     /// error for which [`Error::is_no_device`] holds.
-    pub fn load(api: Api, path: Option<&Path>) -> Result<Self> {
-        let library = match path.map(PathBuf::from).or_else(|| path_from(api.variable())) {
-            // SAFETY: the user named this library as their driver.
-            Some(path) => unsafe { Library::open(&path) }?,
-            None => {
-                let folders = if api == Api::Hip { sdk_libraries(Vendor::Hip) } else { Vec::new() };
-                // SAFETY: these are the names of the system's driver.
-                unsafe { Library::find(api.names(), &folders) }.map_err(|error| {
-                    let cause = error.to_string();
-                    let cause = cause.trim_start_matches("load: ");
-                    error.because(format!("{cause}; install {} or set {}", api.package(), api.variable()))
-                })?
-            }
+    pub fn load(api: Api) -> Result<Self> {
+        if let Some(path) = path_from(api.variable()) {
+            // SAFETY: whoever sets the environment chooses the process's libraries, as with `LD_LIBRARY_PATH`.
+            return unsafe { Self::open(api, &path) };
+        }
+        let folders = if api == Api::Hip { sdk_libraries(Vendor::Hip) } else { Vec::new() };
+        // SAFETY: these are the names of the system's driver.
+        let library = unsafe { Library::find(api.names(), &folders) }.map_err(|error| {
+            let cause = error.to_string();
+            let cause = cause.trim_start_matches("load: ");
+            error.because(format!("{cause}; install {} or set {}", api.package(), api.variable()))
+        })?;
+        Self::start_as(library, api)
+    }
+
+    /// Loads the driver at `path`. With `None` it takes whichever API the library has.
+    ///
+    /// # Safety
+    /// Loading the library is sound, and any functions that it has under CUDA's or HIP's names are what they say.
+    pub unsafe fn open(api: impl Into<Option<Api>>, path: &Path) -> Result<Self> {
+        // SAFETY: the caller vouches for the library.
+        let library = unsafe { Library::open(path) }?;
+        // CUDA comes first, since HIP's symbols are also found through ZLUDA.
+        let api = match api.into() {
+            Some(api) => api,
+            None if library.has("cuInit") => Api::Cuda,
+            None if library.has("hipInit") => Api::Hip,
+            None => return Err(Error::refused("load", format!("{} is not a CUDA or HIP driver", path.display()))),
         };
+        Self::start_as(library, api)
+    }
+
+    fn start_as(library: Library, api: Api) -> Result<Self> {
         let driver = Self::start(library, api.vendor())?;
         if api == Api::Zluda && driver.api() != api {
             let why = format!("{} is CUDA and not ZLUDA; set {}", driver.library().path().display(), api.variable());
             return Err(Error::refused("load", why));
         }
         Ok(driver)
-    }
-
-    /// Loads the driver at `path`, whichever API it has.
-    pub fn open(path: &Path) -> Result<Self> {
-        // SAFETY: the user named this library as their driver.
-        let library = unsafe { Library::open(path) }?;
-        // CUDA comes first, since HIP's symbols are also found through ZLUDA.
-        let vendor = match (library.has("cuInit"), library.has("hipInit")) {
-            (true, _) => Vendor::Cuda,
-            (false, true) => Vendor::Hip,
-            _ => return Err(Error::refused("load", format!("{} is not a CUDA or HIP driver", path.display()))),
-        };
-        Self::start(library, vendor)
     }
 
     fn start(library: Library, vendor: Vendor) -> Result<Self> {

@@ -9,7 +9,7 @@
 //! ```no_run
 //! use planelink_driver::{Api, Context, DeviceBuffer, Driver, Stream};
 //!
-//! let driver = Driver::load(Api::Cuda, None)?;
+//! let driver = Driver::load(Api::Cuda)?;
 //! let context = Context::primary(&driver, 0)?;
 //! let (buffer, stream) = (DeviceBuffer::new(&context, 4096)?, Stream::new(&context)?);
 //! // SAFETY: the range is the buffer, which outlives the work.

@@ -58,7 +58,7 @@ fn status(call: impl FnOnce() -> Result<(), Status>) -> Status {
 fn driver() -> Result<&'static Driver, Status> {
     static DRIVER: OnceLock<Result<Driver, Status>> = OnceLock::new();
     let load = || {
-        let driver = Driver::load(Api::Cuda, None).or_else(|error| Driver::load(Api::Zluda, None).map_err(|_| error));
+        let driver = Driver::load(Api::Cuda).or_else(|error| Driver::load(Api::Zluda).map_err(|_| error));
         driver.map_err(|error| refuse(&error, error.code().unwrap_or(NO_DEVICE)))
     };
     DRIVER.get_or_init(load).as_ref().map_err(|status| *status)

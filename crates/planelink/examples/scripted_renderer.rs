@@ -24,8 +24,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let stand_in = (back_end == "stand-in").then(|| StandIn::new(Flavour::Cuda));
     if let Some(stand_in) = &stand_in {
         // Its memory can cross to another process, but its semaphores cannot.
-        builder = builder.layer(stand_in.configure("semaphores=none").layer());
-        options = options.driver(stand_in.path());
+        stand_in.configure("semaphores=none");
+        // SAFETY: the stand-in is ours.
+        (builder, options) = unsafe { (builder.layer(stand_in.layer()), options.driver(stand_in.path())) };
     }
     let gpu = builder.open()?;
     let mut link = gpu.device().link(options.compute(if back_end == "cpu" { Compute::Cpu } else { Compute::Cuda }))?;

@@ -51,8 +51,11 @@ impl Options {
     }
 
     /// Loads the CUDA, HIP or ZLUDA library from `path` instead of by its usual name.
+    ///
+    /// # Safety
+    /// As for [`Driver::open`](planelink_driver::Driver::open): the library's code runs, and is trusted as a driver.
     #[must_use]
-    pub fn driver(mut self, path: impl Into<PathBuf>) -> Self {
+    pub unsafe fn driver(mut self, path: impl Into<PathBuf>) -> Self {
         self.driver = Some(path.into());
         self
     }

@@ -101,7 +101,8 @@ pub struct Rig {
 impl Rig {
     pub fn new(route: planelink_route) -> Self {
         let witness = Witness { stand_in: StandIn::new(Flavour::Cuda) };
-        let gpu = Headless::builder().layer(witness.stand_in.layer()).open().unwrap();
+        // SAFETY: the stand-in is ours.
+        let gpu = unsafe { Headless::builder().layer(witness.stand_in.layer()) }.open().unwrap();
         let locks = Box::<Locks>::default();
 
         let mut desc = device_desc(&gpu);

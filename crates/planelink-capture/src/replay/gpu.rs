@@ -23,11 +23,12 @@ impl Machine {
     /// The library that `driver` names is a driver, and sound to load.
     pub(crate) unsafe fn open(&self, usual: Api) -> Result<Context> {
         let driver = match &self.driver {
-            Some(path) => Driver::open(path)?,
+            // SAFETY: whoever set the path vouched for the library.
+            Some(path) => unsafe { Driver::open(None, path) }?,
             None if usual == Api::Cuda => {
-                Driver::load(usual, None).or_else(|error| Driver::load(Api::Zluda, None).map_err(|_| error))?
+                Driver::load(usual).or_else(|error| Driver::load(Api::Zluda).map_err(|_| error))?
             }
-            None => Driver::load(usual, None)?,
+            None => Driver::load(usual)?,
         };
         Ok(Context::primary(&driver, self.compute_device)?)
     }

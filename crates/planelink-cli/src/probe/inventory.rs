@@ -134,7 +134,7 @@ impl ComputeDriver {
 
     fn fill(&mut self, args: &Args, compute: Compute) -> anyhow::Result<()> {
         let Some(api) = compute.api() else { return Ok(()) };
-        let driver = Driver::load(api, None)?;
+        let driver = Driver::load(api)?;
         anyhow::ensure!(driver.api() == api, "its library is {}", driver.api());
         self.version = Some(driver.version());
 

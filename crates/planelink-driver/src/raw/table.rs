@@ -77,7 +77,7 @@ impl<F: Copy> Entry<F> {
 ///     }
 /// }
 ///
-/// let driver = Driver::load(Api::Cuda, None)?;
+/// let driver = Driver::load(Api::Cuda)?;
 /// let mut bytes = 0;
 /// // SAFETY: the declaration matches both headers, and `bytes` is writable.
 /// unsafe { Statistics::load(driver.library(), driver.vendor()).total_memory(&mut bytes, 0)? };

@@ -59,7 +59,7 @@ fn hiprtc_builds_code_objects() {
 fn hip_without_a_device_says_so() {
     // Its first answer differs from its later ones.
     for _ in 0..2 {
-        let error = Driver::load(Api::Hip, None).unwrap_err();
+        let error = Driver::load(Api::Hip).unwrap_err();
         assert!(error.is_no_device() && error.to_string().contains("(hipErrorNoDevice): no device"), "{error}");
     }
 }

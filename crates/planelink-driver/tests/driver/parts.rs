@@ -118,8 +118,11 @@ mod stand_ins {
 
     fn on(flavour: Flavour, check: impl FnOnce(&Headless, &Context)) {
         let stand_in = StandIn::new(flavour);
-        let driver = Driver::open(stand_in.configure("gpus=other,twin;latency_us=3000").path()).unwrap();
-        on_a_pair(Headless::builder().layer(stand_in.layer()), &driver, check);
+        stand_in.configure("gpus=other,twin;latency_us=3000");
+        // SAFETY: the stand-in is ours.
+        let (builder, driver) =
+            unsafe { (Headless::builder().layer(stand_in.layer()), Driver::open(None, stand_in.path())) };
+        on_a_pair(builder, &driver.unwrap(), check);
         stand_in.report().assert_clean();
     }
 
@@ -149,7 +152,7 @@ mod gpu {
             #[test]
             #[ignore = "needs an NVIDIA GPU"]
             fn $check() {
-                on_a_pair(Headless::builder(), &Driver::load(Api::Cuda, None).unwrap(), super::$check);
+                on_a_pair(Headless::builder(), &Driver::load(Api::Cuda).unwrap(), super::$check);
             }
         )*};
     }

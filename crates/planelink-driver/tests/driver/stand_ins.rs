@@ -33,8 +33,13 @@ fn with_kernels(stand_in: StandIn) -> StandIn {
     stand_in
 }
 
+fn load(api: impl Into<Option<Api>>, path: &Path) -> Result<Driver> {
+    // SAFETY: every path here is a stand-in's, a system library's, or nothing's.
+    unsafe { Driver::open(api, path) }
+}
+
 fn open(stand_in: &StandIn, ordinal: u32) -> Result<Context> {
-    Context::primary(&Driver::open(stand_in.path())?, ordinal)
+    Context::primary(&load(None, stand_in.path())?, ordinal)
 }
 
 /// Runs `check` on each flavour, on a device that is not the first, and then looks for leaks.
@@ -65,8 +70,8 @@ fn each_driver_is_recognised_and_described() {
         (Flavour::Hip7, Api::Hip, Api::Hip, "gfx1100"),
     ] {
         let stand_in = StandIn::new(flavour);
-        let driver = Driver::load(asked, Some(stand_in.configure("gpus=other,twin").path())).unwrap();
-        assert_eq!((driver.api(), Driver::open(stand_in.path()).unwrap().api()), (found, found));
+        let driver = load(asked, stand_in.configure("gpus=other,twin").path()).unwrap();
+        assert_eq!((driver.api(), load(None, stand_in.path()).unwrap().api()), (found, found));
         assert_eq!(driver.version().starts_with("7."), flavour == Flavour::Hip7, "{driver:?}");
         let [other, twin] = driver.devices().unwrap().try_into().unwrap();
         assert!(
@@ -93,10 +98,10 @@ fn the_wrong_library_is_refused_by_name() {
         (Api::Zluda, cuda.path(), "is CUDA and not ZLUDA"),
         (Api::Cuda, Path::new("/nowhere/libcuda.so"), "No such file"),
     ] {
-        let error = Driver::load(api, Some(path)).unwrap_err().to_string();
+        let error = load(api, path).unwrap_err().to_string();
         assert!(error.contains(expected) && error.contains(path.to_str().unwrap()), "{error}");
     }
-    assert!(Driver::open(Path::new("libm.so.6")).unwrap_err().to_string().contains("not a CUDA or HIP driver"));
+    assert!(load(None, Path::new("libm.so.6")).unwrap_err().to_string().contains("not a CUDA or HIP driver"));
 }
 
 #[test]

@@ -206,7 +206,7 @@ mod gpu {
     use crate::COMPRESSED_FATBIN;
 
     fn context() -> Context {
-        Context::primary(&Driver::load(Api::Cuda, None).unwrap(), 0).unwrap()
+        Context::primary(&Driver::load(Api::Cuda).unwrap(), 0).unwrap()
     }
 
     macro_rules! on_the_gpu {

@@ -124,9 +124,10 @@ impl ComputeSide {
 }
 
 fn find_twin(api: Api, graphics: &dyn GraphicsSide, options: &Options) -> Result<(Driver, DeviceInfo)> {
-    let driver = match (&options.driver, options.compute) {
-        (Some(path), None) => Driver::open(path)?,
-        (path, _) => Driver::load(api, path.as_deref())?,
+    let driver = match &options.driver {
+        // SAFETY: whoever set the path vouched for the library.
+        Some(path) => unsafe { Driver::open(options.compute.map(|_| api), path) }?,
+        None => Driver::load(api)?,
     };
     let device = pair(graphics.info(), &driver.devices()?).map_err(|error| error.during(driver.api()))?.clone();
     Ok((driver, device))

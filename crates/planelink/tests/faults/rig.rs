@@ -79,7 +79,8 @@ impl Rig {
     /// On a stand-in, with or without the validation layer.
     pub fn open(stand_in: &Arc<StandIn>, setup: Setup, validated: bool) -> planelink::Result<Self> {
         let messages = Arc::<Mutex<Vec<String>>>::default();
-        let (mut builder, heard) = (Headless::builder().device(0).layer(stand_in.layer()), messages.clone());
+        // SAFETY: the stand-in is ours.
+        let (mut builder, heard) = (unsafe { Headless::builder().device(0).layer(stand_in.layer()) }, messages.clone());
         if validated {
             builder = builder.validation(move |id, message| {
                 if !message.starts_with("Validation Performance Warning") && id != FALSE_ALARM {
@@ -108,13 +109,16 @@ impl Rig {
     pub fn options(&self) -> Options {
         let options = Options::new().route(self.setup.route).binary_semaphores(self.setup.binary).timeout(PATIENCE);
         match &self.stand_in {
-            Some(stand_in) => options.driver(stand_in.path()),
+            // SAFETY: the stand-in is ours.
+            Some(stand_in) => unsafe { options.driver(stand_in.path()) },
             None => options.compute(Compute::Cuda),
         }
     }
 
     pub fn driver(&self) -> Driver {
-        self.stand_in.as_ref().map_or_else(|| Driver::load(Api::Cuda, None), |own| Driver::open(own.path())).unwrap()
+        // SAFETY: the stand-in is ours.
+        let open = |own: &Arc<StandIn>| unsafe { Driver::open(None, own.path()) };
+        self.stand_in.as_ref().map_or_else(|| Driver::load(Api::Cuda), open).unwrap()
     }
 
     /// While it is held, links do not each pay for making the context anew.

@@ -55,7 +55,12 @@ impl Rig {
         let heard = messages.clone();
         let builder =
             Headless::builder().validation(move |id, text| heard.lock().unwrap().push(format!("{id}: {text}")));
-        let gpu = stand_in.iter().fold(builder, |builder, stand_in| builder.layer(stand_in.layer())).open().unwrap();
+        // SAFETY: the stand-in is ours.
+        let gpu = stand_in
+            .iter()
+            .fold(builder, |builder, stand_in| unsafe { builder.layer(stand_in.layer()) })
+            .open()
+            .unwrap();
         let rig = Self { gpu, name: unique_name(), route, stand_in, compute };
         case(&rig);
         drop(rig.gpu);
@@ -64,7 +69,9 @@ impl Rig {
     }
 
     pub fn link(&self, options: Options) -> Link {
-        let options = self.stand_in.iter().fold(options, |options, stand_in| options.driver(stand_in.path()));
+        // SAFETY: the stand-in is ours.
+        let options =
+            self.stand_in.iter().fold(options, |options, stand_in| unsafe { options.driver(stand_in.path()) });
         self.gpu.device().link(options.compute(self.compute)).unwrap()
     }
 

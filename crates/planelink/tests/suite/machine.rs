@@ -69,8 +69,8 @@ impl Machine {
         #[cfg(target_os = "linux")]
         if let Some(stand_in) = &stand_in {
             stand_in.add_source(include_str!("../../kernels/suite.cu"));
-            builder = builder.layer(stand_in.layer());
-            options = options.driver(stand_in.path());
+            // SAFETY: the stand-in is ours.
+            (builder, options) = unsafe { (builder.layer(stand_in.layer()), options.driver(stand_in.path())) };
         }
 
         let messages = Arc::new(Mutex::new(Vec::<String>::new()));

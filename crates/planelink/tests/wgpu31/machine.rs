@@ -81,7 +81,8 @@ impl Machine {
         let (layer, options) = match &stand_in {
             Some(stand_in) => {
                 stand_in.add_source(include_str!("../../kernels/suite.cu"));
-                (Some(stand_in.layer()), options.driver(stand_in.path()))
+                // SAFETY: the stand-in is ours.
+                (Some(stand_in.layer()), unsafe { options.driver(stand_in.path()) })
             }
             None => (layer, options),
         };

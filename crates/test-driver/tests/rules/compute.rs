@@ -8,7 +8,7 @@ const WORKING: [Flavour; 4] = [Flavour::Cuda, Flavour::Hip6, Flavour::Hip7, Flav
 
 fn open(flavour: Flavour) -> (StandIn, Context) {
     let stand_in = StandIn::new(flavour);
-    let context = Context::primary(&Driver::open(stand_in.path()).unwrap(), 0).unwrap();
+    let context = Context::primary(&crate::driver_of(&stand_in), 0).unwrap();
     (stand_in, context)
 }
 
@@ -53,7 +53,7 @@ fn each_flavour_is_recognised_and_exports_only_its_own_names() {
         assert_eq!(has(&context, "hipExternalMemoryGetMappedMipmappedArray"), flavour == Flavour::Hip7);
     }
     let old = StandIn::without_symbols(Flavour::Cuda, &["cuMemAlloc_v2"]);
-    let context = Context::primary(&Driver::open(old.path()).unwrap(), 0).unwrap();
+    let context = Context::primary(&crate::driver_of(&old), 0).unwrap();
     assert!(!has(&context, "cuMemAlloc_v2"));
 }
 
@@ -199,7 +199,7 @@ fn a_child_has_its_own_settings_and_report_and_hip_aborts_on_a_semaphore() {
     const NAME: &str = "compute::a_child_has_its_own_settings_and_report_and_hip_aborts_on_a_semaphore";
     const ROLE: &str = "PLANELINK_TEST_ROLE";
     if let Ok(role) = std::env::var(ROLE) {
-        let context = Context::primary(&Driver::load(Api::Hip, None).unwrap(), 1).unwrap();
+        let context = Context::primary(&Driver::load(Api::Hip).unwrap(), 1).unwrap();
         assert_eq!(DeviceBuffer::new(&context, 4).unwrap_err().code(), Some(999));
         std::mem::forget(Stream::new(&context).unwrap());
         if role == "import" {

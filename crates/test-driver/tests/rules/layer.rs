@@ -4,7 +4,7 @@
 use std::os::fd::{FromRawFd, OwnedFd};
 
 use ash::vk;
-use planelink_driver::{Context, Driver, ExternalMemory, ExternalSemaphore, Handle, SemaphoreKind, Stream};
+use planelink_driver::{Context, ExternalMemory, ExternalSemaphore, Handle, SemaphoreKind, Stream};
 use planelink_test_driver::{Flavour, Parameter, StandIn, ptx_with_entry};
 
 use crate::compute::{assert_violation, download};
@@ -26,7 +26,7 @@ struct Rig {
 impl Rig {
     fn new() -> Self {
         let stand_in = StandIn::new(Flavour::Cuda);
-        let context = Context::primary(&Driver::open(stand_in.path()).unwrap(), 0).unwrap();
+        let context = Context::primary(&crate::driver_of(&stand_in), 0).unwrap();
         let layers = [stand_in.layer().as_ptr()];
         let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_2);
         let info = vk::InstanceCreateInfo::default().application_info(&application).enabled_layer_names(&layers);

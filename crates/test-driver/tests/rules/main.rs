@@ -3,3 +3,8 @@
 
 mod compute;
 mod layer;
+
+fn driver_of(stand_in: &planelink_test_driver::StandIn) -> planelink_driver::Driver {
+    // SAFETY: the stand-in is ours.
+    unsafe { planelink_driver::Driver::open(None, stand_in.path()) }.unwrap()
+}

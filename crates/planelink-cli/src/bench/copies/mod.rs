@@ -115,7 +115,7 @@ fn shape(given: &[u32]) -> anyhow::Result<Shape> {
 
 /// The graphics device's twin if any driver has it, and else the first compute device, since most cases need no twin.
 fn open_compute(apis: &[Api], gpu: Option<&Graphics>) -> anyhow::Result<Context> {
-    let drivers: Vec<_> = apis.iter().map(|&api| Driver::load(api, None)).collect();
+    let drivers: Vec<_> = apis.iter().map(|&api| Driver::load(api)).collect();
     let loaded = || drivers.iter().flatten();
     let twin = |driver| Some((driver, planelink::pair(gpu?.info(), &Driver::devices(driver).ok()?).ok()?.ordinal));
     match loaded().find_map(twin).or_else(|| loaded().next().map(|driver| (driver, 0))) {

@@ -32,7 +32,7 @@ pub fn measure(gpu: &Headless, link: &mut Link, reference: &Reference, case: &Ca
 
         if case.call == Call::Record {
             renderer.submit(after, Some(frame))?;
-        } else if (inline || case.separate) && std::env::var_os("KNOB_MERGED").is_none() {
+        } else if inline || case.separate {
             renderer.submit(before, None)?;
             link.submit(work, &bindings)?;
             renderer.submit(after, Some(frame))?;

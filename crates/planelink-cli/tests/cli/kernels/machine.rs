@@ -151,7 +151,7 @@ impl Machine {
     }
 
     pub fn gpu() -> Self {
-        let context = Context::primary(&Driver::load(Api::Cuda, None).unwrap(), 0).unwrap();
+        let context = Context::primary(&Driver::load(Api::Cuda).unwrap(), 0).unwrap();
         let texts = [include_str!("../../../kernels/builtin.ptx"), include_str!("../../../kernels/tests.ptx")];
         let modules = texts.map(|text| Module::load(&context, &Code::new(text.as_bytes()).unwrap()).unwrap());
         Self::Gpu { stream: Stream::new(&context).unwrap(), modules }

@@ -201,8 +201,10 @@ fn on_hip_the_header_gets_linear_memory_even_for_a_shared_texture() {
     use planelink_test_driver::{Flavour, StandIn};
 
     let hip = StandIn::new(Flavour::Hip7);
-    let gpu = Headless::builder().layer(hip.layer()).open().unwrap();
-    let mut link = gpu.device().link(Options::new().driver(hip.path())).unwrap();
+    // SAFETY: the stand-in is ours.
+    let (builder, options) = unsafe { (Headless::builder().layer(hip.layer()), Options::new().driver(hip.path())) };
+    let gpu = builder.open().unwrap();
+    let mut link = gpu.device().link(options).unwrap();
     let plane = link.plane(PlaneDesc::in_out("colour", Format::Rgba8Unorm, 8, 8)).unwrap();
     let module = Module::new(include_bytes!("../../../kernels/builtin.hsaco")).unwrap();
     // SAFETY: `copy` stays within its planes.

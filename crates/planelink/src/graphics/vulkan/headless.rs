@@ -40,9 +40,12 @@ impl HeadlessBuilder {
         self
     }
 
-    /// Enables an installed layer, below validation. It is trusted as the driver is.
+    /// Enables an installed layer, below validation.
+    ///
+    /// # Safety
+    /// The layer keeps Vulkan's rules, and reports no feature that the device lacks.
     #[must_use]
-    pub fn layer(mut self, name: &CStr) -> Self {
+    pub unsafe fn layer(mut self, name: &CStr) -> Self {
         self.layers.push(name.to_owned());
         self
     }

@@ -99,7 +99,11 @@ fn choose_route(offer: &Offer, options: &ConsumerOptions) -> Result<(Route, Opti
         };
     };
     let open = || -> Result<Context> {
-        let driver = Driver::load(api, options.driver.as_deref())?;
+        let driver = match &options.driver {
+            // SAFETY: whoever set the path vouched for the library.
+            Some(path) => unsafe { Driver::open(api, path) }?,
+            None => Driver::load(api)?,
+        };
         let context = Context::primary(&driver, pair(&offer.device, &driver.devices()?)?.ordinal)?;
         context.abilities().import_buffers.clone().map_err(Error::unavailable)?;
         Ok(context)

@@ -29,7 +29,9 @@ impl Rig {
     }
 
     fn link(&self, compute: Compute, route: Option<Route>) -> crate::Result<Link> {
-        self.gpu.device().link(options().compute(compute).driver(std::env::current_exe().unwrap()).route(route))
+        // SAFETY: the library is this test, whose functions stand in for the driver.
+        let options = unsafe { options().driver(std::env::current_exe().unwrap()) };
+        self.gpu.device().link(options.compute(compute).route(route))
     }
 
     fn calls(&self) -> Vec<&'static str> {
