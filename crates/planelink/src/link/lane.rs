@@ -157,6 +157,10 @@ impl Lanes {
         for mut lane in [self.semaphore.take(), self.worker.take()].into_iter().flatten() {
             let settled = lane.ledger.oldest_unsettled().is_none();
             lane.fail_unsettled(Error::new(ErrorKind::Cancelled, "the link was dropped"));
+            // The watchdog is about to go, so it cannot make up for a signal that has set a fence back.
+            if let Some(timelines) = lane.timelines().filter(|_| !settled) {
+                lane.ledger.repeat_release(Duration::ZERO, |last| watch::release(&*timelines.done, last));
+            }
             // A worker that only waited for its inputs notices within one slice.
             for _ in 0..if settled { 0 } else { 10 } {
                 if matches!(lane.is_quiet(), Ok(false)) {

@@ -59,10 +59,6 @@ pub(super) fn spawn_worker(
                 ledger.abandon(value, error.clone());
             }
             ledger.finish(value, plan, result, |value| release(&*timelines.done, value));
-            // A fence can be set back, as the stream has just done if the watchdog released it meanwhile.
-            if imported.is_some() && ledger.breakage().is_some_and(|error| error.kind() == ErrorKind::Timeout) {
-                release(&*timelines.done, ledger.posted());
-            }
         }
     })
 }
@@ -110,5 +106,12 @@ pub(super) fn spawn_watchdog(ledger: Jobs, timelines: Timelines, timeout: Durati
                 _ => running = Some((value, Instant::now())),
             }
         }
+        // A late stream sets a fence back with each of its signals, and may then fault or stall before the last one.
+        let raise = |last| {
+            if timelines.done.value().is_ok_and(|reached| reached < last) {
+                release(&*timelines.done, last);
+            }
+        };
+        while ledger.repeat_release(tick, raise) {}
     })
 }

@@ -213,6 +213,19 @@ impl<Job> Ledger<Job> {
         (!state.closed && !state.released).then_some(state.posted)
     }
 
+    /// After a release, pauses for one `tick` and signals the last value again. Returns whether to go on doing so.
+    pub fn repeat_release(&self, tick: Duration, signal: impl FnOnce(u64)) -> bool {
+        let mut state = self.lock();
+        if !state.closed {
+            state = self.watchdog_wanted.wait_timeout(state, tick).unwrap_or_else(PoisonError::into_inner).0;
+        }
+        let goes_on = state.released && !state.closed;
+        if goes_on {
+            signal(state.posted);
+        }
+        goes_on
+    }
+
     /// Sends the worker and the watchdog home.
     pub fn close(&self) {
         self.lock().closed = true;

@@ -1,8 +1,10 @@
 //! What no Wine has: a system that shares objects, and Windows drivers for CUDA and HIP that import them.
 //!
-//! Shared memory is host memory, and a stream does each thing at once. The test program itself is the driver library.
+//! Shared memory is host memory, and a stream does each thing at once unless it is stalled. The test program itself is
+//! the driver library.
 
 use std::{
+    cell::RefCell,
     ffi::c_void,
     os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle},
     sync::{Arc, Mutex},
@@ -26,6 +28,15 @@ use crate::{
 };
 
 static SHARED: Mutex<Vec<(OwnedHandle, ID3D12DeviceChild)>> = Mutex::new(Vec::new());
+
+thread_local! {
+    /// With `Some`, the streams that this thread feeds get nowhere, and these are the signals that they owe.
+    pub(super) static STALLED: RefCell<Option<Vec<(ID3D12Fence, u64)>>> = const { RefCell::new(None) };
+}
+
+fn is_stalled() -> bool {
+    STALLED.with_borrow(Option::is_some)
+}
 
 fn shared_as<T: Interface>(handle: *const c_void) -> Option<T> {
     // SAFETY: both handles are open.
@@ -129,7 +140,8 @@ macro_rules! driver {
 driver! {
     [cuInit, hipInit, cuDevicePrimaryCtxRelease_v2, cuCtxPushCurrent_v2, cuCtxPopCurrent_v2, hipSetDevice] () {}
     [cuStreamQuery, hipStreamQuery, cuStreamSynchronize, hipStreamSynchronize, cuStreamDestroy_v2, hipStreamDestroy] () {}
-    [cuEventRecord, hipEventRecord, cuEventQuery, hipEventQuery, cuEventDestroy_v2, hipEventDestroy] () {}
+    [cuEventRecord, hipEventRecord, cuEventDestroy_v2, hipEventDestroy] () {}
+    [cuEventQuery, hipEventQuery] () { (!is_stalled()).then_some(())? }
     [cuMemFree_v2, hipFree, cuMemHostRegister_v2, hipHostRegister, cuMemHostUnregister, hipHostUnregister] () {}
     [cuDevicePrimaryCtxRetain, cuCtxGetCurrent, cuStreamCreate, hipStreamCreateWithFlags, cuEventCreate,
         hipEventCreateWithFlags] (object: *mut usize) { *object = 1 }
@@ -157,13 +169,19 @@ driver! {
     [cuDestroyExternalMemory, hipDestroyExternalMemory, cuDestroyExternalSemaphore,
         hipDestroyExternalSemaphore] (object: *mut c_void) { drop(windows::core::IUnknown::from_raw(object)) }
     [cuWaitExternalSemaphoresAsync] (fence: &ID3D12Fence, wait: &SemaphoreParams) {
-        while fence.GetCompletedValue() < wait.value {
+        while !is_stalled() && fence.GetCompletedValue() < wait.value {
             std::thread::sleep(Duration::from_millis(1));
         }
     }
     // HIP's wait can fail and still report success.
     [hipWaitExternalSemaphoresAsync] () {}
     [cuSignalExternalSemaphoresAsync, hipSignalExternalSemaphoresAsync] (fence: &ID3D12Fence, signal: &SemaphoreParams) {
-        fence.Signal(signal.value).ok()?;
+        STALLED.with_borrow_mut(|owed| match owed {
+            Some(owed) => {
+                owed.push((fence.clone(), signal.value));
+                Ok(())
+            }
+            None => fence.Signal(signal.value),
+        }).ok()?;
     }
 }
