@@ -174,6 +174,13 @@ pub(super) fn host_heap() -> D3D12_HEAP_PROPERTIES {
     }
 }
 
+pub(super) fn heap_type(resource: &ID3D12Resource) -> D3D12_HEAP_TYPE {
+    let mut heap = gpu_heap();
+    // SAFETY: the call only reads. It fails for a reserved resource, which is in GPU memory.
+    let _ = unsafe { resource.GetHeapProperties(Some(&mut heap), None) };
+    heap.Type
+}
+
 pub(super) fn buffer_desc(bytes: u64) -> D3D12_RESOURCE_DESC {
     D3D12_RESOURCE_DESC {
         Dimension: D3D12_RESOURCE_DIMENSION_BUFFER,

@@ -70,8 +70,9 @@ impl Device {
     /// Takes references to the device and the queue.
     ///
     /// # Safety
-    /// Both pointers are null or live COM objects. Under Proton, the queue and all resources and command lists given
-    /// to this device and its links are vkd3d-proton's own objects, and not another layer's wrappers around them.
+    /// - Both pointers are null or live COM objects, and the queue is the device's.
+    /// - Under Proton, the queue and all resources and command lists given to this device and its links are
+    ///   vkd3d-proton's own objects, and not another layer's wrappers around them.
     pub unsafe fn new(desc: DeviceDesc) -> Result<Self> {
         // SAFETY: passed on to the caller.
         unsafe { Self::with_system(desc, Box::new(Windows)) }

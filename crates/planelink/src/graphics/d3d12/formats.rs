@@ -38,12 +38,14 @@ pub(super) fn dxgi(format: Format) -> Option<(DXGI_FORMAT, DXGI_FORMAT)> {
 
 /// How a plane sees a texture: as `asked`, or else as its own format, or as what games mean by a typeless one.
 pub(super) fn of_texture(desc: &D3D12_RESOURCE_DESC, asked: Option<Format>) -> Result<Format> {
+    let depth = desc.Flags.contains(D3D12_RESOURCE_FLAG_ALLOW_DEPTH_STENCIL);
     let stored = match desc.Format {
+        DXGI_FORMAT_R32_FLOAT if depth => DXGI_FORMAT_R32_TYPELESS,
+        DXGI_FORMAT_R16_UNORM if depth => DXGI_FORMAT_R16_TYPELESS,
         DXGI_FORMAT_R32_FLOAT_X8X24_TYPELESS => DXGI_FORMAT_R32G8X24_TYPELESS,
         DXGI_FORMAT_R24_UNORM_X8_TYPELESS => DXGI_FORMAT_R24G8_TYPELESS,
         other => other,
     };
-    let depth = desc.Flags.contains(D3D12_RESOURCE_FLAG_ALLOW_DEPTH_STENCIL);
     let fits = |format: &Format| {
         dxgi(*format).is_some_and(|(typed, family)| {
             typed == stored || family == stored && (format.is_depth() == depth || format.has_stencil())
@@ -124,6 +126,13 @@ mod tests {
         assert_eq!(seen(DXGI_FORMAT_R32_TYPELESS, true, None), Some(Format::D32Float));
         assert_eq!(seen(DXGI_FORMAT_R16_TYPELESS, true, None), Some(Format::D16Unorm));
         assert_eq!(seen(DXGI_FORMAT_R32_FLOAT_X8X24_TYPELESS, false, None), Some(Format::D32FloatS8));
+    }
+
+    #[test]
+    fn a_depth_texture_is_depth_under_the_name_of_its_shader_view() {
+        assert_eq!(seen(DXGI_FORMAT_R32_FLOAT, true, None), Some(Format::D32Float));
+        assert_eq!(seen(DXGI_FORMAT_R16_UNORM, true, None), Some(Format::D16Unorm));
+        assert_eq!(seen(DXGI_FORMAT_R32_FLOAT, true, Some(Format::R32Float)), None);
     }
 
     #[test]

@@ -112,6 +112,7 @@ struct Contents {
 }
 
 /// Contents on their way to the host.
+#[must_use]
 pub struct Readback {
     contents: Arc<Contents>,
     queue: Arc<Queue>,
@@ -243,6 +244,10 @@ impl Headless {
     }
 
     fn transfer(&self, subject: &Subject, contents: Arc<Contents>, direction: Direction) -> Result<()> {
+        let closed = if direction == Direction::In { D3D12_HEAP_TYPE_READBACK } else { D3D12_HEAP_TYPE_UPLOAD };
+        if com::heap_type(&subject.raw) == closed {
+            return Err(Error::invalid("the GPU can neither write an upload heap nor read a readback heap"));
+        }
         let (theirs, pitch) = (subject.held(subject.state), contents.pitch as u32);
         let ours = Rows::of(&contents.buffer.resource, pitch);
         // SAFETY: the list is open, the host buffer holds all of the resource, and both stay until the list has run.

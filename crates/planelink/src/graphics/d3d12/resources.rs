@@ -140,7 +140,7 @@ impl Device {
     ///
     /// # Safety
     /// The pointer is null or a live COM object. It belongs to this device, and is in the described state wherever a
-    /// frame's commands that use it are recorded or submitted.
+    /// frame's commands that use it are recorded or submitted, and wherever a [`Headless`](super::Headless) moves it.
     pub unsafe fn wrap_texture(&self, desc: TextureDesc) -> Result<Texture> {
         let TextureDesc { state, mip_level, layer, .. } = desc;
         // SAFETY: passed on to the caller.

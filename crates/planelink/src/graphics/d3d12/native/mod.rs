@@ -67,14 +67,13 @@ impl Native {
         extent: Extent,
         state: State,
     ) -> Resource {
-        let mut heap = D3D12_HEAP_PROPERTIES::default();
-        // SAFETY: the call only reads. It fails for a reserved resource, which is in GPU memory.
-        let (desc, _) = unsafe { (resource.GetDesc(), resource.GetHeapProperties(Some(&mut heap), None)) };
+        // SAFETY: the call only reads.
+        let (desc, heap) = (unsafe { resource.GetDesc() }, com::heap_type(resource));
         let facts = Facts {
             exportable: shared.is_some(),
             colour_attachment: desc.Flags.contains(D3D12_RESOURCE_FLAG_ALLOW_RENDER_TARGET),
-            transfer_read: heap.Type != D3D12_HEAP_TYPE_READBACK,
-            transfer_write: heap.Type != D3D12_HEAP_TYPE_UPLOAD,
+            transfer_read: heap != D3D12_HEAP_TYPE_READBACK,
+            transfer_write: heap != D3D12_HEAP_TYPE_UPLOAD,
             ..Facts::new(extent)
         };
         let bound = Bound { native: self.clone(), shared, spill: Default::default() };

@@ -5,7 +5,7 @@ use windows::Win32::Graphics::Dxgi::Common::*;
 use super::*;
 use crate::{
     Delivery, ErrorKind, PlaneDesc, Rect, Route,
-    d3d12::{commands, fence::Fence, resources::Subject},
+    d3d12::{BufferDesc, commands, fence::Fence, resources::Subject},
     graphics::Semaphore,
 };
 
@@ -227,6 +227,52 @@ fn what_cannot_be_a_plane_is_refused_with_the_reason() {
     // SAFETY: the pointers are live.
     let swapped = unsafe { Device::new(DeviceDesc::new(gpu.raw_queue(), gpu.raw_device())) };
     assert_eq!(swapped.unwrap_err().kind(), ErrorKind::Invalid);
+}
+
+#[test]
+fn a_heap_is_not_copied_against_its_direction() {
+    let gpu = Headless::builder().open().unwrap();
+    let buffer = |kind, state: D3D12_RESOURCE_STATES| {
+        let heap = D3D12_HEAP_PROPERTIES { Type: kind, ..Default::default() };
+        let desc = D3D12_RESOURCE_DESC { Flags: D3D12_RESOURCE_FLAG_NONE, ..com::buffer_desc(4) };
+        let device = &gpu.device().queue.device;
+        // SAFETY: the buffer stays in the state that it is made in.
+        unsafe {
+            let create =
+                |out: &mut _| device.CreateCommittedResource(&heap, Default::default(), &desc, state, None, out);
+            let raw: ID3D12Resource = com::created(create).unwrap();
+            gpu.device().wrap_buffer(BufferDesc::new(raw.as_raw(), State::Legacy(state.0))).unwrap()
+        }
+    };
+    let upload = buffer(D3D12_HEAP_TYPE_UPLOAD, D3D12_RESOURCE_STATE_GENERIC_READ);
+    let readback = buffer(D3D12_HEAP_TYPE_READBACK, D3D12_RESOURCE_STATE_COPY_DEST);
+    assert_eq!(gpu.write(&upload, &[0; 4]).unwrap_err().kind(), ErrorKind::Invalid);
+    assert_eq!(gpu.read(&readback).err().map(|error| error.kind()), Some(ErrorKind::Invalid));
+    gpu.write(&readback, &[0; 4]).unwrap();
+    assert_eq!(gpu.read(&upload).unwrap().wait().unwrap().len(), 4);
+}
+
+/// A shim has to submit the game's list, whatever has become of the work.
+#[test]
+fn a_split_frame_whose_work_never_started_can_be_submitted_and_then_cancelled() {
+    for gpu in devices() {
+        let [source, target] = [(); 2].map(|()| gpu.texture(Format::R32Float, 7, 3).unwrap());
+        let (mut link, bytes) = (on_cpu(gpu.device()), noise(Format::R32Float, 7, 3, 1));
+        let [from, to] = planes(&mut link, Format::R32Float, 7, 3);
+        let (work, bindings) = (host_copy(&mut link, [from, to]), [from.bind(&source), to.bind(&target)]);
+        for _ in 0..8 {
+            // SAFETY: the list is open, and is submitted once, before the ticket is cancelled.
+            let ticket = gpu.with_commands(|list| unsafe {
+                let ticket = link.record_inputs(commands(list), &work, &bindings, Delivery::SameFrame).unwrap();
+                link.record_outputs(commands(list), &ticket, &[]).map(|()| ticket).unwrap()
+            });
+            link.cancel(ticket.unwrap()).unwrap();
+        }
+        gpu.write(&source, &bytes).unwrap();
+        let frame = link.submit(&work, &bindings).unwrap();
+        link.wait(frame).unwrap();
+        assert_eq!((contents(&gpu, &target), link.failed_frames()), (bytes, 8));
+    }
 }
 
 fn references(resource: &ID3D12Resource) -> u32 {
