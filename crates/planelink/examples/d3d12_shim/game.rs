@@ -82,7 +82,7 @@ impl List for Pieces {
     }
 
     fn submit_piece(&mut self) {
-        let piece = self.closed.pop_front().expect("a closed piece");
+        let Some(piece) = self.closed.pop_front() else { return };
         // SAFETY: the list is closed, and stays until the game ends.
         unsafe { object::<ID3D12CommandQueue>(self.gpu.raw_queue()).ExecuteCommandLists(&[Some(piece.into())]) };
     }
@@ -115,6 +115,15 @@ pub fn play(fallback: Fallback) -> Result<(), Box<dyn Error>> {
     let mut list = Pieces { gpu: gpu.clone(), open: None, closed: VecDeque::new(), kept: Vec::new() };
     // SAFETY: the objects are alive, and the textures are in the common state between the game's passes.
     let mut shim = unsafe { Shim::new(gpu.raw_device(), gpu.raw_queue(), textures(0), fallback) }?;
+    // A game may record lists that it never submits, and more of them than a link has slots.
+    for _ in 0..FRAMES {
+        list.begin();
+        // SAFETY: as above.
+        unsafe { shim.evaluate(&mut list, textures(0)) }?;
+        list.end();
+        list.closed.clear();
+        shim.discard()?;
+    }
     for frame in 0..FRAMES as usize {
         list.begin();
         list.copy(&drawn[frame], &colour);

@@ -1,4 +1,4 @@
-//! The shim. It owns none of the Direct3D 12 objects, and sees the game only in two hooks.
+//! The shim. It owns none of the Direct3D 12 objects, and sees the game only in three hooks.
 
 use std::{collections::HashMap, ffi::c_void};
 
@@ -26,7 +26,7 @@ pub trait List {
     fn current(&self) -> *mut c_void;
     /// Closes it, and goes on in a new one with the same bindings.
     fn split(&mut self);
-    /// Submits the oldest piece that has not been submitted.
+    /// Submits the oldest piece that has not been submitted, if there is one.
     fn submit_piece(&mut self);
 }
 
@@ -42,6 +42,8 @@ pub struct Shim {
     /// The frame whose inputs are in the list being recorded, and the one whose outputs are.
     inputs: Option<Ticket>,
     late_outputs: Option<Ticket>,
+    /// Frames that have failed. Each holds a slot until it is cancelled, which must wait until its list has gone.
+    abandoned: Vec<Ticket>,
 }
 
 impl Shim {
@@ -50,6 +52,7 @@ impl Shim {
     pub unsafe fn new(device: *mut c_void, queue: *mut c_void, first: Textures, fallback: Fallback) -> Result<Self> {
         // SAFETY: passed on to the caller.
         let device = unsafe { d3d12::Device::new(DeviceDesc::new(device, queue)) }?;
+        // A software renderer needs this long. In a game, keep the default.
         let mut link = device.link(Options::new().timeout(std::time::Duration::from_secs(20)))?;
         let mut known = HashMap::new();
         // SAFETY: passed on to the caller.
@@ -66,7 +69,17 @@ impl Shim {
         let work = work(&mut link, planes)?;
         let choice = link.explain(&work, &bind(planes, &textures))?;
         let fallback = (choice.route.sync() != Synchronization::Inline).then_some(fallback);
-        Ok(Self { device, link, planes, work, fallback, known, inputs: None, late_outputs: None })
+        Ok(Self {
+            device,
+            link,
+            planes,
+            work,
+            fallback,
+            known,
+            inputs: None,
+            late_outputs: None,
+            abandoned: Vec::new(),
+        })
     }
 
     /// The game calls this in the middle of a command list, where it wants the output.
@@ -76,23 +89,18 @@ impl Shim {
             let textures = wrap(&self.device, &mut self.known, textures)?;
             let (bindings, commands) = (bind(self.planes, &textures), d3d12::commands(list.current()));
             match self.fallback {
-                None => _ = self.link.record(commands, &self.work, &bindings)?,
+                None => self.inputs = Some(self.link.record(commands, &self.work, &bindings)?),
                 Some(Fallback::Split) => {
-                    let ticket = self.inputs.insert(self.link.record_inputs(
-                        commands,
-                        &self.work,
-                        &bindings,
-                        Delivery::SameFrame,
-                    )?);
+                    let ticket = self.link.record_inputs(commands, &self.work, &bindings, Delivery::SameFrame)?;
                     list.split();
-                    self.link.record_outputs(d3d12::commands(list.current()), ticket, &[])?;
+                    let rest = d3d12::commands(list.current());
+                    self.inputs = self.advance(Some(ticket), |link, ticket| link.record_outputs(rest, ticket, &[]))?;
                 }
                 Some(Fallback::Late) => {
                     let ticket = self.link.record_inputs(commands, &self.work, &bindings, Delivery::Late)?;
-                    self.late_outputs = self.inputs.replace(ticket);
-                    if let Some(previous) = &self.late_outputs {
-                        self.link.record_outputs(commands, previous, &bindings[3..])?;
-                    }
+                    let (previous, output) = (self.inputs.replace(ticket), &bindings[3..]);
+                    self.late_outputs =
+                        self.advance(previous, |link, ticket| link.record_outputs(commands, ticket, output))?;
                 }
             }
         }
@@ -102,28 +110,50 @@ impl Shim {
     /// The hook on `ExecuteCommandLists`, for a list that [`Self::evaluate`] was given. The game's commands are
     /// submitted whatever becomes of the work.
     pub fn execute(&mut self, list: &mut impl List) -> Result<()> {
-        let joined = self.late_outputs.take().map_or(Ok(()), |previous| self.link.join_work(&previous));
+        let (previous, current) = (self.late_outputs.take(), self.inputs.take());
+        let joined = self.advance(previous, Link::join_work);
         list.submit_piece();
-        let started = match (self.fallback, &self.inputs) {
-            (Some(Fallback::Split), Some(ticket)) => {
-                let submitted = self.link.submit_work(ticket);
-                self.inputs = None;
-                list.submit_piece();
-                submitted
-            }
-            (Some(Fallback::Late), Some(ticket)) => self.link.start_work(ticket),
-            _ => Ok(()),
+        let started = match self.fallback {
+            None => Ok(()),
+            Some(Fallback::Split) => self.advance(current, Link::submit_work).map(drop),
+            Some(Fallback::Late) => self.advance(current, Link::start_work).map(|ticket| self.inputs = ticket),
         };
-        joined.and(started)
+        list.submit_piece();
+        joined.and(started).and(self.cancel_abandoned())
+    }
+
+    /// The hook on `Reset` and `Release`, for such a list that the game has not submitted.
+    pub fn discard(&mut self) -> Result<()> {
+        self.abandoned.extend([self.late_outputs.take(), self.inputs.take()].into_iter().flatten());
+        self.cancel_abandoned()
+    }
+
+    /// Takes a frame, if there is one, a step further, and abandons it if that fails.
+    fn advance(
+        &mut self,
+        ticket: Option<Ticket>,
+        step: impl FnOnce(&mut Link, &Ticket) -> Result<()>,
+    ) -> Result<Option<Ticket>> {
+        if let Some(Err(error)) = ticket.as_ref().map(|ticket| step(&mut self.link, ticket)) {
+            self.abandoned.extend(ticket);
+            return Err(error);
+        }
+        Ok(ticket)
+    }
+
+    fn cancel_abandoned(&mut self) -> Result<()> {
+        let mut outcome = Ok(());
+        for ticket in self.abandoned.drain(..) {
+            outcome = outcome.and(self.link.cancel(ticket));
+        }
+        outcome
     }
 }
 
 impl Drop for Shim {
     fn drop(&mut self) {
         // The last late frame has no next one to deliver it.
-        if let Some(ticket) = self.inputs.take() {
-            let _ = self.link.cancel(ticket);
-        }
+        let _ = self.discard();
     }
 }
 
