@@ -199,7 +199,7 @@ impl<'a> Bench<'a> {
 
     /// Returns the time that each frame's submissions took the caller, wgpu's share included.
     fn run(&self, link: &mut Link, reference: &Reference, call: Call) -> planelink::Result<Vec<f64>> {
-        let [colour, depth, motion, output] = self.textures.each_ref().map(|texture| self.gpu.texture(texture));
+        let [colour, depth, motion, output] = self.textures.each_ref().map(|texture| self.gpu.wrap_texture(texture));
         let textures = [colour?, depth?, motion?, output?];
         let (work, bindings) = (&reference.work, &reference.bind(&textures));
         let (mut times, mut in_flight) = (Vec::new(), [None; 2]);

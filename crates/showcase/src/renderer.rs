@@ -59,10 +59,10 @@ impl Renderer {
         let usage = Usage::STORAGE_BINDING | Usage::TEXTURE_BINDING | Usage::COPY_SRC | Usage::COPY_DST;
         let output = texture(gpu.device(), wgpu::TextureFormat::Rgba16Float, size, usage);
         let textures = [
-            gpu.texture(&scene.colour)?,
-            gpu.texture(&scene.depth)?,
-            gpu.texture(&scene.motion)?,
-            gpu.texture(&output)?,
+            gpu.wrap_texture(&scene.colour)?,
+            gpu.wrap_texture(&scene.depth)?,
+            gpu.wrap_texture(&scene.motion)?,
+            gpu.wrap_texture(&output)?,
         ];
         let planes = Planes::new(&mut link, size)?;
         let (temporal, spatial) = (Temporal::new(&mut link, planes, size)?, spatial(&mut link, planes)?);

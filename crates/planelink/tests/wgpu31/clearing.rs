@@ -29,7 +29,7 @@ pub fn a_new_input_is_zero_and_a_new_output_is_kept(machine: &Machine) {
             litter(machine);
             let [source, target] =
                 [reading, writing | Usage::COPY_SRC].map(|usage| machine.texture(usage | attachment));
-            let wrapped = [&source, &target].map(|texture| machine.gpu.texture(texture).unwrap());
+            let wrapped = [&source, &target].map(|texture| machine.gpu.wrap_texture(texture).unwrap());
             link.submit(&work, &[input.bind(&wrapped[0]), output.bind(&wrapped[1])]).unwrap();
             assert_eq!(
                 machine.read(target.as_image_copy()),
@@ -47,7 +47,7 @@ pub fn a_discarded_input_is_zero_and_a_discarded_output_is_kept(machine: &Machin
             let writing = if in_place { Usage::STORAGE_BINDING } else { Usage::COPY_DST };
             let [source, target] = [usage, usage | writing | Usage::COPY_SRC]
                 .map(|usage| machine.texture(usage | Usage::RENDER_ATTACHMENT));
-            let wrapped = [&source, &target].map(|texture| machine.gpu.texture(texture).unwrap());
+            let wrapped = [&source, &target].map(|texture| machine.gpu.wrap_texture(texture).unwrap());
             for (store, seen) in [(wgpu::StoreOp::Store, 5), (wgpu::StoreOp::Discard, 0), (wgpu::StoreOp::Store, 5)] {
                 machine.gpu.queue().submit([machine.commands(|encoder| {
                     fill(encoder, &source, 5, store);
@@ -71,7 +71,7 @@ pub fn what_the_work_leaves_alone_is_zero(machine: &Machine) {
     for (_, Stir { mut link, work, input, output }) in machine.stirs() {
         litter(machine);
         let [source, target] = [(); 2].map(|()| machine.texture(EVERY_USE));
-        let wrapped = [&source, &target].map(|texture| machine.gpu.texture(texture).unwrap());
+        let wrapped = [&source, &target].map(|texture| machine.gpu.wrap_texture(texture).unwrap());
         machine.write(source.as_image_copy(), &pattern(2));
         link.submit(&work, &[input.bind(&wrapped[0]).rect(rect), output.bind(&wrapped[1]).rect(rect)]).unwrap();
         assert_eq!(machine.read(target.as_image_copy()), expected);

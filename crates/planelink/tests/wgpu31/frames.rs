@@ -18,7 +18,7 @@ use crate::machine::{EVERY_USE, Kind, Machine, Stir, TEXELS, WIDTH, fill, patter
 /// Runs frames by both calls in turn, and looks at none until all have been submitted.
 fn run_frames(machine: &Machine, stir: &mut Stir, [source, target]: [&wgpu::Texture; 2], count: u32) -> Route {
     let (gpu, Stir { link, work, input, output }) = (&machine.gpu, stir);
-    let wrapped = [source, target].map(|texture| gpu.texture(texture).unwrap());
+    let wrapped = [source, target].map(|texture| gpu.wrap_texture(texture).unwrap());
     let bindings = [input.bind(&wrapped[0]), output.bind(&wrapped[1])];
     let submit = |number| {
         let before = machine.commands(|encoder| fill(encoder, source, 7 + number, wgpu::StoreOp::Store));
@@ -54,7 +54,7 @@ pub fn frames_follow_each_other_with_no_wait(machine: &Machine) {
 }
 
 pub fn a_frame_ends_with_no_further_submission(machine: &Machine) {
-    let [source, target] = [(); 2].map(|()| machine.gpu.texture(&machine.texture(EVERY_USE)).unwrap());
+    let [source, target] = [(); 2].map(|()| machine.gpu.wrap_texture(&machine.texture(EVERY_USE)).unwrap());
     for (_, Stir { mut link, work, input, output }) in machine.stirs() {
         let frame = link.submit(&work, &[input.bind(&source), output.bind(&target)]).unwrap();
         let started = Instant::now();
@@ -96,14 +96,14 @@ pub fn another_thread_may_use_the_queue_and_the_textures(machine: &Machine) {
 }
 
 pub fn a_borrowed_device_works(machine: &Machine) {
-    let (device, queue) = crate::instance::ready(machine.adapter.request_device(&Default::default())).unwrap();
-    assert!(Device::borrow(&machine.adapter, &device, machine.gpu.queue()).is_err());
-    let borrowed = machine.with(Device::borrow(&machine.adapter, &device, &queue).unwrap());
+    let (device, queue) = pollster::block_on(machine.adapter.request_device(&Default::default())).unwrap();
+    assert!(Device::new(&machine.adapter, &device, machine.gpu.queue()).is_err());
+    let borrowed = machine.with(Device::new(&machine.adapter, &device, &queue).unwrap());
 
     let [source, target] = [(); 2].map(|()| borrowed.texture(EVERY_USE));
     borrowed.write(source.as_image_copy(), &pattern(1));
     let Stir { mut link, work, input, output } = borrowed.free_stir();
-    let wrapped = [&source, &target].map(|texture| borrowed.gpu.texture(texture).unwrap());
+    let wrapped = [&source, &target].map(|texture| borrowed.gpu.wrap_texture(texture).unwrap());
     let frame = link.submit(&work, &[input.bind(&wrapped[0]), output.bind(&wrapped[1])]).unwrap();
     assert_eq!(borrowed.read(target.as_image_copy()), stirred(&pattern(1), WIDTH));
     let fastest =

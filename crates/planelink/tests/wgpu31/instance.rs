@@ -9,6 +9,7 @@ use planelink::{
     vulkan::ash::{self, vk},
     wgpu31::wgpu::{self, hal::vulkan::Instance},
 };
+use pollster::block_on;
 
 pub type Messages = Mutex<Vec<String>>;
 
@@ -74,7 +75,7 @@ pub fn validated(below: Option<&CStr>, messages: Arc<Messages>) -> wgpu::Instanc
 }
 
 pub fn on_vulkan(instance: &wgpu::Instance, driver: &str) -> wgpu::Adapter {
-    let mut adapters = ready(instance.enumerate_adapters(wgpu::Backends::VULKAN)).into_iter();
+    let mut adapters = block_on(instance.enumerate_adapters(wgpu::Backends::VULKAN)).into_iter();
     adapters
         .find(|adapter| adapter.get_info().driver.contains(driver))
         .unwrap_or_else(|| panic!("there is no {driver} device"))
@@ -83,13 +84,5 @@ pub fn on_vulkan(instance: &wgpu::Instance, driver: &str) -> wgpu::Adapter {
 pub fn on_d3d12() -> wgpu::Adapter {
     let mut desc = wgpu::InstanceDescriptor::new_without_display_handle();
     (desc.backends, desc.flags) = (wgpu::Backends::DX12, wgpu::InstanceFlags::empty());
-    ready(wgpu::Instance::new(desc).request_adapter(&Default::default())).unwrap()
-}
-
-/// On a native back end, wgpu's futures are ready at once.
-pub fn ready<T>(future: impl Future<Output = T>) -> T {
-    match std::pin::pin!(future).poll(&mut std::task::Context::from_waker(std::task::Waker::noop())) {
-        std::task::Poll::Ready(value) => value,
-        std::task::Poll::Pending => panic!("wgpu's future is not ready"),
-    }
+    block_on(wgpu::Instance::new(desc).request_adapter(&Default::default())).unwrap()
 }

@@ -181,7 +181,9 @@ impl Machine {
         encoder.finish()
     }
 
+    /// Direct3D 12 gets the usage for copies too, which it always needs.
     pub fn texture(&self, usage: Usage) -> wgpu::Texture {
+        let usage = if self.kind == Kind::D3d12 { usage | Usage::COPY_SRC | Usage::COPY_DST } else { usage };
         self.gpu.device().create_texture(&texture_desc(TextureFormat::R32Uint, usage))
     }
 

@@ -20,7 +20,7 @@ pub fn mip_levels_and_layers_are_kept_apart(machine: &Machine) {
             origin: wgpu::Origin3d { x: 0, y: 0, z },
             ..texture.as_image_copy()
         };
-        let [source, target] = [2, 1].map(|layer| machine.gpu.texture_part(&texture, 1, layer).unwrap());
+        let [source, target] = [2, 1].map(|layer| machine.gpu.wrap_texture_part(&texture, 1, layer).unwrap());
         assert_eq!((source.width(), source.height()), (32, 3));
         machine.write(part(1, 2), &rows);
         link.submit(&work, &[input.bind(&source), output.bind(&target)]).unwrap();
@@ -51,7 +51,7 @@ pub fn depth_is_read_in_every_format(machine: &Machine) {
     use TextureFormat::{Depth16Unorm, Depth24Plus, Depth24PlusStencil8, Depth32Float, Depth32FloatStencil8};
     let (gpu, device) = (&machine.gpu, machine.gpu.device());
     let target = device.create_texture(&texture_desc(TextureFormat::R32Float, EVERY_USE));
-    let wrapped_target = gpu.texture(&target).unwrap();
+    let wrapped_target = gpu.wrap_texture(&target).unwrap();
     for (_, mut link) in machine.links() {
         for format in [Depth16Unorm, Depth24Plus, Depth24PlusStencil8, Depth32Float, Depth32FloatStencil8] {
             // Wine's Direct3D 12 cannot copy the depth of this one alone, so there it is refused.
@@ -60,7 +60,7 @@ pub fn depth_is_read_in_every_format(machine: &Machine) {
             }
             let usage = Usage::RENDER_ATTACHMENT | Usage::TEXTURE_BINDING | Usage::COPY_SRC;
             let source = device.create_texture(&texture_desc(format, usage));
-            let wrapped = gpu.texture(&source).unwrap();
+            let wrapped = gpu.wrap_texture(&source).unwrap();
             let input = link.plane(PlaneDesc::input("depth", wrapped.format(), WIDTH, HEIGHT)).unwrap();
             let output = link.plane(PlaneDesc::output("out", Format::R32Float, WIDTH, HEIGHT)).unwrap();
             let work = machine.kernel(&mut link, "copy_values", input, output).unwrap_or_else(|| {
@@ -90,7 +90,7 @@ pub fn whole_buffers_are_planes(machine: &Machine) {
     let Stir { mut link, work, input, output } = machine.free_stir();
     let size = 4 * TEXELS as u64;
     let [source, target] = [(); 2].map(|()| machine.buffer(size, BufferUsages::COPY_SRC | BufferUsages::COPY_DST));
-    let wrapped = [&source, &target].map(|buffer| machine.gpu.buffer(buffer.slice(..), None).unwrap());
+    let wrapped = [&source, &target].map(|buffer| machine.gpu.wrap_buffer(buffer.slice(..), None).unwrap());
     machine.gpu.queue().write_buffer(&source, 0, bytemuck::cast_slice(&pattern(6)));
     link.submit(&work, &[input.bind(&wrapped[0]), output.bind(&wrapped[1])]).unwrap();
     let fetched = machine.buffer(size, BufferUsages::COPY_DST | BufferUsages::MAP_READ);
@@ -115,8 +115,8 @@ pub fn ranges_of_a_buffer_are_planes(machine: &Machine) {
         machine.stirs().filter(|(route, _)| *route != Route::IMAGE_INLINE)
     {
         let buffer = machine.buffer(size, BufferUsages::COPY_SRC | BufferUsages::COPY_DST);
-        let source = machine.gpu.buffer(buffer.slice(..4 * TEXELS as u64), None).unwrap();
-        let target = machine.gpu.buffer(buffer.slice(start..size - 32), 4 * pitch).unwrap();
+        let source = machine.gpu.wrap_buffer(buffer.slice(..4 * TEXELS as u64), None).unwrap();
+        let target = machine.gpu.wrap_buffer(buffer.slice(start..size - 32), 4 * pitch).unwrap();
         machine.gpu.queue().write_buffer(&buffer, 0, bytemuck::cast_slice(&pattern(4)));
         let fetched = machine.buffer(size, BufferUsages::COPY_DST | BufferUsages::MAP_READ);
         let after = machine.commands(|encoder| encoder.copy_buffer_to_buffer(&buffer, 0, &fetched, 0, size));
@@ -133,7 +133,7 @@ pub fn resources_may_go_while_in_flight(machine: &Machine) {
         let submit = |seed| {
             let [source, target] = [(); 2].map(|()| machine.texture(EVERY_USE));
             machine.write(source.as_image_copy(), &pattern(seed));
-            let wrapped = [&source, &target].map(|texture| machine.gpu.texture(texture).unwrap());
+            let wrapped = [&source, &target].map(|texture| machine.gpu.wrap_texture(texture).unwrap());
             let (after, fetched) = machine.fetch(target.as_image_copy());
             let bindings = [input.bind(&wrapped[0]), output.bind(&wrapped[1])];
             machine.gpu.submit_between(&mut link, [], &work, &bindings, [after]).unwrap();
@@ -157,7 +157,7 @@ pub fn another_thread_may_destroy_a_texture_at_any_moment(machine: &Machine) {
         for round in 0..12 {
             let usage = Usage::TEXTURE_BINDING | Usage::COPY_SRC | Usage::COPY_DST;
             let [source, target] = [usage, EVERY_USE].map(|usage| machine.texture(usage));
-            let wrapped = [&source, &target].map(|texture| machine.gpu.texture(texture).unwrap());
+            let wrapped = [&source, &target].map(|texture| machine.gpu.wrap_texture(texture).unwrap());
             // Nothing in flight may hold the texture, or wgpu would put off freeing it.
             machine.gpu.device().poll(wgpu::PollType::wait_indefinitely()).unwrap();
             let frame = std::thread::scope(|scope| {
@@ -173,6 +173,34 @@ pub fn another_thread_may_destroy_a_texture_at_any_moment(machine: &Machine) {
             }
         }
     }
-    // wgpu cannot hold off a destruction until our open command buffer has ended. It never submits such a one.
+    // The layer is right: a destruction between our last command and wgpu's `finish` leaves the command buffer invalid,
+    // and wgpu has no lock that spans the two. It never submits such a one.
     machine.forgive("invalid state (instead of recording state)");
+}
+
+/// wgpu runs callbacks as a submission ends, so between any two that a frame takes. The next texture may get the memory.
+pub fn a_callback_may_destroy_an_output_within_the_frames_own_submission(machine: &Machine) {
+    let gpu = &machine.gpu;
+    for (_, Stir { mut link, work, input, output }) in machine.stirs() {
+        let [source, target] = [(); 2].map(|()| machine.texture(EVERY_USE));
+        let wrapped = [&source, &target].map(|texture| gpu.wrap_texture(texture).unwrap());
+        let (device, queue, (sender, heir)) = (gpu.device().clone(), gpu.queue().clone(), std::sync::mpsc::channel());
+        gpu.device().poll(wgpu::PollType::wait_indefinitely()).unwrap();
+        gpu.queue().on_submitted_work_done(move || {
+            target.destroy();
+            device.poll(wgpu::PollType::wait_indefinitely()).unwrap();
+            let heir = device.create_texture(&texture_desc(TextureFormat::R32Uint, EVERY_USE));
+            let layout = wgpu::TexelCopyBufferLayout { bytes_per_row: Some(4 * WIDTH), ..Default::default() };
+            queue.write_texture(heir.as_image_copy(), bytemuck::cast_slice(&pattern(8)), layout, heir.size());
+            queue.submit([]);
+            sender.send(heir).unwrap();
+        });
+        assert!(heir.try_recv().is_err(), "the callback has run too soon");
+        let frame = link.submit(&work, &[input.bind(&wrapped[0]), output.bind(&wrapped[1])]);
+        if let Err(error) = frame.and_then(|frame| link.wait(frame)) {
+            assert!(error.to_string().contains("destroyed"), "{error}");
+        }
+        link.drain().unwrap();
+        assert_eq!(machine.read(heir.recv().unwrap().as_image_copy()), pattern(8));
+    }
 }

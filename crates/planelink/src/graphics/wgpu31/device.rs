@@ -16,6 +16,8 @@ use crate::{Binding, Error, ErrorKind, FrameId, GraphicsInfo, Link, Options, Res
 /// The graphics API beneath wgpu.
 pub(super) trait Backend: Send + Sync {
     fn info(&self) -> &GraphicsInfo;
+    /// Whether the link's commands go to the queue apart from wgpu's, and so may touch only twins.
+    fn needs_twins(&self) -> bool;
     /// The state in which frames find a texture and leave it, or why it cannot be a plane's.
     fn resting_state(&self, texture: &wgpu::Texture) -> Result<wgpu::TextureUses>;
     /// # Safety
@@ -53,12 +55,12 @@ impl Device {
             wgpu::Backend::Dx12 => on_d3d12::open(adapter, desc)?,
             _ => on_vulkan::open(adapter, desc)?,
         };
-        Self::borrow(adapter, &device, &queue)
+        Self::new(adapter, &device, &queue)
     }
 
-    /// Uses a device that an engine has opened already. On Vulkan, unless that enabled more than wgpu does by itself,
-    /// the fastest routes are closed.
-    pub fn borrow(adapter: &wgpu::Adapter, device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Self> {
+    /// Borrows a device that an engine has opened already. On Vulkan, unless that enabled more than wgpu does by
+    /// itself, the fastest routes are closed.
+    pub fn new(adapter: &wgpu::Adapter, device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Self> {
         let post = Arc::new(Postbox::new(device.clone(), queue.clone()));
         let backend: Arc<dyn Backend> = match adapter.get_info().backend {
             #[cfg(all(windows, feature = "d3d12"))]
@@ -89,7 +91,7 @@ impl Device {
         Link::new(Box::new(WgpuSide::new(self, &options)?), options)
     }
 
-    /// Submits `before`, a frame, and `after`. On the `inline` routes that is one submission, where
+    /// Submits `before`, a frame, and `after`. On Vulkan's `inline` routes that is one submission, where
     /// [`Link::submit`] between two of the application's makes three.
     ///
     /// After an error `after` has not been submitted. Nor has `before`, unless the error is about `after`.

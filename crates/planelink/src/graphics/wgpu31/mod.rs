@@ -13,6 +13,7 @@ mod on_vulkan;
 mod postbox;
 mod resources;
 mod side;
+mod twins;
 
 pub use device::Device;
 pub use resources::{Buffer, Texture};

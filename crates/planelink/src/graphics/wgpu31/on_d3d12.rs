@@ -1,4 +1,4 @@
-//! wgpu's Direct3D 12 back end. Its queue needs no lock, so the Direct3D 12 side submits to it as to any other.
+//! wgpu's Direct3D 12 back end. wgpu lends no command list there, so the Direct3D 12 side submits its own.
 
 use wgpu::{TextureFormat, TextureUsages as Usage, TextureUses as State, hal::api::Dx12};
 use windows::{Win32::Graphics::Direct3D12::*, core::Interface};
@@ -44,6 +44,10 @@ impl Backend for OnD3d12 {
         self.0.info()
     }
 
+    fn needs_twins(&self) -> bool {
+        true
+    }
+
     fn resting_state(&self, texture: &wgpu::Texture) -> Result<State> {
         let mut heap = D3D12_HEAP_FLAG_NONE;
         // SAFETY: the call only reads.
@@ -52,9 +56,8 @@ impl Backend for OnD3d12 {
             return Err(foreign_texture());
         }
         format_of(texture)?;
-        // Any texture can be copied here, but only one that wgpu can read can be made to clear.
-        if !texture.usage().intersects(Usage::TEXTURE_BINDING | Usage::STORAGE_BINDING | Usage::COPY_SRC) {
-            return Err(Error::invalid("a plane's texture needs TEXTURE_BINDING, STORAGE_BINDING or COPY_SRC usage"));
+        if !texture.usage().contains(Usage::COPY_SRC) {
+            return Err(Error::invalid("on Direct3D 12 a plane's texture needs COPY_SRC usage"));
         }
         Ok(State::COPY_SRC)
     }
@@ -69,15 +72,9 @@ impl Backend for OnD3d12 {
     }
 
     unsafe fn wrap_buffer(&self, range: wgpu::BufferSlice<'_>, pitch: Option<u32>) -> Result<Resource> {
-        let buffer = range.buffer();
-        if range.size() != buffer.size()
-            || buffer.usage().intersects(wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::MAP_WRITE)
-        {
-            return Err(Error::unavailable("on Direct3D 12 a plane takes a whole buffer, which cannot be mappable"));
-        }
-        // SAFETY: as for a texture. A buffer decays to the common state at the end of every submission.
+        // SAFETY: as for a texture. A twin is used whole, and decays to the common state after every submission.
         let wrapped = unsafe {
-            let raw = buffer.as_hal::<Dx12>().ok_or_else(destroyed)?.raw_resource().clone();
+            let raw = range.buffer().as_hal::<Dx12>().ok_or_else(destroyed)?.raw_resource().clone();
             self.0.wrap_buffer(d3d12::BufferDesc::new(raw.as_raw(), d3d12::State::COMMON).pitch(pitch))
         }?;
         Ok(wrapped.as_ref().clone())

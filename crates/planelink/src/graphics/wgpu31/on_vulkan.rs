@@ -103,6 +103,10 @@ impl Backend for OnVulkan {
         self.device.info()
     }
 
+    fn needs_twins(&self) -> bool {
+        false
+    }
+
     /// The one that serves the fastest route for the texture's usage.
     fn resting_state(&self, texture: &wgpu::Texture) -> Result<State> {
         use wgpu::hal::vulkan::TextureMemory::External;

@@ -1,13 +1,16 @@
 //! wgpu's textures and buffers, ready to be bound to planes.
 
-use std::{iter::once, ops::Range};
+use std::{
+    iter::{empty, once},
+    ops::Range,
+};
 
 use wgpu::{BufferUsages, TextureUsages as Usage, TextureUses as State};
 
 use super::{
     Device, Vulkan,
     clearing::{self, Read},
-    wgpu,
+    twins, wgpu,
 };
 use crate::{Error, Format, Resource, Result, resource::Extent};
 
@@ -21,19 +24,47 @@ pub struct Texture {
 
 /// A range of a wgpu buffer, which it keeps alive.
 #[derive(Clone, Debug)]
-pub struct Buffer(Resource);
+pub struct Buffer {
+    resource: Resource,
+    bytes: u64,
+}
 
-/// What wgpu knows a [`Resource`] as.
+/// One mip level of one layer.
+#[derive(PartialEq)]
+pub(super) struct Part {
+    pub texture: wgpu::Texture,
+    pub mip_level: u32,
+    pub layer: u32,
+}
+
+impl Part {
+    pub fn as_image_copy(&self) -> wgpu::TexelCopyTextureInfo<'_> {
+        let origin = wgpu::Origin3d { x: 0, y: 0, z: self.layer };
+        wgpu::TexelCopyTextureInfo { mip_level: self.mip_level, origin, ..self.texture.as_image_copy() }
+    }
+
+    fn transition(&self, state: State) -> wgpu::TextureTransition<&wgpu::Texture> {
+        let Self { texture, mip_level, layer } = self;
+        let selector = wgpu::wgt::TextureSelector { mips: *mip_level..mip_level + 1, layers: *layer..layer + 1 };
+        wgpu::TextureTransition { texture, selector: Some(selector), state }
+    }
+}
+
+/// What wgpu knows a [`Resource`] as. With a twin, that is what the resource's raw handle names.
 pub(super) enum Tracked {
     Texture {
-        texture: wgpu::Texture,
-        part: wgpu::wgt::TextureSelector,
+        part: Part,
         /// The state that every frame finds it in, and leaves it in.
         state: State,
         /// Only an attachment can be discarded, and need clearing again.
         read_each_frame: Option<Read>,
+        twin: Option<wgpu::Texture>,
     },
-    Buffer(wgpu::Buffer, Range<u64>),
+    Buffer {
+        buffer: wgpu::Buffer,
+        range: Range<u64>,
+        twin: Option<wgpu::Buffer>,
+    },
 }
 
 pub(super) fn destroyed() -> Error {
@@ -62,8 +93,8 @@ impl Tracked {
         // SAFETY: the guards are dropped at once.
         unsafe {
             match self {
-                Self::Texture { texture, .. } => texture.as_hal::<Api>().is_some(),
-                Self::Buffer(buffer, _) => buffer.as_hal::<Api>().is_some(),
+                Self::Texture { part, .. } => part.texture.as_hal::<Api>().is_some(),
+                Self::Buffer { buffer, .. } => buffer.as_hal::<Api>().is_some(),
             }
         }
     }
@@ -78,10 +109,8 @@ impl Tracked {
 
     pub fn overlaps(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Texture { texture, part, .. }, Self::Texture { texture: other, part: other_part, .. }) => {
-                texture == other && part == other_part
-            }
-            (Self::Buffer(buffer, range), Self::Buffer(other, other_range)) => {
+            (Self::Texture { part, .. }, Self::Texture { part: other, .. }) => part == other,
+            (Self::Buffer { buffer, range, .. }, Self::Buffer { buffer: other, range: other_range, .. }) => {
                 buffer == other && range.start < other_range.end && other_range.start < range.end
             }
             _ => false,
@@ -96,22 +125,20 @@ pub(super) fn make_ready<'a>(
     resources: impl Iterator<Item = &'a Tracked> + Clone,
 ) {
     let reads = resources.clone().filter_map(|resource| match resource {
-        Tracked::Texture { texture, read_each_frame: Some(read), .. } => Some((texture, read)),
+        Tracked::Texture { part, read_each_frame: Some(read), .. } => Some((&part.texture, read)),
         _ => None,
     });
     clearing::read_textures(device, encoder, reads);
     // Our own barriers cover every access, and a buffer has no layout, so any state will do for it.
     let buffers = resources.clone().filter_map(|resource| match resource {
-        Tracked::Buffer(buffer, _) => Some(wgpu::BufferTransition { buffer, state: wgpu::BufferUses::COPY_DST }),
+        Tracked::Buffer { buffer, .. } => Some(wgpu::BufferTransition { buffer, state: wgpu::BufferUses::COPY_DST }),
         Tracked::Texture { .. } => None,
     });
     let textures = resources.filter_map(|resource| match resource {
-        Tracked::Buffer(..) => None,
+        Tracked::Buffer { .. } => None,
         // A texture that rests as a binding is left so by the dispatch.
-        Tracked::Texture { read_each_frame: Some(Read::Dispatch(..)), state, .. } if *state != State::COPY_SRC => None,
-        Tracked::Texture { texture, part, state, .. } => {
-            Some(wgpu::TextureTransition { texture, selector: Some(part.clone()), state: *state })
-        }
+        Tracked::Texture { read_each_frame: Some(Read::Dispatch(..)), .. } => None,
+        Tracked::Texture { part, state, .. } => Some(part.transition(*state)),
     });
     encoder.transition_resources(buffers, textures);
 }
@@ -119,14 +146,14 @@ pub(super) fn make_ready<'a>(
 impl Device {
     /// Wraps the first mip level and layer of a texture. Keep the result: it caches views, and making it submits.
     ///
-    /// `TEXTURE_BINDING` usage lets a kernel read it in place, and `STORAGE_BINDING` write it too. `COPY_SRC` and
-    /// `COPY_DST` allow copies.
-    pub fn texture(&self, texture: &wgpu::Texture) -> Result<Texture> {
-        self.texture_part(texture, 0, 0)
+    /// On Vulkan, `TEXTURE_BINDING` usage lets a kernel read it in place, and `STORAGE_BINDING` write it too, while
+    /// `COPY_SRC` and `COPY_DST` allow copies. On Direct3D 12 it needs `COPY_SRC`, and `COPY_DST` to be written.
+    pub fn wrap_texture(&self, texture: &wgpu::Texture) -> Result<Texture> {
+        self.wrap_texture_part(texture, 0, 0)
     }
 
     /// Wraps one mip level of one layer of a 2D texture.
-    pub fn texture_part(&self, texture: &wgpu::Texture, mip_level: u32, layer: u32) -> Result<Texture> {
+    pub fn wrap_texture_part(&self, texture: &wgpu::Texture, mip_level: u32, layer: u32) -> Result<Texture> {
         if texture.dimension() != wgpu::TextureDimension::D2 || texture.sample_count() != 1 {
             return Err(Error::invalid("a plane's texture is 2D, with one sample to a texel"));
         }
@@ -136,31 +163,40 @@ impl Device {
                 "a texture of {levels} mip levels and {layers} layers has no level {mip_level} of layer {layer}"
             )));
         }
-        let state = self.backend.resting_state(texture)?;
+        let (post, state) = (&self.post, self.backend.resting_state(texture)?);
+        let part = Part { texture: texture.clone(), mip_level, layer };
 
-        // This is also where wgpu refuses a texture of another device.
-        let (post, read) = (&self.post, self.readers.read_of(&self.post, texture, mip_level, layer)?);
-        let part = wgpu::wgt::TextureSelector { mips: mip_level..mip_level + 1, layers: layer..layer + 1 };
+        // Either way, this is also where wgpu refuses a texture of another device.
+        let (twin, read) = match self.backend.needs_twins() {
+            true => (Some(twins::of_texture(post, part.as_image_copy())?), None),
+            false => (None, Some(self.settle(&part, state)?)),
+        };
+        let (used, mip_level, layer) = twin.as_ref().map_or((texture, mip_level, layer), |twin| (twin, 0, 0));
+        // SAFETY: wgpu has taken it as this device's. The resource holds it, and every frame sees to its state.
+        let resource = unsafe { self.backend.wrap_texture(used, state, mip_level, layer) }?;
+        let Extent::Image { format, width, height } = resource.facts().extent else { return Err(destroyed()) };
+        let read_each_frame = read.filter(|_| texture.usage().contains(Usage::RENDER_ATTACHMENT));
+        Tracked::Texture { part, state, read_each_frame, twin }.attach_to(&resource);
+        Ok(Texture { resource, format, size: [width, height] })
+    }
+
+    /// Has wgpu clear the part, if that is still to do, and put it into `state`. Returns the read that made it clear.
+    fn settle(&self, part: &Part, state: State) -> Result<Read> {
+        let (post, texture) = (&self.post, &part.texture);
+        let read = self.readers.read_of(post, texture, part.mip_level, part.layer)?;
         post.submit([post.encode(|encoder| {
             clearing::read_textures(&post.device, encoder, once((texture, &read)));
-            let transition = wgpu::TextureTransition { texture, selector: Some(part.clone()), state };
-            encoder.transition_resources(std::iter::empty(), once(transition));
+            encoder.transition_resources(empty(), once(part.transition(state)));
         })?])?;
-
-        // SAFETY: wgpu has taken it as this device's. The resource holds it, and every frame sees to its state.
-        let resource = unsafe { self.backend.wrap_texture(texture, state, mip_level, layer) }?;
-        let Extent::Image { format, width, height } = resource.facts().extent else { return Err(destroyed()) };
-        let read_each_frame = texture.usage().contains(Usage::RENDER_ATTACHMENT).then_some(read);
-        Tracked::Texture { texture: texture.clone(), part, state, read_each_frame }.attach_to(&resource);
-        Ok(Texture { resource, format, size: [width, height] })
+        Ok(read)
     }
 
     /// Wraps a range of a buffer, with rows `pitch` bytes apart, or else as wide as the plane. Keep the result.
     ///
     /// The buffer needs `COPY_SRC` usage, and `COPY_DST` too if the work writes it. The range starts at a multiple of
-    /// 16 bytes, and its size is a multiple of 4. On Direct3D 12 it is the whole buffer.
-    pub fn buffer(&self, range: wgpu::BufferSlice<'_>, pitch: impl Into<Option<u32>>) -> Result<Buffer> {
-        let (buffer, start, bytes) = (range.buffer(), range.offset(), range.size());
+    /// 16 bytes, and its size is a multiple of 4. On Direct3D 12 the buffer cannot be mappable.
+    pub fn wrap_buffer(&self, range: wgpu::BufferSlice<'_>, pitch: impl Into<Option<u32>>) -> Result<Buffer> {
+        let (post, buffer, start, bytes) = (&self.post, range.buffer(), range.offset(), range.size());
         if !buffer.usage().contains(BufferUsages::COPY_SRC) {
             return Err(Error::invalid("a plane's buffer needs COPY_SRC usage"));
         }
@@ -170,11 +206,20 @@ impl Device {
             )));
         }
         // This is also where wgpu refuses a buffer that is mapped, destroyed, or of another device.
-        self.post.submit([self.post.encode(|encoder| clearing::read_buffer(&self.post.device, encoder, range))?])?;
+        post.submit([post.encode(|encoder| clearing::read_buffer(&post.device, encoder, range))?])?;
+        let twin = self.backend.needs_twins().then(|| twins::of_buffer(post, range)).transpose()?;
+        let used = twin.as_ref().map_or(range, |twin| twin.slice(..));
         // SAFETY: as for a texture.
-        let resource = unsafe { self.backend.wrap_buffer(range, pitch.into()) }?;
-        Tracked::Buffer(buffer.clone(), start..start + bytes).attach_to(&resource);
-        Ok(Buffer(resource))
+        let resource = unsafe { self.backend.wrap_buffer(used, pitch.into()) }?;
+        Tracked::Buffer { buffer: buffer.clone(), range: start..start + bytes, twin }.attach_to(&resource);
+        Ok(Buffer { resource, bytes })
+    }
+}
+
+impl Buffer {
+    /// The size of the range.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
     }
 }
 
@@ -203,6 +248,6 @@ impl AsRef<Resource> for Texture {
 
 impl AsRef<Resource> for Buffer {
     fn as_ref(&self) -> &Resource {
-        &self.0
+        &self.resource
     }
 }

@@ -9,7 +9,7 @@ use super::{
     Device,
     postbox::Postbox,
     resources::{Tracked, make_ready},
-    wgpu,
+    twins, wgpu,
 };
 use crate::{
     Commands, Error, GraphicsInfo, Options, Resource, Result,
@@ -24,7 +24,7 @@ use crate::{
 pub(super) enum Carrier {
     /// They go right behind wgpu's transitions, in the same submission.
     Wgpu(Box<VulkanSide>),
-    /// The side submits them itself, between two submissions of wgpu's.
+    /// The side submits them itself, between wgpu's copies to the twins and its copies back.
     #[cfg_attr(not(all(windows, feature = "d3d12")), allow(dead_code))]
     Direct { side: Box<dyn GraphicsSide>, over_vulkan: bool },
 }
@@ -125,26 +125,26 @@ impl GraphicsSide for WgpuSide {
     fn encode(&mut self, half: Half, steps: Steps, frame: &Recording<'_>) -> Result<()> {
         let (post, encoded) = (&self.post, &mut self.encoded[frame.slot]);
         check_distinct(frame.planes)?;
-        let ready = |used: &dyn Fn(&PlaneUse) -> bool| {
-            let resources = frame.planes.iter().filter(|plane| used(plane)).filter_map(tracked);
-            post.encode(|encoder| make_ready(&post.device, encoder, resources))
-        };
         match &mut self.carrier {
             Carrier::Wgpu(side) => {
                 // Each half has transitions of its own, since another thread's submission can come between the two.
-                let transitions = ready(&|plane| match half {
+                let used = frame.planes.iter().filter(|plane| match half {
                     Half::Before => steps.launch || plane.shape.access.reads(),
                     Half::After => plane.shape.access.writes(),
-                })?;
+                });
+                let transitions = post.encode(|encoder| make_ready(&post.device, encoder, used.filter_map(tracked)))?;
                 // SAFETY: the command buffer is open and empty, and goes to this queue right behind the transitions.
                 let commands = post.encode_raw(|commands| unsafe { side.encode_into(commands, steps, frame) })?;
                 encoded[half as usize] = vec![transitions, commands];
             }
             Carrier::Direct { side, .. } => {
                 side.encode(half, steps, frame)?;
-                // The second use comes behind the frame, so that wgpu frees nothing that is destroyed meanwhile.
                 if half == Half::Before {
-                    *encoded = [vec![ready(&|_| true)?], vec![ready(&|_| true)?]];
+                    let ahead =
+                        post.encode(|encoder| frame.planes.iter().for_each(|plane| twins::copy_in(encoder, plane)));
+                    let outputs = frame.planes.iter().filter(|plane| plane.shape.access.writes());
+                    let behind = outputs.map(|plane| post.encode(|encoder| twins::copy_out(encoder, plane)));
+                    *encoded = [vec![ahead?], behind.collect::<Result<_>>()?];
                 }
             }
         }
@@ -161,35 +161,36 @@ impl GraphicsSide for WgpuSide {
                     post.submit(before.drain(..).chain(ahead.drain(..)))?;
                 }
                 let progress = side.submit(slot, batches)?;
-                if batches.iter().any(|batch| batch.last)
-                    && let Err(error) = post.submit(behind.drain(..))
-                {
-                    log::warn!("a resource changed while its frame was being submitted: {error}");
+                if batches.iter().any(|batch| batch.last) {
+                    // Each goes alone, so that an output that was destroyed meanwhile takes no other with it.
+                    for error in behind.drain(..).filter_map(|copy| post.submit([copy]).err()) {
+                        log::warn!("an output went while its frame was being submitted: {error}");
+                    }
                 }
                 return Ok(progress);
             }
         };
-        let mut progress = 0;
-        for batch in batches {
-            let ours = take(&mut encoded[slot][batch.half as usize]);
-            // A second half that wgpu refused has failed its frame. Its wait is queued, so a retry has only to end it.
-            if !ours.is_empty() {
-                let before = if batch.half == Half::Before { take(before) } else { Vec::new() };
-                let after = if batch.half == Half::Before && batch.last { take(after) } else { Vec::new() };
-                let commands = before.into_iter().chain(ours).chain(after);
-                match batch.wait {
-                    Some(wait) => post.submit_after(raw(wait)?, commands)?,
-                    None => post.submit(commands)?,
-                }
-            }
-            if let Some(signal) = batch.signal {
-                post.signal(raw(signal)?)?;
-            }
-            if batch.last {
-                progress = side.promise_progress(&**post);
+        // Two batches make one submission, which wgpu takes or refuses whole. They come together only if neither waits.
+        let Some((first, rest)) = batches.split_first() else { return Ok(0) };
+        if rest.iter().any(|batch| batch.wait.is_some()) {
+            return Err(Error::invalid("wgpu cannot wait in the middle of a submission"));
+        }
+        let (starts, ends) = (first.half == Half::Before, batches.iter().any(|batch| batch.last));
+        let ours: Vec<_> = batches.iter().flat_map(|batch| take(&mut encoded[slot][batch.half as usize])).collect();
+        // A second half that wgpu refused has failed its frame. Its wait is queued, so a retry has only to end it.
+        if !ours.is_empty() {
+            let before = if starts { take(before) } else { Vec::new() };
+            let after = if starts && ends { take(after) } else { Vec::new() };
+            let commands = before.into_iter().chain(ours).chain(after);
+            match first.wait {
+                Some(wait) => post.submit_after(raw(wait)?, commands)?,
+                None => post.submit(commands)?,
             }
         }
-        Ok(progress)
+        for signal in batches.iter().filter_map(|batch| batch.signal) {
+            post.signal(raw(signal)?)?;
+        }
+        Ok(if ends { side.promise_progress(&**post) } else { 0 })
     }
 
     /// wgpu chains its submissions with binary semaphores, and Vulkan lets none depend on a signal that is yet to come.
