@@ -4,6 +4,7 @@
 #   WINDOWS, WINE_ROOT           the Rust target, and the folder that Wine 10 is unpacked into
 #   need_windows, need_wine      the cross compiler, and that Wine with a prefix
 #   windows_cargo VERB ARG...    cargo for the Windows target; `run` and `test` go through scripts/wine
+#   build_test_programs PROFILE  what the tests run
 #   build_bridge PROFILE FILE    the bridge DLL, in cargo's `dev` or `release` profile
 
 # shellcheck source=scripts/lib.sh
@@ -31,11 +32,21 @@ windows_cargo() {
         cargo "$1" --target $WINDOWS "${windows_flags[@]}" "${@:2}"
 }
 
-# Builds one of the library's test programs, such as `--lib`, and prints its path.
-windows_test_program() {
+# Builds the library's tests and example, and the command, in cargo's `dev` or `release` profile. Sets COMMAND,
+# UNIT_TESTS, SUITE and SHIM to their paths. The same packages in both builds make them share their dependencies.
+build_test_programs() {
     need_apt jq
-    windows_cargo test --no-run --package planelink --features d3d12 --message-format json-render-diagnostics "$@" |
-        jq -r 'select(.profile.test) | .executable // empty'
+    local built flags=(--profile "$1" --package planelink --package planelink-cli --message-format json-render-diagnostics)
+    built=$(windows_cargo build "${flags[@]}" --bin planelink --example d3d12_shim &&
+        windows_cargo test "${flags[@]}" --no-run --lib --test suite)
+    program() { jq -rs "map(select(.executable and ($1)).executable) | first" <<<"$built"; }
+    # shellcheck disable=SC2034 # They are the result.
+    {
+        COMMAND=$(program '.target.kind == ["bin"] and .target.name == "planelink"')
+        UNIT_TESTS=$(program '.target.kind == ["lib"]')
+        SUITE=$(program '.target.name == "suite"')
+        SHIM=$(program '.target.name == "d3d12_shim"')
+    }
 }
 
 # Debian 13's Wine 10 and lavapipe, with the libraries that they need, beside the host's own packages.
