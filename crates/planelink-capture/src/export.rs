@@ -1,6 +1,6 @@
 //! Writes parts of a capture as ordinary files. No file's name comes from the capture.
 
-use crate::error::{OnPath, refused};
+use crate::error::refused;
 use crate::picture::Picture;
 use crate::{Blob, Buffer, Capture, Launch, ModuleInfo, Output, Result, Storage, Target, ValueType, check};
 
@@ -113,10 +113,8 @@ pub fn export_launch(capture: &Capture, launch: &Launch, folder: &Output) -> Res
         }
     }
 
-    for part in ["out", "expected"] {
-        let path = folder.path.join(part);
-        std::fs::create_dir_all(&path).on("create", &path)?;
-    }
+    // `launch` writes the program's memory to `out` as ordinary files.
+    ["out", "expected"].into_iter().try_for_each(|part| folder.child(part).create_folder())?;
     let code = capture.module(launch)?;
     let module = format!("module.{}", ModuleInfo::of(&code).kind);
     folder.child(&module).write([Ok(code)])?;

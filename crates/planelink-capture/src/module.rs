@@ -62,7 +62,13 @@ pub fn read(path: &Path) -> Result<Code> {
     if !metadata.is_file() || metadata.len() > MOST_MODULE_BYTES {
         return Err(refused!("{} is not a module: it is not a file of at most 1 GiB", path.display()));
     }
-    Code::new(&std::fs::read(path).on("read", path)?).map_err(|why| refused!("{}: {why}", path.display()))
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    let advice = if extension == "cu" || extension == "hip" {
+        "; compile it first, with nvcc -ptx or hipcc --genco"
+    } else {
+        ""
+    };
+    Code::new(&std::fs::read(path).on("read", path)?).map_err(|why| refused!("{}: {why}{advice}", path.display()))
 }
 
 /// The API whose drivers load this kind of code.

@@ -1,6 +1,6 @@
 //! Files that only their owner can read, and that appear whole or not at all.
 
-use std::fs::File;
+use std::fs::{DirBuilder, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -30,6 +30,14 @@ impl Output {
 
     pub(crate) fn child(&self, name: &str) -> Self {
         Self { path: self.path.join(name), ..*self }
+    }
+
+    /// Makes it a folder, and its parents too.
+    pub(crate) fn create_folder(&self) -> Result<()> {
+        let mut builder = DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(&self.path).on("create", &self.path)
     }
 
     /// Starts the file under another name.

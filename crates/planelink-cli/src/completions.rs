@@ -9,8 +9,9 @@ use crate::{Cli, output};
 
 const EXAMPLES: &str = "\
 Examples:
-  planelink completions bash > ~/.local/share/bash-completion/completions/planelink
-  planelink completions fish > ~/.config/fish/completions/planelink.fish";
+  source <(planelink completions bash)    in ~/.bashrc
+  source <(planelink completions zsh)     in ~/.zshrc, after compinit
+  planelink completions fish | source     in ~/.config/fish/config.fish";
 
 /// Print a completion script for a shell
 #[derive(clap::Args)]

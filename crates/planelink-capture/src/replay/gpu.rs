@@ -6,6 +6,7 @@ use planelink_driver::{Api, Context, Driver, Stream};
 
 use super::raw::Functions;
 use crate::Result;
+use crate::error::refused;
 
 /// Which driver and compute device to use.
 #[derive(Clone, Debug, Default)]
@@ -22,14 +23,20 @@ impl Machine {
     /// # Safety
     /// The library that `driver` names is a driver, and sound to load.
     pub(crate) unsafe fn open(&self, usual: Api) -> Result<Context> {
-        let driver = match &self.driver {
-            // SAFETY: whoever set the path vouched for the library.
+        // Given a bare name, the loader would pass over the current folder, and might find the system's driver.
+        let here = |path: &PathBuf| std::path::absolute(path).ok().filter(|path| path.is_file());
+        let driver = match &self.driver.as_ref().and_then(here).or(self.driver.clone()) {
+            // SAFETY: by the caller.
             Some(path) => unsafe { Driver::open(None, path) }?,
             None if usual == Api::Cuda => {
                 Driver::load(usual).or_else(|error| Driver::load(Api::Zluda).map_err(|_| error))?
             }
             None => Driver::load(usual)?,
         };
+        let (wanted, count) = (self.compute_device, driver.devices()?.len());
+        if wanted as usize >= count {
+            return Err(refused!("there is no compute device {wanted}: {} has {count}, counted from 0", driver.api()));
+        }
         Ok(Context::primary(&driver, self.compute_device)?)
     }
 }

@@ -75,6 +75,10 @@ pub struct Replayed {
     pub launch: u64,
     /// Its kernel's name.
     pub kernel: String,
+    /// The back end that it ran on: `cuda`, `hip` or `zluda`.
+    pub compute: String,
+    /// The name of the compute device.
+    pub compute_device: String,
     /// How it turned out.
     pub verdict: Verdict,
     /// Why it failed.
@@ -187,6 +191,8 @@ impl Replayer<'_> {
         let mut replayed = Replayed {
             launch: index,
             kernel: launch.kernel.clone(),
+            compute: self.gpu.api().to_string(),
+            compute_device: printable(self.gpu.context.device().name.as_bytes()),
             verdict: Verdict::Failed,
             error: None,
             replaced: false,
@@ -245,7 +251,7 @@ impl Replayer<'_> {
         for run in 0..repeat {
             // SAFETY: by the caller.
             let outcome = unsafe { runs.once(&function, self.writer.as_mut().filter(|_| run == 0)) }?;
-            replayed.times_us.push(outcome.time.as_secs_f64() * 1e6);
+            replayed.times_us.push(outcome.time.as_nanos() as f64 / 1e3);
             results.insert(outcome.fingerprint);
             replayed.matching_runs += u32::from(outcome.differences.is_empty());
             if replayed.buffers.is_empty() {
@@ -279,7 +285,7 @@ impl Replayer<'_> {
     fn store(&mut self, launch: &Launch, replayed: &Replayed, mut outputs: Vec<Option<Blob>>) -> Result<()> {
         let Some(writer) = &mut self.writer else { return Ok(()) };
         let mut copy = launch.clone();
-        copy.compute_device = Some(printable(self.gpu.context.device().name.as_bytes()));
+        copy.compute_device = Some(replayed.compute_device.clone());
         copy.failure = replayed.error.clone();
         copy.module = match self.replacement.as_ref().filter(|_| replayed.replaced && self.options.entry.is_none()) {
             Some((_, code)) => {

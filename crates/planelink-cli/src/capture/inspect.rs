@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use planelink_capture::{
     Blob, Buffer, BufferExport, Capture, Launch, ModuleInfo, Origin, Output, Resource, Storage, Target, ValueType,
     export_buffer, export_launch,
@@ -71,6 +71,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn export(args: &Args, capture: &Capture, launch: &Launch, path: &std::path::Path) -> anyhow::Result<()> {
     let output = Output::new(path).replace(args.force);
     let Some(index) = args.buffer else {
+        let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
+        let is_file = ["npy", "png", "exr", "bin", "raw"].iter().any(|known| ending == *known);
+        ensure!(!is_file || path.is_dir(), "a launch is exported to a folder; for {}, give --buffer", path.display());
         let exported = export_launch(capture, launch, &output)?;
         exported.losses.iter().for_each(|loss| output::note(format_args!("only `replay` is exact: {loss}")));
         output::note(format_args!("run this in {}:", path.display()));

@@ -67,7 +67,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             Verdict::Different | Verdict::NotDeterministic => 1,
             _ => super::TROUBLE,
         });
-        printed = if args.json { list.push(&as_json(&launch)) } else { output::line(describe(&launch)) };
+        printed = match total {
+            _ if args.json => list.push(&as_json(&launch)),
+            1 => output::line(format_args!(
+                "with {} on {}\n{}",
+                launch.compute,
+                launch.compute_device,
+                describe(&launch)
+            )),
+            _ => output::line(describe(&launch)),
+        };
         if printed.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     };
     // SAFETY: loading this driver and running the capture's code is what the user asked for.

@@ -66,7 +66,8 @@ fn user_module(path: &Path, link: &Link) -> anyhow::Result<Module> {
         bail!("not a regular file");
     }
     let bytes = std::fs::read(path)?;
-    if !path.extension().is_some_and(|extension| extension == "cu" || extension == "hip") {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    if extension != "cu" && extension != "hip" {
         return Ok(Module::new(bytes)?);
     }
     let source = String::from_utf8(bytes).ok().context("the source is not UTF-8 text")?;

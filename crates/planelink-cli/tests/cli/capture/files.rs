@@ -88,6 +88,7 @@ fn a_buffer_exports_as_raw_npy_png_and_exr() {
     assert_has(&export(1, "--launch 0 -o after"), "already exists");
     assert_has(&export(1, "--launch 0 -o x.png"), "needs a shape");
     assert_has(&export(1, "--launch 0 -o x --shape 99999999999,99999999999"), "need more than");
+    assert_has(&exits(1, &mut folder.planelink("inspect c --launch 0 -o a.npy")).1, "give --buffer");
     assert_has(&export(1, "--launch 9 -o x"), "there is no launch 9");
 }
 

@@ -1,5 +1,7 @@
 //! `replay`, `diff` and `launch`, on the stand-in drivers.
 
+use std::os::unix::fs::PermissionsExt;
+
 use planelink_test_driver::Flavour::{Cuda, Hip7, Zluda};
 use serde_json::json;
 
@@ -77,8 +79,17 @@ fn the_compute_device_is_chosen_by_its_own_flag() {
     let replay =
         |code, options| exits(code, &mut rig.on_driver(&format!("planelink replay c {options}"), "gpus=other,twin"));
     replay(0, "--compute-device 1");
-    replay(2, "--compute-device 2");
+    assert_has(&replay(2, "--compute-device 2").1, "there is no compute device 2: cuda has 2");
     assert_has(&replay(2, "--device 1").1, "unexpected argument");
+}
+
+#[test]
+fn a_driver_in_the_current_folder_is_taken_before_the_systems() {
+    let rig = Rig::bare(Zluda);
+    rig.write("c", super::FIRST_VERSION);
+    let mut command = rig.planelink(&format!("replay --driver {}", rig.driver.path().file_name().unwrap().display()));
+    let report = json(0, command.arg(rig.path("c")).current_dir(rig.driver.path().parent().unwrap()));
+    assert_eq!(each(&report, "compute"), ["zluda"; 4]);
 }
 
 #[test]
@@ -167,6 +178,7 @@ fn an_exported_launch_gives_the_recorded_bytes() {
     exits(0, rig.on_driver(&command, "").current_dir(rig.path("e")));
     assert_eq!(rig.read("e/out/buffer-0.bin.out"), rig.read("e/expected/buffer-0.bin.out"));
     assert_ne!(rig.read("e/out/buffer-0.bin.out"), rig.read("e/buffer-0.bin"));
+    assert_eq!(rig.path("e/out").metadata().unwrap().permissions().mode() & 0o777, 0o700);
 }
 
 #[test]

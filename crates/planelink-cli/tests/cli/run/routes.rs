@@ -75,14 +75,14 @@ fn check_source(prepare: impl for<'a> Fn(&'a mut Command, &Path) -> &'a mut Comm
     let help = crate::support::succeeds(&mut desk.run("--help"));
     desk.write("invert.cu", &help[help.find("#include").unwrap()..]);
     let source = desk.path("invert.cu");
-    desk.write("broken.cu", "\nnot a program");
+    desk.write("broken.CU", "\nnot a program");
     Png::small(1).write(desk.path("in.png"));
 
     json(prepare(&mut desk.run("in.png -o out.png --kernel invert.cu:invert --json"), &source));
     let inverted: Vec<u8> = Png::small(1).bytes.iter().map(|byte| !byte).collect();
     assert_eq!(Png::read(desk.path("out.png")).bytes, inverted);
     assert!(
-        fails(prepare(&mut desk.run("in.png -o out.png --kernel broken.cu:invert"), &source)).contains("broken.cu(2)")
+        fails(prepare(&mut desk.run("in.png -o out.png --kernel broken.CU:invert"), &source)).contains("broken.CU(2)")
     );
 }
 
