@@ -4,6 +4,16 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use anyhow::Context;
+use serde::{Deserialize, Serialize};
+
+/// The `status` of a row of results.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Pass,
+    Fail,
+    Unavailable,
+}
 
 /// Prints results on standard output. A reader that has gone, such as `head`, is no error: the work goes on.
 pub fn line(text: impl Display) -> anyhow::Result<()> {
@@ -14,7 +24,7 @@ pub fn line(text: impl Display) -> anyhow::Result<()> {
 }
 
 /// Prints the one object of a `--json` run.
-pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+pub fn json(value: &impl Serialize) -> anyhow::Result<()> {
     line(serde_json::to_string_pretty(value)?)
 }
 

@@ -3,6 +3,7 @@
 #[cfg(windows)]
 pub mod direct3d;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use planelink::ExportedMemory;
 #[cfg(windows)]
 use planelink::d3d12;
@@ -12,8 +13,8 @@ use planelink::{Format, GraphicsInfo, Link, Memory, Options, Resource, Result, R
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Choice {
-    /// The graphics API: vulkan, or in planelink.exe also d3d12
-    #[arg(long, value_name = "API", value_parser = api, default_value = if cfg!(windows) { "d3d12" } else { "vulkan" })]
+    /// The graphics API; d3d12 is in planelink.exe only
+    #[arg(long, value_name = "API", value_parser = api_parser(), default_value = if cfg!(windows) { "d3d12" } else { "vulkan" })]
     graphics: Api,
     /// The graphics device, by its number in `planelink probe` [default: the first]
     #[arg(long, value_name = "N")]
@@ -44,15 +45,13 @@ impl Api {
     }
 }
 
-fn api(name: &str) -> Result<Api, &'static str> {
-    match name {
+fn api_parser() -> impl TypedValueParser<Value = Api> {
+    PossibleValuesParser::new(["vulkan", "d3d12"]).try_map(|name| match &*name {
         "vulkan" => Ok(Api::Vulkan),
         #[cfg(windows)]
         "d3d12" => Ok(Api::D3d12),
-        #[cfg(not(windows))]
-        "d3d12" => Err("Direct3D 12 needs planelink.exe, on Windows or under Proton"),
-        _ => Err("the graphics APIs are vulkan and d3d12"),
-    }
+        _ => Err("Direct3D 12 needs planelink.exe, on Windows or under Proton"),
+    })
 }
 
 pub enum Graphics {

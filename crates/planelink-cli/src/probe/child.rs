@@ -1,6 +1,5 @@
 //! Runs one part of the probe in a process of its own, so that a driver that aborts or hangs costs only that part.
 
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -14,6 +13,8 @@ use crate::output;
 
 /// Drivers and layers print what they like, so the answer is marked.
 const MARK: &str = "planelink-probe-answer: ";
+/// Set for a child alone. A hidden option would still be offered by completions.
+const PART_VARIABLE: &str = "PLANELINK_INTERNAL_PROBE_PART";
 const POLL: Duration = Duration::from_millis(5);
 /// A process that is stuck in the kernel's driver cannot be killed, so it is not waited for any longer.
 const TIME_TO_DIE: Duration = Duration::from_secs(2);
@@ -23,6 +24,11 @@ pub struct Children {
     limit: Duration,
     /// Each part that printed more than its answer, and the end of what that was.
     pub logs: Vec<(String, String)>,
+}
+
+/// What this process is to try, if it is a child: `graphics`, a back end or a route.
+pub fn part() -> Option<String> {
+    std::env::var(PART_VARIABLE).ok()
 }
 
 /// Gives a child's answer to its parent.
@@ -35,14 +41,13 @@ impl Children {
         Self { limit, logs: Vec::new() }
     }
 
-    /// Runs this very command line again, with `--part` added. Gives the child's answer, or what became of the child.
+    /// Runs this very command line again, for one part. Gives the child's answer, or what became of the child.
     pub fn ask<T: DeserializeOwned>(&mut self, part: &str) -> anyhow::Result<Result<T, String>> {
         // Unlike a pipe, a file never blocks the child, and ends even if the child does not.
         let mut file = tempfile::tempfile().context("cannot create a temporary file")?;
-        let mut arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
-        arguments.insert(1, format!("--part={part}").into());
         let mut command = Command::new(std::env::current_exe()?);
-        command.args(arguments).stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file.try_clone()?);
+        command.args(std::env::args_os().skip(1)).env(PART_VARIABLE, part);
+        command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file.try_clone()?);
         let mut child = command.spawn().context("cannot start a child process")?;
 
         let status = wait(&mut child, self.limit)?;

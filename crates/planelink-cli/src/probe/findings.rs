@@ -4,9 +4,10 @@ use planelink::{Compute, Route};
 use serde::Serialize;
 
 use super::inventory::Inventory;
-use super::trial::{FRAMES, Status, Verdict};
+use super::trial::{FRAMES, Verdict};
 use super::{Args, remedy};
 use crate::choices::Size;
+use crate::output::Status;
 
 #[derive(Serialize)]
 pub struct Findings {

@@ -17,9 +17,10 @@ use planelink::Route;
 
 use self::findings::{Findings, Row};
 use self::inventory::{ComputeDriver, GraphicsDevices, Inventory};
-use self::trial::{Status, Verdict};
+use self::trial::Verdict;
 use crate::choices::{ComputeChoice, Size};
-use crate::{graphics, output, staged};
+use crate::output::{self, Status};
+use crate::{graphics, staged};
 
 const EXAMPLES: &str = "\
 The exit status is 0 if at least one route passed and none failed.
@@ -55,14 +56,10 @@ pub struct Args {
     /// Also write what a bug report needs: these results, the system, and all that the drivers printed
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
-
-    /// Be the child process for `graphics`, a compute API or a route.
-    #[arg(long, hide = true)]
-    part: Option<String>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    if let Some(part) = &args.part {
+    if let Some(part) = child::part() {
         match part.parse() {
             Ok(route) => child::answer(&trial::verdict(&args, route))?,
             Err(_) if part == "graphics" => child::answer(&GraphicsDevices::find(&args))?,

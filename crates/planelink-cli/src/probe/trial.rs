@@ -12,20 +12,12 @@ use super::pattern::{self, Mismatches};
 use crate::choices::Size;
 use crate::graphics::Graphics;
 use crate::modules::built_in;
-use crate::output;
+use crate::output::{self, Status};
 
 /// Enough for every slot to be used again.
 pub const FRAMES: u32 = 8;
 const IN_FLIGHT: usize = 3;
 const FORMAT: Format = Format::Rgba8Unorm;
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    Pass,
-    Fail,
-    Unavailable,
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct Verdict {

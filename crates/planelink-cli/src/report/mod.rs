@@ -84,11 +84,10 @@ impl Row {
     }
 }
 
-/// Of an even number of values, the greater of the middle two.
 pub fn median(values: &[f64]) -> Option<f64> {
     let mut values = values.to_vec();
     values.sort_by(f64::total_cmp);
-    values.get(values.len() / 2).copied()
+    Some(f64::midpoint(*values.get(values.len() / 2)?, values[(values.len() - 1) / 2]))
 }
 
 /// A measurement to three significant digits, or to its last whole digit.

@@ -24,12 +24,14 @@ fn every_case_passes_on_every_driver() {
         [(Flavour::Cuda, "cuda", 4), (Flavour::Hip7, "hip", 1), (Flavour::Zluda, "zluda", 2)]
     {
         let stand_in = StandIn::new(flavour);
-        let mut command = bench(&["67", "9", &channels.to_string(), "--runs", "1", "--json", "--compute", compute]);
+        let mut command = bench(&["67", "9", &channels.to_string(), "--repeat", "1", "--json", "--compute", compute]);
         let report = json(validated(stand_in.attach(&mut command, "gpus=other,twin")));
         assert_eq!((names(&report, "pass").len(), report["compute"].as_str()), (18, Some(compute)), "{report:#}");
         let first = &report["cases"][0];
-        assert_eq!(first["bytes"], 67 * 9 * 2 * channels);
-        assert!(first["ms"]["best"].as_f64().unwrap() > 0.0 && first["gb_per_s"]["median"].as_f64().unwrap() > 0.0);
+        assert_eq!(first["size"], 67 * 9 * 2 * channels);
+        assert!(
+            first["time_us"]["best"].as_f64().unwrap() > 0.0 && first["gb_per_s"]["median"].as_f64().unwrap() > 0.0
+        );
         stand_in.child_report().assert_clean();
     }
 }
@@ -78,6 +80,6 @@ fn bad_requests_are_one_line() {
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn every_case_passes_on_the_gpu() {
-    let report = json(&mut bench(&["1283", "719", "4", "--runs", "2", "--json", "--compute", "cuda"]));
+    let report = json(&mut bench(&["1283", "719", "4", "--repeat", "2", "--json", "--compute", "cuda"]));
     assert_eq!(names(&report, "pass").len(), 18, "{report:#}");
 }

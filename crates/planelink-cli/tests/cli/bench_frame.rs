@@ -27,6 +27,7 @@ fn the_cpu_back_end_is_timed_and_the_other_routes_say_why_not() {
     let report = json(validated(&mut bench(&["--compute", "cpu", "--json"])));
     assert_eq!(rows(&report), ["host+worker submit"]);
     assert_eq!(report["unavailable"].as_array().unwrap().len(), 8);
+    assert_eq!(report["unavailable"][0]["status"], "unavailable");
 
     let folder = tempfile::tempdir().unwrap();
     let plot = folder.path().join("frame.svg");

@@ -8,6 +8,7 @@ use planelink::driver::{self, Element};
 use serde::Serialize;
 
 use crate::output;
+use crate::report::median;
 
 const WARM_UP_RUNS: u32 = 3;
 
@@ -57,7 +58,7 @@ pub fn verify(arrived: &[u8], sent: &[u8]) -> anyhow::Result<()> {
 pub struct Case {
     pub name: String,
     pub group: &'static str,
-    pub bytes: usize,
+    pub size: usize,
     #[serde(flatten)]
     pub outcome: Outcome,
 }
@@ -72,7 +73,7 @@ pub enum Outcome {
 
 #[derive(Serialize)]
 pub struct Timing {
-    pub ms: Spread,
+    pub time_us: Spread,
     pub gb_per_s: Spread,
 }
 
@@ -108,7 +109,7 @@ pub struct Bench<'a> {
 /// Times a case's runs.
 pub struct Stopwatch {
     runs: u32,
-    milliseconds: Vec<f64>,
+    times_us: Vec<f64>,
 }
 
 impl Stopwatch {
@@ -118,17 +119,16 @@ impl Stopwatch {
         for _ in 0..self.runs {
             let start = Instant::now();
             run()?;
-            self.milliseconds.push(start.elapsed().as_secs_f64() * 1e3);
+            self.times_us.push(start.elapsed().as_nanos() as f64 / 1e3);
         }
         Ok(())
     }
 
-    fn timing(mut self, bytes: usize) -> Timing {
-        self.milliseconds.sort_by(f64::total_cmp);
-        let (times, count) = (&self.milliseconds, self.milliseconds.len());
-        let ms = Spread { best: times[0], median: f64::midpoint(times[(count - 1) / 2], times[count / 2]) };
-        let rate = |ms: f64| bytes as f64 / ms / 1e6;
-        Timing { gb_per_s: Spread { best: rate(ms.best), median: rate(ms.median) }, ms }
+    fn timing(self, bytes: usize) -> Timing {
+        let best = self.times_us.iter().copied().fold(f64::INFINITY, f64::min);
+        let time_us = Spread { best, median: median(&self.times_us).unwrap_or(best) };
+        let rate = |us: f64| bytes as f64 / us / 1e3;
+        Timing { gb_per_s: Spread { best: rate(time_us.best), median: rate(time_us.median) }, time_us }
     }
 }
 
@@ -144,7 +144,7 @@ impl Bench<'_> {
         if !name.contains(self.only) && !group.contains(self.only) {
             return;
         }
-        let mut stopwatch = Stopwatch { runs: self.runs, milliseconds: Vec::with_capacity(self.runs as usize) };
+        let mut stopwatch = Stopwatch { runs: self.runs, times_us: Vec::with_capacity(self.runs as usize) };
         let outcome = match case(&mut stopwatch) {
             Ok(()) => Outcome::Pass(stopwatch.timing(bytes)),
             Err(error)
@@ -154,7 +154,7 @@ impl Bench<'_> {
             }
             Err(error) => Outcome::Fail { reason: output::one_line(&error) },
         };
-        self.cases.push(Case { name, group, bytes, outcome });
+        self.cases.push(Case { name, group, size: bytes, outcome });
     }
 }
 
@@ -164,9 +164,9 @@ mod tests {
 
     #[test]
     fn the_best_and_the_median_become_rates() {
-        let timing = Stopwatch { runs: 4, milliseconds: vec![9.0, 1.0, 5.0, 3.0] }.timing(8_000_000);
+        let timing = Stopwatch { runs: 4, times_us: vec![9.0, 1.0, 5.0, 3.0] }.timing(8_000);
         assert_eq!(
-            [timing.ms.best, timing.ms.median, timing.gb_per_s.best, timing.gb_per_s.median],
+            [timing.time_us.best, timing.time_us.median, timing.gb_per_s.best, timing.gb_per_s.median],
             [1.0, 4.0, 8.0, 2.0]
         );
     }

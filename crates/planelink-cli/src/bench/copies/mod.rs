@@ -38,14 +38,14 @@ pub struct Args {
     /// The image [default: 2560 1440 4]
     #[arg(num_args = 3, value_names = ["WIDTH", "HEIGHT", "CHANNELS"], action = clap::ArgAction::Set)]
     shape: Vec<u32>,
-    /// The compute API; `cpu` leaves only the graphics cases
+    /// The back end; `cpu` leaves only the graphics cases
     #[arg(long, value_enum, default_value = "auto")]
     compute: ComputeChoice,
     #[command(flatten)]
     graphics: Choice,
     /// Timed runs of each case
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..=100_000))]
-    runs: u32,
+    repeat: u32,
     /// Run only the cases whose name or group contains this
     #[arg(long, value_name = "TEXT")]
     only: Option<String>,
@@ -70,7 +70,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         None => open_compute(&[Api::Cuda, Api::Hip], gpu.as_ref().ok()).map_err(|error| output::one_line(&error)),
     };
     let only = args.only.as_deref().unwrap_or_default();
-    let mut bench = measure::Bench { runs: args.runs, only, cases: Vec::new() };
+    let mut bench = measure::Bench { runs: args.repeat, only, cases: Vec::new() };
     compute::cases(&mut bench, &context, &gpu, shape);
     graphics::cases(&mut bench, &gpu, shape);
     overlap::cases(&mut bench, &context);
@@ -84,12 +84,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             "width": shape.width,
             "height": shape.height,
             "channels": shape.channels,
-            "runs": args.runs,
+            "runs": args.repeat,
             "compute": context.map(|context| context.driver().api().to_string()),
-            "driver": context.map(|context| context.driver().version()),
-            "device": context.map(|context| &context.device().name),
+            "compute_driver": context.map(|context| context.driver().version()),
+            "compute_device": context.map(|context| &context.device().name),
             "graphics": graphics.map(Graphics::api),
             "graphics_device": graphics.map(|gpu| &gpu.info().name),
+            "graphics_driver": graphics.map(|gpu| &gpu.info().driver),
             "cases": cases,
         }))?;
     } else {
@@ -142,7 +143,12 @@ fn report(cases: &[Case], shape: Shape, context: Option<&Context>, graphics: Opt
     for case in cases {
         let row = match &case.outcome {
             Outcome::Pass(timing) => {
-                let cells = [timing.ms.best, timing.ms.median, timing.gb_per_s.best, timing.gb_per_s.median];
+                let cells = [
+                    timing.time_us.best / 1e3,
+                    timing.time_us.median / 1e3,
+                    timing.gb_per_s.best,
+                    timing.gb_per_s.median,
+                ];
                 last_reason = None;
                 Row::measured(&case.name, timing.gb_per_s.median, cells.map(figure))
             }

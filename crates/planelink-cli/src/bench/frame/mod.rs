@@ -16,7 +16,7 @@ use self::reference::{Reference, Size};
 use crate::{
     choices::{ComputeChoice, route_parser},
     graphics::{self, Graphics},
-    output,
+    output::{self, Status},
     report::{Report, Row, figure},
 };
 
@@ -96,9 +96,10 @@ struct Samples {
 #[derive(Serialize)]
 struct Results {
     graphics: &'static str,
-    device: String,
-    driver: String,
+    graphics_device: String,
+    graphics_driver: String,
     compute: String,
+    compute_device: Option<String>,
     width: u32,
     height: u32,
     frames: u32,
@@ -128,9 +129,9 @@ struct Absent {
     #[serde(serialize_with = "as_text")]
     route: Route,
     call: Call,
+    /// A route that fails should have worked, unlike one that the machine does not have.
+    status: Status,
     reason: String,
-    /// It should have worked, unlike a route that the machine does not have.
-    failed: bool,
 }
 
 fn as_text<S: serde::Serializer>(route: &Route, serializer: S) -> Result<S::Ok, S::Error> {
@@ -144,15 +145,19 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         .leading_barrier(gpu.api() != "vulkan")
         .compute(args.compute.forced())
         .timeout(Duration::from_secs(60));
-    let compute = gpu.link(options.clone().route(Route::HOST_WORKER))?.compute();
+    let (compute, compute_device) = {
+        let link = gpu.link(options.clone().route(Route::HOST_WORKER))?;
+        (link.compute(), link.compute_device().ok().map(|device| device.name.clone()))
+    };
     let frames = args.frames.unwrap_or(if compute == Compute::Cpu { CPU_FRAMES } else { GPU_FRAMES });
     let (info, Size { width, height }) = (gpu.info().clone(), args.size);
     let (routes, unavailable) = (Vec::new(), Vec::new());
     let mut results = Results {
         graphics: gpu.api(),
-        device: info.name,
-        driver: info.driver,
+        graphics_device: info.name,
+        graphics_driver: info.driver,
         compute: compute.to_string(),
+        compute_device,
         width,
         height,
         frames,
@@ -170,7 +175,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                     let absent = error
                         .downcast_ref()
                         .is_some_and(|error: &planelink::Error| error.kind() == ErrorKind::Unavailable);
-                    results.unavailable.push(Absent { route, call, reason: output::one_line(&error), failed: !absent });
+                    let status = if absent { Status::Unavailable } else { Status::Fail };
+                    results.unavailable.push(Absent { route, call, status, reason: output::one_line(&error) });
                 }
             }
         }
@@ -187,7 +193,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     args.plot.map(|path| report.plot(&path)).transpose()?;
     if results.routes.iter().any(|timed| timed.wrong_frames > 0)
-        || results.unavailable.iter().any(|absent| absent.failed)
+        || results.unavailable.iter().any(|absent| absent.status == Status::Fail)
     {
         bail!("a route failed or gave wrong frames; `planelink probe --report FILE` writes what a bug report needs");
     }
@@ -230,7 +236,7 @@ impl Samples {
 impl Results {
     fn report(&self) -> Report {
         let headings = ["route", "gap µs", "p99 µs", "period µs", "CPU µs", "wrong"];
-        let Self { graphics, device, driver, compute, width, height, .. } = self;
+        let Self { graphics, graphics_device: device, graphics_driver: driver, compute, width, height, .. } = self;
         let mut report = Report::new("GPU time from inputs drawn to output ready, kernel included", "µs", &headings)
             .subtitle(format!("{device}, {driver}, {graphics}, {compute}, {width}×{height}"));
         let label = |route: Route, call| match (route.sync(), call) {
