@@ -3,10 +3,12 @@
 python gap.py [ARGUMENT OF THE BENCHMARK...]
 """
 
+import gc
 import json
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 
 import planelink
@@ -14,6 +16,8 @@ import torch
 
 Model = Callable[[planelink.Frame], None]
 SCALE = 3
+# As in the benchmark, the first of every so many frames warm up.
+WARM_UP_SHARE = 8
 
 
 def tensor_copy(link: planelink.Link) -> Model:
@@ -40,6 +44,10 @@ def reference(link: planelink.Link) -> Model:
     return model
 
 
+def count_collections() -> int:
+    return sum(generation["collections"] for generation in gc.get_stats())
+
+
 def measure(build: Callable[[planelink.Link], Model], arguments: list[str]) -> None:
     name = f"gap-{os.getpid()}"
     command = ["planelink", "bench", "frame", "--route", "buffer+semaphore", "--publish", name, "--json", *arguments]
@@ -47,8 +55,13 @@ def measure(build: Callable[[planelink.Link], Model], arguments: list[str]) -> N
         try:
             with planelink.connect(name) as link:
                 model = build(link)
+                collections, host_us = count_collections(), []
                 for frame in link:
+                    started = time.perf_counter()
                     model(frame)
+                    frame.release()
+                    host_us.append((time.perf_counter() - started) * 1e6)
+                collections = count_collections() - collections
             results = json.loads(bench.communicate()[0])
         finally:
             bench.kill()
@@ -59,6 +72,12 @@ def measure(build: Callable[[planelink.Link], Model], arguments: list[str]) -> N
         f"{build.__name__:12} gap {timed['gap_us']['median']:.0f} µs, p99 {timed['gap_us']['p99']:.0f} µs, "
         f"period {timed['period_us']:.0f} µs, renderer's CPU {timed['cpu_us']:.0f} µs, {timed['wrong_frames']} wrong "
         f"of {results['frames']} ({results['device']}, {results['driver']})"
+    )
+    # A frame whose work is queued after its inputs are drawn has that delay in its gap.
+    host_us = sorted(host_us[len(host_us) // WARM_UP_SHARE :])
+    print(
+        f"{'':12} Python's time in a frame {host_us[len(host_us) // 2]:.0f} µs, "
+        f"p99 {host_us[len(host_us) * 99 // 100]:.0f} µs, {collections} garbage collections"
     )
 
 

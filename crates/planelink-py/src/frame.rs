@@ -108,7 +108,16 @@ impl Frame {
     }
 
     fn __iter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyIterator>> {
-        PyList::new(py, self.planes.iter().map(|plane| &*plane.name))?.try_iter()
+        self.keys(py)?.try_iter()
+    }
+
+    fn __len__(&self) -> usize {
+        self.planes.len()
+    }
+
+    /// The names of its planes, so that `dict(frame)` and `model(**frame)` work.
+    fn keys<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
+        PyList::new(py, self.planes.iter().map(|plane| &*plane.name))
     }
 
     /// Copies an array of the plane's shape and type into it, after the work that makes the array.

@@ -54,7 +54,7 @@ impl Interruption {
 
 /// Connects to the link that a renderer has published as `name`.
 ///
-/// planar: True, or the names of the planes to lay out as channels × height × width.
+/// planar: True or False for all planes, or the names of some, to lay them out as channels × height × width.
 /// convert: for some planes, the format to see them in: "rgba16float", "rgba32float" or "r32float".
 /// host: take the planes in host memory, for NumPy, even from a renderer that could share the GPU's.
 /// stream: the handle of the stream on which arrays from `__cuda_array_interface__` will be used.
@@ -194,9 +194,11 @@ impl Link {
         Ok(planes)
     }
 
-    /// Releases the frame in hand and leaves, so that another consumer can connect. It ends any thread's loop.
+    /// Leaves, so that another consumer can connect. It ends any thread's loop.
+    ///
+    /// A frame that has not been released fails, since it may be half written.
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        self.shut(py, None)
+        self.shut(py, Some("it closed the link without releasing the frame"))
     }
 
     fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
@@ -215,7 +217,7 @@ impl Link {
         this
     }
 
-    /// An exception fails the frame in hand.
+    /// Releases the frame in hand, or after an exception fails it.
     #[pyo3(signature = (_kind, error, _traceback, /), text_signature = "($self, kind, error, traceback, /)")]
     fn __exit__(
         &self,

@@ -23,6 +23,7 @@ def test_the_loop_serves_every_frame_and_ends_with_the_renderer(publish):
         ]
         for frame in link:
             assert (list(frame), "colour" in frame, "depth" in frame) == (["colour", "output"], True, False)
+            assert len(frame) == 2 and [plane.name for plane in dict(frame).values()] == list(frame)
             np.from_dlpack(frame["output"])[...] = np.from_dlpack(frame["colour"]) * 2
             numbers.append(frame.number)
     assert numbers == list(range(10))

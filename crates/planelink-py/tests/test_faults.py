@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 
+import numpy as np
 import planelink
 import pytest
 from conftest import PATIENCE, connect, picture
@@ -70,6 +71,16 @@ def test_an_exception_fails_its_frame(publish):
     serve_one(renderer)
 
 
+def test_closing_in_the_middle_of_a_frame_fails_it(publish):
+    renderer, link = publish(), connect()
+    renderer.draw(colour=picture(0))
+    np.asarray(next(link)["output"])[:3] = 1
+    link.close()
+    assert "closed the link without releasing the frame" in renderer.answer()
+    assert not renderer.output(picture(0)).any()
+    serve_one(renderer)
+
+
 def test_a_renderer_that_is_killed_is_reported_and_its_name_comes_free(publish):
     renderer = publish()
     renderer.draw(colour=picture(0))
@@ -120,7 +131,7 @@ def test_another_thread_can_end_the_loop(publish):
     serve_one(renderer)
 
 
-def test_bad_arguments_are_named(publish, sockets):
+def test_bad_arguments_are_named(publish, sockets, monkeypatch):
     publish()
     for options, error, words in [
         ({"planar": ["depth"]}, planelink.InvalidError, 'no plane "depth"'),
@@ -135,4 +146,7 @@ def test_bad_arguments_are_named(publish, sockets):
         planelink.connect("other", timeout=0)
     sockets.chmod(0o755)
     with pytest.raises(planelink.UnavailableError, match="mode 700"):
+        connect()
+    monkeypatch.setenv("PLANELINK_SOCKET_DIR", str(sockets / ("long" * 30)))
+    with pytest.raises(planelink.UnavailableError, match="at most 108 bytes"):
         connect()

@@ -31,7 +31,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let gpu = builder.open()?;
     let mut link = gpu.device().link(options.compute(if back_end == "cpu" { Compute::Cpu } else { Compute::Cuda }))?;
 
-    let mut bound = Vec::new();
+    let mut declared = Vec::new();
     for plane in planes {
         let [name, access, format, width, height] = plane.split(':').collect::<Vec<_>>()[..] else {
             return Err(format!("{plane} is not a plane").into());
@@ -41,14 +41,17 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let format = Format::ALL.iter().find(|known| format!("{known:?}").eq_ignore_ascii_case(format));
         let (format, width, height) = (*format.ok_or("no such format")?, width.parse()?, height.parse()?);
         let plane = link.plane(PlaneDesc::new(name, access, format, width, height))?;
-        bound.push((name, access, plane, gpu.texture(format, width, height)?));
+        // A format that the device lacks can still be offered, so long as no frame is drawn.
+        declared.push((name, access, plane, gpu.texture(format, width, height)));
     }
-    let planes: Vec<_> = bound.iter().map(|(_, _, plane, _)| *plane).collect();
+    let planes: Vec<_> = declared.iter().map(|(_, _, plane, _)| *plane).collect();
     let work = link.publish(name, &planes, if mode == "latest" { Mode::LatestFrame } else { Mode::EveryFrame })?;
     println!("{}", stand_in.as_ref().map_or(String::new(), |stand_in| stand_in.path().display().to_string()));
 
     for folder in std::io::stdin().lines() {
         let folder = PathBuf::from(folder?);
+        let bound = declared.iter().map(|(name, access, plane, texture)| Ok((name, *access, *plane, texture.clone()?)));
+        let bound = bound.collect::<planelink::Result<Vec<_>>>()?;
         link.wait_for_consumer(&work, Duration::from_secs(120))?;
         for (name, _, _, texture) in bound.iter().filter(|(_, access, ..)| *access != Access::Write) {
             gpu.write(texture, &fs::read(folder.join(format!("{name}.in")))?)?;

@@ -1,9 +1,11 @@
 """Serves the frames of a renderer that has published its link, with no copy.
 
-with planelink.connect("demo") as link:
-    for frame in link:
-        colour = torch.from_dlpack(frame["colour"])
-        torch.from_dlpack(frame["output"]).copy_(model(colour))
+For example:
+
+    with planelink.connect("demo") as link:
+        for frame in link:
+            colour = torch.from_dlpack(frame["colour"])
+            torch.from_dlpack(frame["output"]).copy_(model(colour))
 """
 
 from ._errors import BusyError, DisconnectedError, Error, InvalidError, TimeoutError, UnavailableError

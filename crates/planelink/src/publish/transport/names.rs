@@ -53,7 +53,8 @@ fn make_private(folder: &Path, user: u32) -> io::Result<()> {
 }
 
 fn open_socket(path: &Path) -> io::Result<(OwnedFd, SocketAddrUnix)> {
-    Ok((net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)?, SocketAddrUnix::new(path)?))
+    let address = SocketAddrUnix::new(path).map_err(|_| io::Error::other("a socket's path has at most 108 bytes"))?;
+    Ok((net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)?, address))
 }
 
 /// The inner error says where nothing listens yet.
