@@ -91,6 +91,10 @@ static planelink_work *host_work(planelink_link *link, planelink_plane *planes) 
 }
 
 int main(int argc, char **argv) {
+    if (argc > 2 || (argc == 2 && argv[1][0] == '-')) {
+        fputs("usage: invert [invert.ptx | invert.hsaco | invert.linear.ptx]\n", stderr);
+        return 2;
+    }
     Renderer renderer;
     planelink_device *device = open_device(&renderer);
 

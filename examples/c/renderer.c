@@ -14,7 +14,8 @@ static void require(int holds, const char *what) {
 void renderer_choose_device(Renderer *renderer) {
     VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .apiVersion = VK_API_VERSION_1_2};
     VkInstanceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO, .pApplicationInfo = &application};
-    VK(vkCreateInstance(&info, NULL, &renderer->instance));
+    require(vkCreateInstance(&info, NULL, &renderer->instance) == VK_SUCCESS,
+            "starting Vulkan 1.2; install a Vulkan driver (with no GPU, mesa-vulkan-drivers)");
 
     VkPhysicalDevice devices[16];
     uint32_t count = 16;

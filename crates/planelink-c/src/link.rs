@@ -176,6 +176,29 @@ mod tests {
     }
 
     #[test]
+    fn zeroed_options_are_the_defaults_and_each_field_counts() {
+        // SAFETY: the struct is valid with zeros, and its one pointer stays null.
+        let (zeroed, read) = (|| unsafe { std::mem::zeroed() }, |theirs| unsafe { options_of(theirs) }.unwrap());
+        assert_eq!(format!("{:?}", read(zeroed())), format!("{:?}", Options::new()));
+        let changes: [fn(&mut planelink_options); 8] = [
+            |options| options.timeout_ns = 1,
+            |options| options.compute = 1,
+            |options| options.route = 1,
+            |options| options.frames_in_flight = 1,
+            |options| options.forbid_host = 1,
+            |options| options.timing = 1,
+            |options| options.binary_semaphores = 1,
+            |options| options.omit_leading_barrier = 1,
+        ];
+        let mut seen = std::collections::HashSet::from([format!("{:?}", Options::new())]);
+        for change in changes {
+            let mut theirs = zeroed();
+            change(&mut theirs);
+            assert!(seen.insert(format!("{:?}", read(theirs))));
+        }
+    }
+
+    #[test]
     fn a_call_within_a_call_is_refused() {
         let link = link();
         let outer = enter(Some(&link)).unwrap();
