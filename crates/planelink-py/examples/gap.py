@@ -50,10 +50,10 @@ def count_collections() -> int:
 
 def measure(build: Callable[[planelink.Link], Model], arguments: list[str]) -> None:
     name = f"gap-{os.getpid()}"
-    command = ["planelink", "bench", "frame", "--route", "buffer+semaphore", "--publish", name, "--json", *arguments]
+    command = ["planelink", "bench", "frame", "--publish", name, "--json", *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as bench:
         try:
-            with planelink.connect(name) as link:
+            with planelink.connect(name, timeout=60) as link:
                 model = build(link)
                 collections, host_us = count_collections(), []
                 for frame in link:
@@ -71,7 +71,7 @@ def measure(build: Callable[[planelink.Link], Model], arguments: list[str]) -> N
     print(
         f"{build.__name__:12} gap {timed['gap_us']['median']:.0f} µs, p99 {timed['gap_us']['p99']:.0f} µs, "
         f"period {timed['period_us']:.0f} µs, renderer's CPU {timed['cpu_us']:.0f} µs, {timed['wrong_frames']} wrong "
-        f"of {results['frames']} ({results['device']}, {results['driver']})"
+        f"of {results['frames']} ({results['graphics_device']}, {results['graphics_driver']})"
     )
     # A frame whose work is queued after its inputs are drawn has that delay in its gap.
     host_us = sorted(host_us[len(host_us) // WARM_UP_SHARE :])
@@ -82,5 +82,6 @@ def measure(build: Callable[[planelink.Link], Model], arguments: list[str]) -> N
 
 
 if __name__ == "__main__":
-    measure(tensor_copy, ["--unchecked", *sys.argv[1:]])
-    measure(reference, sys.argv[1:])
+    given = ["--route", "buffer+semaphore", *sys.argv[1:]]
+    measure(tensor_copy, ["--unchecked", *given])
+    measure(reference, given)

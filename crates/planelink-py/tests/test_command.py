@@ -2,9 +2,11 @@
 
 import json
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import planelink
@@ -69,6 +71,16 @@ def test_the_benchmark_checks_a_consumers_frames():
                 colour, depth = (np.asarray(frame[name]).repeat(3, 0).repeat(3, 1) for name in ("colour", "depth"))
                 frame.write("output", (colour + np.dstack([frame["motion"], depth, depth]) + error).astype("float16"))
             assert json.load(bench.stdout)["routes"][0]["wrong_frames"] == wrong
+
+
+def test_the_gap_example_reads_the_benchmarks_results(monkeypatch, capsys):
+    # Only its models need PyTorch.
+    monkeypatch.setitem(sys.modules, "torch", ModuleType("torch"))
+    monkeypatch.setenv("PATH", str(PROGRAMS), prepend=":")
+    measure = runpy.run_path(Path(__file__).parents[1] / "examples/gap.py")["measure"]
+    options = ["--size", "48x24", "--frames", "4", "--compute", "cpu", "--route", "host+worker", "--unchecked"]
+    measure(lambda link: lambda frame: frame["output"], options)
+    assert re.search(r"gap \d+ µs.* 0 wrong of 4 .*\n +Python's time in a frame \d+ µs", capsys.readouterr().out)
 
 
 def test_the_command_and_the_package_have_one_version():
