@@ -127,6 +127,7 @@ static void step(const char *name, const float *values) {
         word state;
         struct { float value, unused; word out; } contents = {21, 0, data};
         CALL(is(way, "runtime") ? "cuLibraryGetGlobal" : "cuModuleGetGlobal_v2", "", W(&state), 0, module, W("state"));
+        CALL("cuStreamSynchronize", "", stream);
         CALL("cuMemcpyHtoD_v2", "", state, W(&contents), sizeof contents);
         CALL("cuStreamSynchronize", "", 0);
         launch("reach_global", NULL, NULL, 0);
