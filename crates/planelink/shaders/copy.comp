@@ -15,7 +15,7 @@
 
 layout(local_size_x = 16, local_size_y = 16) in;
 
-// A layout is encoding | channels << 4 | blue first << 8 | planar << 9 | texel bytes << 12.
+// A layout is encoding | channels << 4 | blue first << 8 | planar << 9 | clamped << 10 | texel bytes << 12.
 layout(constant_id = 0) const uint FROM = 0;
 layout(constant_id = 1) const uint TO = 0;
 // A thread takes enough texels of a row to write whole words, and several rows to keep the memory busy.
@@ -50,8 +50,9 @@ uint encodingOf(uint format) { return format & 15u; }
 uint channelsOf(uint format) { return format >> 4 & 15u; }
 bool isBlueFirst(uint format) { return (format & 256u) != 0; }
 bool isPlanar(uint format) { return (format & 512u) != 0; }
+bool isClamped(uint format) { return (format & 1024u) != 0; }
 uint bytesOf(uint format) { return format >> 12; }
-bool isSameFormat() { return (FROM | 512u) == (TO | 512u); }
+bool isSameFormat() { return (FROM | 1536u) == (TO | 1536u); }
 
 // Five exponent bits and no sign.
 uint packUnsignedFloat(float value, uint mantissa) {
@@ -168,8 +169,15 @@ Texel read(uvec2 at) {
 #endif
 }
 
+// Clamps a float to 0 to 1 by its bits, so that a denormal survives. NaN becomes 0.
+uint clampedBits(uint bits) { return bits > 0x7f800000u ? 0u : min(bits, 0x3f800000u); }
+
 #ifdef BITS
-uvec4 bitsOf(uvec4 texel) { return isSameFormat() ? texel : encode(TO, decode(FROM, texel)); }
+uvec4 bitsOf(uvec4 texel) {
+    uvec4 bits = isSameFormat() ? texel : encode(TO, decode(FROM, texel));
+    if (isClamped(TO)) bits.x = clampedBits(bits.x);
+    return bits;
+}
 #else
 uvec4 bitsOf(vec4 texel) { return encode(TO, texel); }
 #endif

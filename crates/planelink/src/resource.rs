@@ -105,6 +105,8 @@ pub(crate) struct Facts {
     pub shader_write: Fidelity,
     pub transfer_read: bool,
     pub transfer_write: bool,
+    /// Its texels are floats, but only those from 0 to 1 may be written.
+    pub unit_range: bool,
 }
 
 impl Facts {
@@ -121,6 +123,7 @@ impl Facts {
             shader_write: Fidelity::Nothing,
             transfer_read: false,
             transfer_write: false,
+            unit_range: false,
         }
     }
 }

@@ -46,7 +46,7 @@ pub(crate) struct Request<'a> {
 pub(crate) enum Mover {
     Shader,
     Transfer,
-    /// A transfer through a second buffer, and a shader that converts between the two.
+    /// A transfer through a second buffer, and a shader that converts or clamps between the two.
     TransferAndConvert,
 }
 
@@ -199,8 +199,14 @@ fn copied<'a>(plane: &Request<'a>, memory: Memory, machine: &Machine<'a>) -> Res
     };
     let inward =
         || mover(facts.shader_read, facts.transfer_read, "copying it needs sampled, storage or transfer-source usage");
-    let outward =
-        || mover(facts.shader_write, facts.transfer_write, "writing it needs storage or transfer-destination usage");
+    let outward = || match mover(
+        facts.shader_write,
+        facts.transfer_write,
+        "writing it needs storage or transfer-destination usage",
+    )? {
+        Mover::Transfer if facts.unit_range => machine.shader_copies.map(|()| Mover::TransferAndConvert),
+        other => Ok(other),
+    };
     Ok(Path::Copied {
         memory,
         inward: shape.access.reads().then(inward).transpose()?,

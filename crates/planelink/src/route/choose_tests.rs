@@ -33,6 +33,7 @@ prop_compose! {
             exportable: usage[3],
             transfer_read: usage[4],
             transfer_write: usage[5],
+            unit_range: format == Format::D32Float,
             shader_read: shader[0],
             shader_write: shader[1],
             ..Facts::new(extent)
@@ -76,6 +77,7 @@ proptest! {
         if path == Path::Texture {
             prop_assert!(facts.sampled && !shape.access.writes() && (!shape.exact || shape.stored == Format::R32Uint));
         }
+        prop_assert!(!facts.unit_range || path.movers()[1] != Some(Mover::Transfer));
         let ways = [
             (shape.access.reads(), facts.shader_read, facts.transfer_read),
             (shape.access.writes(), facts.shader_write, facts.transfer_write),

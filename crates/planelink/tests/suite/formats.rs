@@ -321,3 +321,22 @@ pub fn writing_depth_leaves_stencil_alone(machine: &Machine) {
         assert_same(Format::R8Unorm, &machine.read(&second), &stencil, "stencil");
     }
 }
+
+/// Vulkan forbids any other depth.
+#[cfg(not(windows))]
+pub fn float_depth_is_written_within_0_to_1(machine: &Machine) {
+    let cycled =
+        |values: [f32; 7]| values.map(f32::to_le_bytes).as_flattened().repeat((SIZE[0] * SIZE[1] / 7) as usize);
+    let given = cycled([0.25, 1.0, 1.5, -0.5, f32::NAN, f32::INFINITY, f32::NEG_INFINITY]);
+    let wanted = cycled([0.25, 1.0, 1.0, 0.0, 0.0, 1.0, 0.0]);
+    let (float, depth) = (Format::R32Float, Format::D32Float);
+    for (route, mut link) in machine.links_by_memory().filter(|(route, _)| route.memory() != Memory::Image) {
+        for target in [output(depth), output(depth).convert(float)] {
+            let got =
+                through(machine, (route, &mut link), Job::CopyBits, [float, depth], [input(float), target], &given);
+            assert_same(depth, &got.unwrap(), &wanted, route);
+        }
+    }
+    let texture = machine.texture(Route::HOST_WORKER, depth, SIZE, &wanted);
+    assert_eq!(machine.gpu.write(&texture, &given).unwrap_err().kind(), ErrorKind::Invalid);
+}

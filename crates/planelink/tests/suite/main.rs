@@ -61,6 +61,7 @@ macro_rules! on_any_back_end {
         cases!($(#[$attribute])* $kind:
             formats::integer_views_are_exact_without_transfers
             formats::writing_depth_leaves_stencil_alone
+            formats::float_depth_is_written_within_0_to_1
             calls::the_consumer_waits_for_a_withheld_signal
         );
         #[cfg(windows)]

@@ -9,7 +9,7 @@ use super::{
     error::Call,
     formats::{NO_IMAGE_FORMAT, view_format},
     image::{Image, ViewKind},
-    queue::Owned,
+    owned::Owned,
 };
 use crate::{Format, Rect, Result, plane::Footprint};
 
@@ -24,14 +24,16 @@ const ROWS: u32 = 4;
 pub(super) struct End {
     pub format: Format,
     pub planar: bool,
+    /// What is written here is clamped to 0 to 1.
+    pub clamped: bool,
     /// `None` for a buffer.
     pub view: Option<ViewKind>,
 }
 
 impl End {
     fn layout(self) -> u32 {
-        let Self { format, planar, .. } = self;
-        let flags = u32::from(format.is_blue_first()) << 8 | u32::from(planar) << 9;
+        let Self { format, planar, clamped, .. } = self;
+        let flags = u32::from(format.is_blue_first()) << 8 | u32::from(planar) << 9 | u32::from(clamped) << 10;
         format.encoding() as u32 | format.channels() << 4 | flags | format.texel_bytes() << 12
     }
 

@@ -11,7 +11,7 @@ use super::{
     error::Call,
     formats::{NO_IMAGE_FORMAT, view_format},
     memory::{Allocation, not_shared},
-    queue::Owned,
+    owned::Owned,
 };
 use crate::{
     Error, Format, Rect, Result,
@@ -117,6 +117,7 @@ impl Image {
         let usage = self.desc.usage;
         let can_write_depth = self.gpu.family.queue_flags.contains(vk::QueueFlags::GRAPHICS);
         Facts {
+            unit_range: matches!(self.format, Format::D32Float | Format::D32FloatS8),
             surface: self.surface.is_some(),
             sampled: self.sampled.is_some(),
             exportable: self.owned.as_ref().is_some_and(|(_, allocation)| allocation.purpose.export.is_some()),

@@ -78,7 +78,8 @@ impl Recorder {
             Move { plane: index, way, layouts: [current, transfer_layout], transfer: None, dispatch: None };
 
         let shared_buffer = own_buffer(&*staging.buffer)?;
-        let mut stored = End { format: plane.shape.stored, planar: false, view: None };
+        let clamped = way == Way::Out && plane.resource.facts().unit_range;
+        let mut stored = End { format: plane.shape.stored, planar: false, clamped, view: None };
         let (mut stored_linear, mut image) = ((0, Footprint::default()), None);
         match (mover, &plane.unconverted, image_of(plane)) {
             (Mover::TransferAndConvert, Some(unconverted), _) => {
@@ -94,7 +95,8 @@ impl Recorder {
             }
             _ => return Ok(Some(Move { transfer: Some((*shared_buffer.raw, staging.footprint.pitch)), ..planned })),
         }
-        let mut ends = [stored, End { format: plane.shape.shared, planar: plane.shape.planar, view: None }];
+        let mut ends =
+            [stored, End { format: plane.shape.shared, planar: plane.shape.planar, clamped: false, view: None }];
         let mut linear = [stored_linear, (shared_buffer.address, staging.footprint)];
         if way == Way::Out {
             ends.reverse();

@@ -38,11 +38,15 @@ fn size_of_contents(resource: &Resource) -> u64 {
 impl Headless {
     /// Queues an upload of a whole texture, as rows with no padding, or of a whole buffer. It does not wait.
     ///
-    /// A texture must be in its layout for before a frame, and stays so.
+    /// A texture must be in its layout for before a frame, and stays so. Depth must be from 0 to 1.
     pub fn write(&self, resource: &impl AsRef<Resource>, contents: &[u8]) -> Result<()> {
         let (resource, wanted) = (resource.as_ref(), size_of_contents(resource.as_ref()));
         if contents.len() as u64 != wanted {
             return Err(Error::invalid(format!("the resource holds {wanted} bytes, not {}", contents.len())));
+        }
+        let in_range = |texel: &[u8; 4]| (0.0..=1.0).contains(&f32::from_le_bytes(*texel));
+        if resource.facts().unit_range && !contents.as_chunks().0.iter().all(in_range) {
+            return Err(Error::invalid("depth must be from 0 to 1"));
         }
         self.transfer(resource, &OwnedBuffer::holding(&self.device().0, contents)?, Way::Out).map(drop)
     }
