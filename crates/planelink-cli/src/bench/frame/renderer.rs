@@ -135,8 +135,12 @@ impl Renderer {
                 needs.memory_type_bits >> index & 1 == 1
                     && kind.property_flags.contains(vk::MemoryPropertyFlags::HOST_COHERENT)
             };
-            let (kind, _) =
-                (0..).zip(memory.memory_types_as_slice()).find(coherent).context("no coherent host memory")?;
+            // Cached, like the yardstick's: a write to uncached memory makes every frame 1 µs longer.
+            let uncached = |(_, kind): &(u32, &vk::MemoryType)| {
+                !kind.property_flags.contains(vk::MemoryPropertyFlags::HOST_CACHED)
+            };
+            let kinds = (0..).zip(memory.memory_types_as_slice()).filter(coherent);
+            let (kind, _) = kinds.min_by_key(uncached).context("no coherent host memory")?;
             let info = vk::MemoryAllocateInfo::default().allocation_size(needs.size).memory_type_index(kind);
             self.spots_memory = device.allocate_memory(&info, None)?;
             device.bind_buffer_memory(self.spots, self.spots_memory, 0)?;
