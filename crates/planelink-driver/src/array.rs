@@ -9,6 +9,7 @@ use crate::{Api, Context, Error, ExternalMemory, Result};
 /// The type of one channel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum Element {
     U8,
     U16,
@@ -209,6 +210,7 @@ impl Drop for Surface {
 
 /// How a [`Texture`] reads between texels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Filter {
     /// The nearest texel.
     Nearest,

@@ -5,6 +5,7 @@ use crate::{Api, Array, Context, Result, Stream};
 
 /// One end of a 2D copy.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Place<'a> {
     /// Host memory.
     Host {
