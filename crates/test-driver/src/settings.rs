@@ -80,6 +80,8 @@ pub(crate) struct Settings {
     pub twin_uuid: [u8; 16],
     pub semaphores: Semaphores,
     pub hidden_extensions: Vec<String>,
+    /// An inline fault stops the queue, and shows only in a long wait on a fence.
+    pub silent_loss: bool,
     /// A pause before each piece of queued work, so that a missing wait loses its race.
     pub latency: Duration,
     pub report: Option<PathBuf>,
@@ -96,6 +98,7 @@ impl Default for Settings {
             twin_uuid: *b"stand-in twin\0\0\0",
             semaphores: Semaphores::All,
             hidden_extensions: Vec::new(),
+            silent_loss: false,
             latency: Duration::from_micros(100),
             report: None,
             sources: vec![crate::kernels::source::BUILT_IN.to_owned()],
@@ -119,6 +122,7 @@ impl Settings {
                 let kinds = [("all", Semaphores::All), ("binary", Semaphores::Binary), ("none", Semaphores::None)];
                 self.semaphores = choose(value, &kinds)?;
             }
+            "loss" => self.silent_loss = choose(value, &[("reported", false), ("silent", true)])?,
             "hide" => self.hidden_extensions = list.map(str::to_owned).collect(),
             "latency_us" => self.latency = Duration::from_micros(value.parse().ok()?),
             "report" => self.report = Some(value.into()),

@@ -103,6 +103,10 @@ pub(crate) trait Semaphore: Any + Send + Sync {
     fn wait(&self, value: u64, timeout: Duration) -> Result<bool>;
     fn signal(&self, value: u64) -> Result<()>;
     fn export(&self) -> Result<Handle>;
+    /// Says that it should have risen by now. If the device is lost, later calls fail. It may submit to the queue.
+    fn look_for_loss(&self) {}
+    /// Waits for the end of that look.
+    fn finish_looking(&self) {}
 }
 
 /// A flag that the GPU raises from within one of the application's command buffers.

@@ -25,7 +25,7 @@ impl Link {
     /// On wgpu it also waits for whatever [`wait_ready_to_present`](Self::wait_ready_to_present) would.
     pub fn submit(&mut self, work: &Work, bindings: &[Binding<'_>]) -> Result<FrameId> {
         self.retry_joins();
-        let slot = self.free_slot()?;
+        let slot = self.free_slot(Call::Submit)?;
         self.graphics.collect();
         let plan = self.plan(slot, work, bindings, Call::Submit)?;
         let recording = Recording { slot, plan: &plan, planes: &plan.planes };
@@ -61,7 +61,7 @@ impl Link {
         work: &Work,
         bindings: &[Binding<'_>],
     ) -> Result<Ticket> {
-        let slot = self.free_slot()?;
+        let slot = self.free_slot(Call::Record)?;
         let plan = self.plan(slot, work, bindings, Call::Record)?;
         let marker = self.slots[slot].lowered_marker(1, &**self.graphics)?;
         let recording = Recording { slot, plan: &plan, planes: &plan.planes };
@@ -86,8 +86,9 @@ impl Link {
         bindings: &[Binding<'_>],
         delivery: Delivery,
     ) -> Result<Ticket> {
-        let slot = self.free_slot()?;
-        let plan = self.plan(slot, work, bindings, Call::Split { late: delivery == Delivery::Late })?;
+        let call = Call::Split { late: delivery == Delivery::Late };
+        let slot = self.free_slot(call)?;
+        let plan = self.plan(slot, work, bindings, call)?;
         if let Some(marker) = &plan.inputs_marker {
             let recording = Recording { slot, plan: &plan, planes: &plan.planes };
             // SAFETY: the caller vouches for the commands.
@@ -127,7 +128,8 @@ impl Link {
     /// with rectangles of the same size, as a late frame needs where the application rotates them.
     ///
     /// # Safety
-    /// As for [`record`](Self::record). `commands` is submitted only after the frame's work has been joined.
+    /// As for [`record`](Self::record). `commands` is submitted only after the frame's work has been joined. If
+    /// starting or joining fails, it may be submitted all the same, and the ticket is then cancelled.
     pub unsafe fn record_outputs(
         &mut self,
         commands: impl Into<Commands>,
@@ -147,7 +149,7 @@ impl Link {
         }
         for binding in rebind {
             let written = planes.iter().filter(|used| used.shape.access.writes() && used.plane != binding.plane);
-            super::planner::check_apart(written, &planes[plan.position(binding.plane)?])?;
+            super::bindings::check_apart(written, &planes[plan.position(binding.plane)?])?;
         }
         let marker = self.slots[slot].lowered_marker(1, &**self.graphics)?;
         let recording = Recording { slot, plan: &plan, planes: &planes };

@@ -1,5 +1,6 @@
 //! The link, which joins one graphics side to one compute side.
 
+mod bindings;
 mod calls;
 mod keeper;
 mod lane;
@@ -7,6 +8,7 @@ mod outcome;
 mod plan;
 mod planner;
 mod published;
+mod routing;
 mod slot;
 mod watch;
 mod works;
@@ -39,9 +41,10 @@ fn unique_number() -> u64 {
 
 /// One graphics device, paired with the compute device that is the same GPU.
 ///
-/// Every call but [`record`](Self::record), [`record_inputs`](Self::record_inputs),
-/// [`record_outputs`](Self::record_outputs) and the queries may submit to the queue. Dropping the link waits for its
-/// frames, up to the timeout, and leaks whatever is still in use after that.
+/// Every call that takes `&mut self` may submit to the queue, except [`record`](Self::record),
+/// [`record_inputs`](Self::record_inputs), [`record_outputs`](Self::record_outputs), [`status`](Self::status) and
+/// [`failed_frames`](Self::failed_frames). Dropping the link waits for its frames, up to twice the timeout, and leaks
+/// whatever is still in use after that.
 pub struct Link {
     number: u64,
     options: Options,
@@ -154,9 +157,10 @@ impl Link {
     /// Frees what has been dropped and is no longer in use, without waiting. It may submit to the queue.
     ///
     /// Submitting a frame does this too. A caller that only [records](Self::record) calls it now and then, or the views
-    /// of the textures that it drops are never destroyed.
+    /// of the textures that it drops are never destroyed, and an inline kernel's fault can go unnoticed.
     pub fn tidy(&mut self) {
         self.reap();
+        self.look_for_inline_fault();
         self.free_unused();
         self.graphics.collect();
     }
@@ -187,6 +191,7 @@ impl Drop for Link {
             std::mem::forget(keeper)
         }
         if self.slots.iter().any(Slot::is_taken) {
+            self.graphics.progress().finish_looking();
             std::mem::forget(std::mem::take(&mut self.slots));
             return;
         }

@@ -8,10 +8,11 @@ use std::{
 
 use super::{
     Link,
+    planner::Call,
     slot::{Flight, Outputs, Slot, Stage},
 };
 use crate::{
-    Error, ErrorKind, FrameId, Report, Result, Status,
+    Error, ErrorKind, FrameId, Report, Result, Status, Synchronization,
     work::{Body, Definition},
 };
 
@@ -82,6 +83,7 @@ impl Link {
         let patience = self.options.timeout * 2;
         self.check_own(frame)?;
         self.wait_until(patience, Some(frame), |link| {
+            link.look_for_inline_fault();
             link.flight_with(frame).is_none_or(|flight| flight.known_failure().is_some())
         })?;
         match self.status(frame)? {
@@ -114,7 +116,10 @@ impl Link {
     pub fn drain(&mut self) -> Result<()> {
         let (patience, started) = (self.options.timeout * 2, Instant::now());
         self.retry_joins();
-        let drained = self.wait_until(patience, None, |link| !link.slots.iter().any(Slot::is_taken))?;
+        let drained = self.wait_until(patience, None, |link| {
+            link.look_for_inline_fault();
+            !link.slots.iter().any(Slot::is_taken)
+        })?;
         if !drained {
             return Err(self.overdue(ErrorKind::Timeout, "the frames in flight did not end", patience));
         }
@@ -147,9 +152,15 @@ impl Link {
         self.slots[self.slot_with(frame)?].frame.as_ref()
     }
 
-    pub(super) fn free_slot(&mut self) -> Result<usize> {
+    pub(super) fn free_slot(&mut self, call: Call) -> Result<usize> {
         let timeout = self.options.timeout;
-        self.wait_until(timeout, None, |link| !link.slots.iter().all(Slot::is_taken))?;
+        self.wait_until(timeout, None, |link| {
+            let all_taken = link.slots.iter().all(Slot::is_taken);
+            if all_taken && call == Call::Submit {
+                link.look_for_inline_fault();
+            }
+            !all_taken
+        })?;
         let free = self.slots.iter().position(|slot| !slot.is_taken());
         let free = free.ok_or_else(|| self.overdue(ErrorKind::Busy, "no frame slot came free", timeout))?;
         self.free_unused_before_frame();
@@ -179,6 +190,8 @@ impl Link {
             if reached(self) {
                 return Ok(true);
             }
+            let progress_reached =
+                self.graphics.progress().value().map_err(|error| self.fail_flights_if_lost(error))?;
             let waited = started.get_or_insert_with(Instant::now).elapsed();
             if waited >= patience {
                 return Ok(false);
@@ -187,7 +200,7 @@ impl Link {
             let awaited = flights.filter(|flight| frame.is_none_or(|frame| flight.plan.id == frame));
             let progress = self.graphics.progress();
             match awaited.min_by_key(|flight| flight.plan.id.number) {
-                Some(flight) if flight.progress > progress.value()? => {
+                Some(flight) if progress_reached < flight.progress => {
                     if let Err(error) = progress.wait(flight.progress, WAIT_SLICE.min(patience - waited)) {
                         return Err(self.fail_flights_if_lost(error));
                     }
@@ -195,6 +208,18 @@ impl Link {
                 _ if waited < EAGER_POLLING => std::thread::yield_now(),
                 _ => std::thread::sleep(POLL_PAUSE.max(waited / 16).min(WAIT_SLICE)),
             }
+        }
+    }
+
+    /// Has the graphics side look into an inline frame that is late, since its kernel may have faulted unreported.
+    /// That takes up to a second, so it starts well before the timeout. It may submit to the queue.
+    pub(super) fn look_for_inline_fault(&self) {
+        let is_late = |flight: &Flight| {
+            let launched = flight.plan.route.sync() == Synchronization::Inline && flight.stage == Stage::Joined;
+            launched && flight.begun.elapsed() > self.options.timeout / 4
+        };
+        if self.slots.iter().filter_map(|slot| slot.frame.as_ref()).any(is_late) {
+            self.graphics.progress().look_for_loss();
         }
     }
 

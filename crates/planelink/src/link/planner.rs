@@ -1,17 +1,16 @@
-//! Turns work and bindings into a frame's plan: checks them, chooses the route and finds the memory.
+//! Makes a frame's plan: finds the memory that its route needs, or falls back to the next route.
 
 use std::sync::Arc;
 
-use planelink_driver::{Filter, SemaphoreKind};
+use planelink_driver::Filter;
 
-use super::{FramePlan, Link, PlaneState, PlaneUse, PooledCopy};
+use super::{FramePlan, Link, PlaneUse, PooledCopy};
 use crate::{
-    Binding, Choice, Compute, Error, ErrorKind, Memory, Rect, Result, Route, Synchronization, Work,
+    Binding, Error, ErrorKind, Memory, Rect, Result, Route, Synchronization, Work,
     compute::{Import, Staging, StagingKind},
     error::lock,
     graphics::Placement,
-    resource::Extent,
-    route::{Machine, Mover, Needs, Path, Refusal, Request, Verdict, path_on},
+    route::{Mover, Path},
     work::{Body, Definition, KernelPlane},
 };
 
@@ -23,35 +22,7 @@ pub(super) enum Call {
     Split { late: bool },
 }
 
-fn borrowed(verdict: &Result<(), String>) -> Verdict<'_> {
-    verdict.as_ref().copied().map_err(String::as_str)
-}
-
-/// Two planes on one resource would each change its layout, and might write over each other.
-pub(super) fn check_apart<'a>(mut others: impl Iterator<Item = &'a PlaneUse>, used: &PlaneUse) -> Result<()> {
-    others.find(|other| Arc::ptr_eq(&other.resource.shared, &used.resource.shared)).map_or(Ok(()), |other| {
-        let names = format!("\"{}\" and \"{}\"", other.name, used.name);
-        Err(Error::invalid(format!("planes {names} have the same resource; use one in-out plane")))
-    })
-}
-
 impl Link {
-    /// The route that [`submit`](Self::submit) would take with these bindings, and why it takes no faster one.
-    pub fn explain(&self, work: &Work, bindings: &[Binding<'_>]) -> Result<Choice> {
-        let mut planes = Vec::new();
-        self.bind(&work.0, bindings, &mut planes)?;
-        if let Body::Published(publication) = &work.0.body {
-            return self.explain_published(publication, &planes);
-        }
-        let mut passed_over = Vec::new();
-        let note = |route, refusal: Refusal<'_>| passed_over.push((route, refusal.to_string()));
-        let Some(route) = self.choose(&work.0, Call::Submit, &mut planes, note) else {
-            return Err(self.no_route(&work.0, Call::Submit, &mut planes));
-        };
-        let planes = planes.iter().map(|plane| (plane.name.to_string(), plane.path.memory())).collect();
-        Ok(Choice { route, planes, passed_over })
-    }
-
     /// Makes the plan of a frame in `slot`, falling back to slower routes where one cannot be set up.
     pub(super) fn plan(
         &mut self,
@@ -95,179 +66,6 @@ impl Link {
         let id = self.next_frame();
         let plan = FramePlan { id, route, work: work.0.clone(), planes, grids, arguments, inputs_marker, parcel };
         Ok(self.slots[slot].spare.share(plan))
-    }
-
-    fn bind(&self, work: &Definition, bindings: &[Binding<'_>], planes: &mut Vec<PlaneUse>) -> Result<()> {
-        if work.link != self.number {
-            return Err(Error::invalid("the work belongs to another link"));
-        }
-        for (plane, needs) in &work.planes {
-            let state = &self.planes[self.plane_index(*plane)?];
-            let mut own = bindings.iter().filter(|binding| binding.plane == *plane);
-            let (Some(binding), None) = (own.next(), own.next()) else {
-                return Err(Error::invalid(format!("plane \"{}\" must be bound exactly once", state.name)));
-            };
-            let used = self.use_of(state, *needs, binding)?;
-            check_apart(planes.iter(), &used)?;
-            planes.push(used);
-        }
-        Ok(())
-    }
-
-    /// Checks one binding.
-    pub(super) fn use_of(&self, state: &PlaneState, needs: Needs, binding: &Binding<'_>) -> Result<PlaneUse> {
-        let shape = state.shape;
-        let invalid = |fault: String| Err(Error::invalid(format!("plane \"{}\": {fault}", state.name)));
-        if !self.graphics.owns(binding.resource) {
-            return invalid("its resource belongs to another device".to_owned());
-        }
-        let texel = shape.stored.texel_bytes();
-        let (whole, bounds) = match binding.resource.facts().extent {
-            Extent::Image { format, .. } if format != shape.stored => {
-                return invalid(format!("it is {:?}, but its texture is {format:?}", shape.stored));
-            }
-            Extent::Image { width, height, .. } => ([width, height], [width, height]),
-            Extent::Linear { pitch: Some(pitch), .. } if pitch % texel != 0 => {
-                return invalid(format!("its buffer's pitch of {pitch} bytes is not a whole number of texels"));
-            }
-            Extent::Linear { pitch, .. } => {
-                ([shape.width, shape.height], [pitch.map_or(shape.width, |pitch| pitch / texel), u32::MAX])
-            }
-        };
-        let rect = binding.rect.unwrap_or(Rect::new(0, 0, whole[0], whole[1]));
-        if !rect.lies_within(bounds[0], bounds[1]) {
-            return invalid(format!("{rect:?} is empty or leaves its resource"));
-        }
-        if rect.width > shape.width || rect.height > shape.height {
-            let sizes = format!("{}x{} is larger than its {}x{}", rect.width, rect.height, shape.width, shape.height);
-            return invalid(format!("{sizes}; resize the plane first"));
-        }
-        let used = PlaneUse {
-            plane: state.plane,
-            name: state.name.clone(),
-            shape,
-            needs,
-            rect,
-            path: Path::Direct,
-            import: None,
-            resource: binding.resource.clone(),
-            staging: None,
-            unconverted: None,
-            view: KernelPlane::default(),
-            filtered_texture: 0,
-        };
-        if let (Some((start, pitch)), Extent::Linear { bytes, .. }) =
-            (used.place_in_buffer(), used.resource.facts().extent)
-        {
-            let end = start + u64::from(rect.height - 1) * u64::from(pitch) + u64::from(rect.width * texel);
-            if end > bytes {
-                return invalid(format!("it needs {end} bytes, but its buffer has {bytes}"));
-            }
-        }
-        Ok(used)
-    }
-
-    /// Refuses at once a forced route that no work could take on this machine.
-    pub(super) fn check_forced_route(&self) -> Result<()> {
-        let Some(route) = self.options.route else { return Ok(()) };
-        self.link_allows(route).map_err(|reason| Error::unavailable(format!("{route} cannot work: {reason}")))
-    }
-
-    pub(super) fn link_allows(&self, route: Route) -> Verdict<'_> {
-        let graphics = self.graphics.abilities();
-        if route.memory() == Memory::Host {
-            return if self.options.allow_host { Ok(()) } else { Err("host memory was forbidden") };
-        }
-        let twin = self.compute.twin.as_ref().map(drop).map_err(String::as_str);
-        match (route.sync(), self.compute.kind) {
-            (Synchronization::Inline, Compute::Cuda) => borrowed(&graphics.inline),
-            (Synchronization::Inline, Compute::Hip | Compute::Zluda) => Err("only NVIDIA's driver runs kernels inline"),
-            _ => twin.and(borrowed(&graphics.export_memory)),
-        }
-    }
-
-    /// The kind of semaphore that both sides can share.
-    pub(super) fn semaphore_kind(&self) -> Result<SemaphoreKind, &str> {
-        let graphics = self.graphics.abilities();
-        let compute = self.compute.opened_context().ok_or("the link has no compute context")?.abilities();
-        if let Some(reason) = &self.lanes.semaphores_failed {
-            return Err(reason);
-        }
-        if graphics.timelines_are_fences {
-            borrowed(&compute.d3d12_fences).and(borrowed(&graphics.export_timelines))?;
-            return Ok(SemaphoreKind::Timeline);
-        }
-        let timelines = borrowed(&compute.timeline_semaphores).and(borrowed(&graphics.export_timelines));
-        if timelines.is_ok() && !self.options.binary_semaphores {
-            return Ok(SemaphoreKind::Timeline);
-        }
-        borrowed(&compute.binary_semaphores).and(borrowed(&graphics.export_binary_semaphores))?;
-        Ok(SemaphoreKind::Binary)
-    }
-
-    fn work_allows<'a>(&'a self, route: Route, work: &'a Definition, call: Call) -> Verdict<'a> {
-        self.link_allows(route)?;
-        match (route.sync(), &work.body) {
-            (Synchronization::Inline, _) => borrowed(&work.inline),
-            _ if call == Call::Record => Err("only inline work can be recorded whole; use submit, or split the frame"),
-            _ if work.inline.is_ok() => Err("the work's kernels are loaded for inline use"),
-            (_, Body::Host(_)) if route != Route::HOST_WORKER => Err("a host callback works on host memory"),
-            (Synchronization::Semaphore, _) => self.semaphore_kind().map(drop),
-            (Synchronization::Worker, _) => Ok(()),
-        }
-    }
-
-    pub(super) fn machine(&self) -> Machine<'_> {
-        let compute = self.compute.opened_context().map(|context| context.abilities());
-        Machine {
-            import_images: compute.map_or(Err("no compute device"), |compute| borrowed(&compute.import_images)),
-            import_buffers: compute.map_or(Err("no compute device"), |compute| borrowed(&compute.import_buffers)),
-            shader_copies: borrowed(&self.graphics.abilities().shader_copies),
-        }
-    }
-
-    /// Sets each plane's path on the first route that all of them can take.
-    fn choose(
-        &self,
-        work: &Definition,
-        call: Call,
-        planes: &mut [PlaneUse],
-        mut passed_over: impl FnMut(Route, Refusal<'_>),
-    ) -> Option<Route> {
-        let machine = self.machine();
-        let only = self.options.route.is_some() || matches!(work.body, Body::Host(_));
-        let routes = self.options.route.as_ref().map_or(Route::ALL, std::slice::from_ref);
-        routes.iter().copied().find(|&route| {
-            if let Err(reason) = self.work_allows(route, work, call) {
-                passed_over(route, Refusal { plane: None, reason });
-                return false;
-            }
-            planes.iter_mut().all(|plane| {
-                let state = self.planes.iter().find(|state| state.plane == plane.plane);
-                let import = lock(&plane.resource.shared.import);
-                let request = Request {
-                    shape: plane.shape,
-                    needs: plane.needs,
-                    facts: *plane.resource.facts(),
-                    late: call == Call::Split { late: true },
-                    import: if let Some(Err(reason)) = &*import { Err(reason) } else { Ok(()) },
-                    staging: state.and_then(|state| state.sharing_failed.as_deref()).map_or(Ok(()), Err),
-                };
-                let path = path_on(route, only, &request, &machine);
-                let path = path.map_err(|reason| passed_over(route, Refusal { plane: Some(&plane.name), reason }));
-                path.map(|path| plane.path = path).is_ok()
-            })
-        })
-    }
-
-    fn no_route(&self, work: &Definition, call: Call, planes: &mut [PlaneUse]) -> Error {
-        let mut reasons: Vec<(String, String)> = Vec::new();
-        self.choose(work, call, planes, |route, refusal| match reasons.last_mut() {
-            Some((routes, reason)) if *reason == refusal.to_string() => *routes += &format!(", {route}"),
-            _ => reasons.push((route.to_string(), refusal.to_string())),
-        });
-        let reasons: Vec<String> = reasons.iter().map(|(routes, why)| format!("{routes} cannot work: {why}")).collect();
-        Error::unavailable(reasons.join(". "))
     }
 
     /// Creates what the route needs and does not have yet.

@@ -1,6 +1,6 @@
 //! The state of one frame in flight.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use super::{FramePlan, PlaneUse, lane::Handover};
 use crate::{
@@ -29,6 +29,7 @@ pub(super) struct Flight {
     pub rebound: Vec<PlaneUse>,
     /// A failure that the ledger does not know of.
     pub failure: Option<Error>,
+    pub begun: Instant,
 }
 
 /// How far our own submissions have got.
@@ -97,7 +98,8 @@ impl Slot {
 
     pub fn occupy(&mut self, plan: Arc<FramePlan>, stage: Stage, outputs: Outputs) -> &mut Flight {
         let rebound = std::mem::take(&mut self.spare.rebound);
-        self.frame.insert(Flight { plan, stage, handover: None, progress: 0, outputs, rebound, failure: None })
+        let begun = Instant::now();
+        self.frame.insert(Flight { plan, stage, handover: None, progress: 0, outputs, rebound, failure: None, begun })
     }
 
     pub fn vacate(&mut self, no_work: &Arc<Definition>) {

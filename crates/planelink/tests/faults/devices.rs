@@ -74,7 +74,7 @@ fn shared_memory_is_device_local_on_the_gpu() {
     crate::child::alone(test_name!(shared_memory_is_device_local_on_the_gpu), || {
         const SIDE: u32 = 4096;
         const PLANE: u64 = SIDE as u64 * SIDE as u64 * 4;
-        let rig = Rig::real(crate::rig::Setup::of(Route::BUFFER_SEMAPHORE));
+        let rig = Rig::real(crate::rig::Setup::of(Route::BUFFER_SEMAPHORE), false);
         let mut scene = Scene::new(&rig, rig.options()).unwrap();
         scene.frame().unwrap();
         scene.resize([SIDE; 2]).unwrap();

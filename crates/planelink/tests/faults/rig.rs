@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ash::vk;
 use planelink::driver::{Api, Context, Driver};
-use planelink::vulkan::Headless;
+use planelink::vulkan::{Headless, HeadlessBuilder};
 use planelink::{Compute, Options, Route, Synchronization};
 use planelink_test_driver::{Flavour, StandIn};
 
@@ -78,28 +78,40 @@ pub fn stand_in(flavour: Flavour) -> Arc<StandIn> {
 impl Rig {
     /// On a stand-in, with or without the validation layer.
     pub fn open(stand_in: &Arc<StandIn>, setup: Setup, validated: bool) -> planelink::Result<Self> {
-        let messages = Arc::<Mutex<Vec<String>>>::default();
         // SAFETY: the stand-in is ours.
-        let (mut builder, heard) = (unsafe { Headless::builder().device(0).layer(stand_in.layer()) }, messages.clone());
+        let builder = unsafe { Headless::builder().device(0).layer(stand_in.layer()) };
+        Self::with(builder, Some(stand_in.clone()), setup, validated)
+    }
+
+    fn with(
+        mut builder: HeadlessBuilder,
+        stand_in: Option<Arc<StandIn>>,
+        setup: Setup,
+        validated: bool,
+    ) -> planelink::Result<Self> {
+        let messages = Arc::<Mutex<Vec<String>>>::default();
+        let heard = messages.clone();
         if validated {
             builder = builder.validation(move |id, message| {
-                if !message.starts_with("Validation Performance Warning") && id != FALSE_ALARM {
+                if id != FALSE_ALARM {
                     heard.lock().unwrap().push(message.to_owned());
                 }
             });
         }
-        Ok(Self { gpu: builder.open()?, stand_in: Some(stand_in.clone()), setup, messages })
+        Ok(Self { gpu: builder.open()?, stand_in, setup, messages })
     }
 
     pub fn on(flavour: Flavour, route: Route) -> Self {
         Self::open(&stand_in(flavour), Setup::of(route), true).unwrap()
     }
 
-    pub fn real(setup: Setup) -> Self {
+    /// On an NVIDIA GPU. The validation layer would slow a soak, and hide how the driver reports a fault.
+    pub fn real(setup: Setup, validated: bool) -> Self {
         // SAFETY: it depends only on Vulkan 1.1.
-        let gpu = unsafe { Headless::builder().device_extension(ash::ext::memory_budget::NAME) }.open().unwrap();
-        assert_eq!(gpu.device().info().vendor, 0x10de, "{gpu:?} is not NVIDIA's");
-        Self { gpu, stand_in: None, setup, messages: Arc::default() }
+        let builder = unsafe { Headless::builder().device_extension(ash::ext::memory_budget::NAME) };
+        let rig = Self::with(builder, None, setup, validated).unwrap();
+        assert_eq!(rig.gpu.device().info().vendor, 0x10de, "{:?} is not NVIDIA's", rig.gpu);
+        rig
     }
 
     pub fn stand_in(&self) -> &StandIn {
@@ -167,12 +179,13 @@ pub fn on_stand_ins(filter: fn(Setup) -> bool, test: fn(&Rig) -> Left) {
 }
 
 pub fn on_gpu(filter: fn(Setup) -> bool, test: fn(&Rig) -> Left) {
-    let mut rig = Rig::real(Setup::of(Route::HOST_WORKER));
+    let mut rig = Rig::real(Setup::of(Route::HOST_WORKER), true);
     let _context = rig.context();
     for setup in Setup::all(Flavour::Cuda).into_iter().filter(|setup| filter(*setup)) {
         println!("on {setup}");
         rig.setup = setup;
         test(&rig);
+        rig.assert_no_violation();
     }
 }
 

@@ -181,7 +181,7 @@ fn cycles_on_the_stand_in() {
 #[ignore = "needs an NVIDIA GPU"]
 fn frames_on_the_gpu() {
     crate::child::each(test_name!(frames_on_the_gpu), &soaked_setups(), |setup| {
-        frames(&Rig::real(*setup), count("PLANELINK_SOAK_FRAMES").unwrap_or(1000));
+        frames(&Rig::real(*setup, false), count("PLANELINK_SOAK_FRAMES").unwrap_or(1000));
     });
 }
 
@@ -191,6 +191,6 @@ fn frames_on_the_gpu() {
 fn cycles_on_the_gpu() {
     crate::child::alone(test_name!(cycles_on_the_gpu), || {
         let given = count("PLANELINK_SOAK_CYCLES");
-        cycles(Rig::real(Setup::of(Route::HOST_WORKER)), given.unwrap_or(16), given.is_some());
+        cycles(Rig::real(Setup::of(Route::HOST_WORKER), false), given.unwrap_or(16), given.is_some());
     });
 }

@@ -4,7 +4,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use planelink::{Delivery, Route};
+use planelink::{Delivery, Memory, Route};
 use planelink_test_driver::Flavour;
 
 use crate::rig::{FLAVOURS, Left, Recorder, Rig, Setup, any, stand_in};
@@ -104,6 +104,26 @@ fn frames_make_no_allocation_and_no_driver_object() {
 fn frames_make_no_allocation_on_the_gpu() {
     crate::child::alone(test_name!(frames_make_no_allocation_on_the_gpu), || {
         crate::rig::on_gpu(any, frames_make_nothing)
+    });
+}
+
+#[test]
+fn a_plane_has_at_most_one_copy_for_each_frame_in_flight() {
+    crate::rig::on_stand_ins(any, |rig| {
+        const FRAMES: u64 = 2;
+        let allocations = || rig.stand_in().report().calls_to("vkAllocateMemory");
+        let mut scene = Scene::new(rig, rig.options().frames_in_flight(FRAMES as usize)).unwrap();
+        let (before, bindings) = (allocations(), scene.textures.bind(scene.planes));
+        (0..20).for_each(|_| _ = scene.link.submit(&scene.work, &bindings).unwrap());
+        scene.link.drain().unwrap();
+        let copies_of_each = match rig.setup.route.memory() {
+            Memory::Image => 0..=0,
+            _ if rig.setup.is_inline() => 1..=1,
+            _ => 1..=FRAMES,
+        };
+        let copies = allocations() - before;
+        assert!(copies % 2 == 0 && copies_of_each.contains(&(copies / 2)), "{copies} copies of two planes");
+        Left::Nothing
     });
 }
 

@@ -1,6 +1,7 @@
 //! Commands that the layer only counts, fails or stalls.
 
 use std::ffi::c_void;
+use std::sync::atomic::Ordering;
 
 use ash::vk;
 
@@ -62,7 +63,6 @@ pub(super) fn hook(name: &str) -> Option<Hook> {
         "vkResetFences" false (vk::Device, count: u32, fences: Pointer);
         "vkGetFenceStatus" true (vk::Device, fence: u64);
         "vkGetEventStatus" true (vk::Device, event: u64);
-        "vkWaitForFences" true (vk::Device, count: u32, fences: Pointer, all: u32, timeout: u64);
         "vkWaitSemaphores" true (vk::Device, info: Pointer, timeout: u64);
         "vkGetSemaphoreCounterValue" true (vk::Device, semaphore: u64, out: Pointer);
         "vkQueueWaitIdle" true (vk::Queue);
@@ -71,6 +71,7 @@ pub(super) fn hook(name: &str) -> Option<Hook> {
             (vk::Device, pool: u64, first_query: u32, count: u32, size: usize, out: Pointer, stride: u64, flags: u32);
     );
     match name {
+        "vkWaitForFences" => Some(wait_for_fences as Hook),
         "vkCreateComputePipelines" => Some(pipelines::<true> as Hook),
         "vkCreateGraphicsPipelines" => Some(pipelines::<false> as Hook),
         "vkAllocateCommandBuffers" => Some(from_pool::<true> as Hook),
@@ -112,6 +113,25 @@ pub(super) unsafe fn destroy(command: &str, kind: &'static str, handle: vk::Devi
             next(handle, object, allocator);
         }
     }
+}
+
+unsafe extern "system" fn wait_for_fences(
+    handle: vk::Device,
+    count: u32,
+    fences: *const vk::Fence,
+    all: vk::Bool32,
+    timeout: u64,
+) -> vk::Result {
+    enter!("vkWaitForFences");
+    // SAFETY: the device is live, and there are `count` fences.
+    let (device, awaited) = unsafe { (device::of(handle), list(fences, count)) };
+    let submitted = awaited.iter().any(|fence| crate::machine::lock(&device.submitted_fences).contains(fence));
+    let is_long = usize::from(submitted && timeout >= 1_000_000_000);
+    device.long_fence_waits.fetch_add(is_long, Ordering::SeqCst);
+    // SAFETY: the call is passed on as it came.
+    let result = unsafe { (device.next.fp_v1_0().wait_for_fences)(handle, count, fences, all, timeout) };
+    device.long_fence_waits.fetch_sub(is_long, Ordering::SeqCst);
+    device.unless_lost(result)
 }
 
 unsafe extern "system" fn pipelines<const COMPUTE: bool>(

@@ -1,8 +1,8 @@
 //! A logical device, and what every hook does with one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use ash::vk::{self, Handle};
@@ -27,6 +27,10 @@ pub(super) struct Device {
     pub extensions: Vec<CString>,
     /// Set by an inline kernel's fault.
     pub lost: AtomicBool,
+    /// The waits on fences, going on now, that are long enough to see a silent loss.
+    pub long_fence_waits: AtomicUsize,
+    /// A wait on any other fence sees no silent loss.
+    pub submitted_fences: Mutex<BTreeSet<vk::Fence>>,
     pub resources: Mutex<memory::Resources>,
     pub semaphores: Mutex<semaphore::Semaphores>,
     pub inline: inline::State,
@@ -116,6 +120,8 @@ pub(super) unsafe extern "system" fn create(
                 next_commands: Mutex::default(),
                 extensions: names.iter().map(|&name| CStr::from_ptr(name).to_owned()).collect(),
                 lost: AtomicBool::new(false),
+                long_fence_waits: AtomicUsize::new(0),
+                submitted_fences: Mutex::default(),
                 resources: Mutex::default(),
                 semaphores: Mutex::default(),
                 inline: inline::State::default(),

@@ -100,6 +100,13 @@ pub(super) fn serve(device: &Arc<Device>, command_buffers: impl Iterator<Item = 
                 && let Err(fault) = launch.run()
             {
                 fault.violation.into_iter().for_each(|text| MACHINE.violation(text));
+                let is_silent = lock(&MACHINE.settings).silent_loss;
+                while is_silent
+                    && device.long_fence_waits.load(Ordering::SeqCst) == 0
+                    && !device.inline.closing.load(Ordering::SeqCst)
+                {
+                    std::thread::sleep(Duration::from_millis(1));
+                }
                 device.lost.store(true, Ordering::SeqCst);
             }
             let _ = device.next.reset_event(reached).and_then(|()| device.next.set_event(finished));

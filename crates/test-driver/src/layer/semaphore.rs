@@ -240,6 +240,7 @@ unsafe extern "system" fn submit(
             .map(|(batch, timeline)| vk::SubmitInfo { p_next: std::ptr::from_ref(timeline).cast(), ..*batch })
             .collect();
         let commands = batches.iter().flat_map(|batch| list(batch.p_command_buffers, batch.command_buffer_count));
+        lock(&device.submitted_fences).insert(fence);
         inline::serve(&device, commands.copied());
         (device.next.fp_v1_0().queue_submit)(queue, count, rewritten.as_ptr(), fence)
     }
@@ -272,6 +273,7 @@ unsafe extern "system" fn submit2(
             .collect();
         let commands =
             batches.iter().flat_map(|batch| list(batch.p_command_buffer_infos, batch.command_buffer_info_count));
+        lock(&device.submitted_fences).insert(fence);
         inline::serve(&device, commands.map(|info| info.command_buffer));
         device.command::<vk::PFN_vkQueueSubmit2>("vkQueueSubmit2")(queue, count, rewritten.as_ptr(), fence)
     }

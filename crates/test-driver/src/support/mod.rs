@@ -29,6 +29,7 @@ use crate::settings::{self, Flavour};
 /// | `uuid=HEX` | The twin's UUID, to pair it with a Vulkan device that does not have the layer |
 /// | `semaphores=all\|binary\|none` | What the layer exports |
 /// | `hide=EXTENSION,...` | Device extensions that the layer takes away |
+/// | `loss=reported\|silent` | With `silent`, an inline fault shows only in a long wait on a fence, as on NVIDIA's driver |
 /// | `latency_us=N` | The pause before each piece of queued work; 100 by default |
 /// | `fail=CALL[:CODE]` | See [`fail`](Self::fail) |
 /// | `fail_nth=N` | See [`fail_nth`](Self::fail_nth) |

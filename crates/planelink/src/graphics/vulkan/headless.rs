@@ -153,7 +153,7 @@ impl HeadlessBuilder {
             use vk::{DebugUtilsMessageSeverityFlagsEXT as Severity, DebugUtilsMessageTypeFlagsEXT as Type};
             let info = vk::DebugUtilsMessengerCreateInfoEXT::default()
                 .message_severity(Severity::WARNING | Severity::ERROR)
-                .message_type(Type::VALIDATION)
+                .message_type(Type::VALIDATION | Type::PERFORMANCE)
                 .pfn_user_callback(Some(forward_message))
                 .user_data((&raw const **listener).cast_mut().cast());
             // SAFETY: the extension is enabled, and the boxed listener outlives the messenger.

@@ -13,7 +13,7 @@ use super::{
     device::Gpu,
     error::Call,
     image::{Image, ViewKind},
-    queue::Owned,
+    owned::Owned,
 };
 use crate::{Error, Launch, Result, graphics::InlineKernel};
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ash::vk::{self, MemoryPropertyFlags as Property};
 
-use super::{HandleKind, device::Gpu, error::Call, export::Exports, queue::Owned};
+use super::{HandleKind, device::Gpu, error::Call, export::Exports, owned::Owned};
 use crate::{
     Error, Result,
     graphics::{self, ExportedMemory},

@@ -1,8 +1,7 @@
-//! Submits to the application's queue, and destroys our objects once the queue is past them.
+//! Submits to the application's queue, and follows its progress.
 
 use std::{
     collections::VecDeque,
-    ops::Deref,
     sync::{
         Arc, Mutex, TryLockError,
         atomic::{AtomicU64, Ordering},
@@ -10,13 +9,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ash::vk::{self, Handle, ObjectType};
+use ash::vk::{self, ObjectType};
 
-use super::{Courier, device::Gpu, error::Call};
+use super::{Courier, device::Gpu, error::Call, loss::LossProbe, owned::Owned};
 use crate::{Error, ErrorKind, Result, error::lock};
 
-/// How long letting go of a device waits for its queue.
-const PARTING_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a wait of our own lasts before it asks whether the device is lost.
+const SUSPICION: Duration = Duration::from_secs(1);
 const VALIDATED_PAUSE: Duration = Duration::from_micros(200);
 /// The queue's holder may be waiting for the very signal that wants its turn.
 const VALIDATED_PATIENCE: Duration = Duration::from_millis(100);
@@ -40,7 +39,7 @@ pub(super) struct Queue {
     /// Rises as our submissions finish, and so as everything submitted before them does.
     pub progress: vk::Semaphore,
     /// The last progress value submitted. It changes only under `turn`.
-    submitted: AtomicU64,
+    pub submitted: AtomicU64,
     turn: Mutex<()>,
     lock: Option<Arc<dyn QueueLock>>,
     /// The queue's lock, on a device of ours under the validation layer.
@@ -48,7 +47,8 @@ pub(super) struct Queue {
     /// With one, we never use `raw`.
     pub courier: Option<Arc<dyn Courier>>,
     /// Dropped objects, each with the progress value after which nothing can use it.
-    retired: Mutex<VecDeque<(u64, ObjectType, u64)>>,
+    pub retired: Mutex<VecDeque<(u64, ObjectType, u64)>>,
+    pub loss: LossProbe,
 }
 
 impl Queue {
@@ -57,8 +57,8 @@ impl Queue {
         let info = vk::SemaphoreCreateInfo::default().push_next(&mut timeline);
         // SAFETY: the device has timeline semaphores enabled.
         let progress = unsafe { device.create_semaphore(&info, None) }.of("vkCreateSemaphore")?;
-        let (turn, retired) = Default::default();
-        Ok(Self { raw, family, progress, submitted: 0.into(), turn, lock, validated: None, courier: None, retired })
+        let (submitted, turn, retired, loss) = Default::default();
+        Ok(Self { raw, family, progress, submitted, turn, lock, validated: None, courier: None, retired, loss })
     }
 }
 
@@ -132,7 +132,7 @@ impl Gpu {
     }
 
     /// Returns a progress value that follows all that has been submitted.
-    fn mark_progress(&self) -> Result<u64> {
+    pub fn mark_progress(&self) -> Result<u64> {
         match &self.queue.courier {
             Some(courier) => Ok(self.promise_progress(&**courier)),
             None => self.submit_plain(&[]),
@@ -188,6 +188,7 @@ impl Gpu {
     }
 
     pub fn timeline_value(&self, timeline: vk::Semaphore) -> Result<u64> {
+        self.queue.loss.verdict()?;
         self.keep_promise(timeline)?;
         // SAFETY: callers pass a live timeline of this device.
         let value = self.queue.one_at_a_time(|| unsafe { self.raw.get_semaphore_counter_value(timeline) });
@@ -219,112 +220,20 @@ impl Gpu {
     }
 
     pub fn wait_progress(&self, value: u64, timeout: Duration) -> Result<()> {
-        match self.wait_timeline(self.queue.progress, value, timeout)? {
-            true => self.timeline_value(self.queue.progress).map(drop),
-            false => {
-                Err(Error::new(ErrorKind::Timeout, format!("the graphics queue did not get there within {timeout:?}")))
+        let started = Instant::now();
+        loop {
+            let left = timeout.saturating_sub(started.elapsed());
+            let reached = self.wait_timeline(self.queue.progress, value, left.min(SUSPICION))?;
+            self.timeline_value(self.queue.progress)?;
+            if reached {
+                return Ok(());
             }
-        }
-    }
-
-    pub fn own<H: Handle + Copy>(self: &Arc<Self>, handle: H) -> Owned<H> {
-        Owned { gpu: self.clone(), handle }
-    }
-
-    /// Destroys the retired objects that the queue is past, after waiting up to `patience` for it to pass them all.
-    ///
-    /// A marker shows that our commands ran, but not that the application's command buffer around them has finished.
-    /// Only a later signal on the same queue does.
-    pub fn collect(&self, patience: Duration) -> Result<()> {
-        let Some(last) = lock(&self.queue.retired).back().map(|(value, ..)| *value) else { return Ok(()) };
-        if last > self.queue.submitted.load(Ordering::SeqCst) {
-            self.mark_progress()?;
-        }
-        if !patience.is_zero() {
-            self.wait_progress(last, patience)?;
-        }
-        let reached = self.timeline_value(self.queue.progress)?;
-        self.destroy_up_to(reached);
-        Ok(())
-    }
-
-    fn destroy_up_to(&self, reached: u64) {
-        let mut retired = lock(&self.queue.retired);
-        while let Some((_, kind, handle)) = retired.pop_front_if(|(value, ..)| *value <= reached) {
-            // SAFETY: its owner was dropped, and the queue is past its last use.
-            unsafe { self.destroy(kind, handle) };
-        }
-    }
-
-    /// Destroys all that is ours. Returns `false`, and leaves it, if the queue may still be using it.
-    pub fn shut_down(&self) -> bool {
-        let finish = || self.mark_progress().and_then(|value| self.wait_progress(value, PARTING_PATIENCE));
-        let retry = |error: Error| if error.kind() == ErrorKind::Driver { finish() } else { Err(error) };
-        match finish().or_else(retry) {
-            Err(error) if error.kind() != ErrorKind::DeviceLost => {
-                log::warn!("Vulkan objects stay allocated: {error}");
-                return false;
+            if left <= SUSPICION {
+                self.queue.loss.finish();
+                let late = format!("the graphics queue did not get there within {timeout:?}");
+                return Err(Error::new(ErrorKind::Timeout, late));
             }
-            _ => {}
+            self.look_for_loss();
         }
-        self.destroy_up_to(u64::MAX);
-        // SAFETY: its last signal has been waited for, or the device is lost.
-        unsafe { self.raw.destroy_semaphore(self.queue.progress, None) };
-        true
-    }
-
-    unsafe fn destroy(&self, kind: ObjectType, handle: u64) {
-        fn typed<H: Handle>(handle: u64) -> H {
-            H::from_raw(handle)
-        }
-        let (device, nvx) = (&self.raw, self.binary_import.fp());
-        // SAFETY: the caller vouches that the object is ours and unused, and it has the type that it was retired with.
-        unsafe {
-            match kind {
-                ObjectType::BUFFER => device.destroy_buffer(typed(handle), None),
-                ObjectType::COMMAND_POOL => device.destroy_command_pool(typed(handle), None),
-                ObjectType::CU_FUNCTION_NVX => {
-                    (nvx.destroy_cu_function_nvx)(device.handle(), typed(handle), std::ptr::null())
-                }
-                ObjectType::CU_MODULE_NVX => {
-                    (nvx.destroy_cu_module_nvx)(device.handle(), typed(handle), std::ptr::null())
-                }
-                ObjectType::DESCRIPTOR_POOL => device.destroy_descriptor_pool(typed(handle), None),
-                ObjectType::DESCRIPTOR_SET_LAYOUT => device.destroy_descriptor_set_layout(typed(handle), None),
-                ObjectType::DEVICE_MEMORY => device.free_memory(typed(handle), None),
-                ObjectType::EVENT => device.destroy_event(typed(handle), None),
-                ObjectType::IMAGE => device.destroy_image(typed(handle), None),
-                ObjectType::IMAGE_VIEW => device.destroy_image_view(typed(handle), None),
-                ObjectType::PIPELINE => device.destroy_pipeline(typed(handle), None),
-                ObjectType::PIPELINE_LAYOUT => device.destroy_pipeline_layout(typed(handle), None),
-                ObjectType::QUERY_POOL => device.destroy_query_pool(typed(handle), None),
-                ObjectType::SAMPLER => device.destroy_sampler(typed(handle), None),
-                ObjectType::SEMAPHORE => device.destroy_semaphore(typed(handle), None),
-                ObjectType::SHADER_MODULE => device.destroy_shader_module(typed(handle), None),
-                other => log::error!("a {other:?} is leaked"),
-            }
-        }
-    }
-}
-
-/// An object that we created. Dropping it retires it, in the order of the drops.
-pub(super) struct Owned<H: Handle + Copy> {
-    pub gpu: Arc<Gpu>,
-    handle: H,
-}
-
-impl<H: Handle + Copy> Deref for Owned<H> {
-    type Target = H;
-
-    fn deref(&self) -> &H {
-        &self.handle
-    }
-}
-
-impl<H: Handle + Copy> Drop for Owned<H> {
-    fn drop(&mut self) {
-        let queue = &self.gpu.queue;
-        let mut retired = lock(&queue.retired);
-        retired.push_back((queue.submitted.load(Ordering::SeqCst) + 1, H::TYPE, self.handle.as_raw()));
     }
 }

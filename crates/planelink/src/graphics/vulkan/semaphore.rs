@@ -10,7 +10,7 @@ use super::{
     device::Gpu,
     error::Call,
     export::{Exports, semaphore_type},
-    queue::Owned,
+    owned::Owned,
 };
 use crate::{
     Error, Result,
@@ -111,6 +111,14 @@ impl Semaphore for Progress {
     fn export(&self) -> Result<Handle> {
         Err(Error::invalid("the queue's progress is not exportable"))
     }
+
+    fn look_for_loss(&self) {
+        self.0.look_for_loss();
+    }
+
+    fn finish_looking(&self) {
+        self.0.queue.loss.finish();
+    }
 }
 
 pub(super) struct Event(pub Owned<vk::Event>);
@@ -124,6 +132,7 @@ impl Event {
 
 impl Marker for Event {
     fn is_raised(&self) -> Result<bool> {
+        self.0.gpu.queue.loss.verdict()?;
         // SAFETY: the event is alive.
         unsafe { self.0.gpu.raw.get_event_status(*self.0) }.of("vkGetEventStatus")
     }

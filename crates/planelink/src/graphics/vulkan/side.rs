@@ -14,7 +14,7 @@ use super::{
     image::Image,
     inline::{self, Handles},
     memory::{OwnedBuffer, Purpose},
-    queue::Owned,
+    owned::Owned,
     record::{Recorder, Way, image_of, own_buffer},
     reuse::Contents,
     semaphore::{Event, Progress},

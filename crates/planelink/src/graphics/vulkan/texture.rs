@@ -140,7 +140,7 @@ impl Texture {
     fn new(
         gpu: &Arc<Gpu>,
         desc: TextureDesc,
-        owned: Option<(super::queue::Owned<vk::Image>, Allocation)>,
+        owned: Option<(super::owned::Owned<vk::Image>, Allocation)>,
     ) -> Result<Self> {
         let format = format_from_vk(desc.format);
         let format =
