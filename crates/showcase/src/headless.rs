@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use planelink::ErrorKind;
 
 use crate::{
@@ -28,7 +28,11 @@ fn create(folder: &Path) -> Result<()> {
 }
 
 pub fn run(renderer: &mut Renderer, args: &Args, frames: u32) -> Result<()> {
+    ensure!(args.every <= frames, "--every {} would save none of {frames} frames", args.every);
     args.save.as_deref().map(create).transpose()?;
+    if let Some(name) = &args.publish {
+        println!("waiting up to {CONSUMER_PATIENCE:?} for a consumer, such as planelink.connect(\"{name}\") in Python");
+    }
     let (mut started, mut in_flight, mut gaps) = (None, VecDeque::new(), Vec::new());
     for number in 0..frames {
         in_flight.push_back(match args.publish {

@@ -59,6 +59,9 @@ fn headless_frames_are_saved_and_move() {
     let [first, second] = ["0001.png", "0003.png"].map(|name| std::fs::read(folder.path().join(name)).unwrap());
     assert!(first.starts_with(b"\x89PNG") && first != second);
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 2);
+    let none =
+        showcase("--headless --cpu --size 96x54 --frames 1 --every 2 --save").arg(folder.path()).output().unwrap();
+    assert!(!none.status.success() && String::from_utf8_lossy(&none.stderr).contains("would save none"));
 }
 
 #[test]
