@@ -17,6 +17,8 @@ TARGET=$(realpath -m "${CARGO_TARGET_DIR:-$ROOT/target}")
 export CARGO_TARGET_DIR=$TARGET
 TOOLS=$TARGET/tools
 VENV=$TOOLS/venv
+# The exit status of a check that this machine does not allow. scripts/test then lists it as not run.
+export NOT_RUN=77
 
 say() { printf '==> %s\n' "$*" >&2; }
 
