@@ -51,6 +51,10 @@ pub fn for_absence(route: Route, forced: Option<Compute>, inventory: &Inventory)
     match (route.memory(), route.sync()) {
         (_, Synchronization::Inline) if is_cuda => "update NVIDIA's driver; until then a link takes the next route",
         (_, Synchronization::Inline) => "none on this GPU; a link takes the next route",
+        #[cfg(windows)]
+        _ if planelink::driver::wine::is_present() && route != Route::BUFFER_WORKER && route != Route::HOST_WORKER => {
+            "none under Wine or Proton; a link takes the next route"
+        }
         (Memory::Image, _) | (_, Synchronization::Semaphore) if !is_cuda => {
             "none until this compute driver gains the ability; a link takes the next route"
         }
