@@ -42,9 +42,9 @@ fn unique_number() -> u64 {
 /// One graphics device, paired with the compute device that is the same GPU.
 ///
 /// Every call that takes `&mut self` may submit to the queue, except [`record`](Self::record),
-/// [`record_inputs`](Self::record_inputs), [`record_outputs`](Self::record_outputs), [`status`](Self::status) and
-/// [`failed_frames`](Self::failed_frames). Dropping the link waits for its frames, up to twice the timeout, and leaks
-/// whatever is still in use after that.
+/// [`record_inputs`](Self::record_inputs), [`record_outputs`](Self::record_outputs), [`status`](Self::status),
+/// [`failed_frames`](Self::failed_frames) and [`wait_ready_to_present`](Self::wait_ready_to_present). Dropping the link
+/// waits for its frames, up to twice the timeout, and leaks whatever is still in use after that.
 pub struct Link {
     number: u64,
     options: Options,

@@ -37,6 +37,8 @@ pub struct DeviceDesc {
     lock: Option<Arc<dyn QueueLock>>,
     pub(super) validated: Option<Arc<std::sync::Mutex<vk::Queue>>>,
     pub(crate) courier: Option<Arc<dyn Courier>>,
+    /// Taking the lock waits for earlier submissions, and so can last as long as the queue is held up.
+    pub(crate) lock_drains_queue: bool,
     owner: Option<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -61,6 +63,7 @@ impl DeviceDesc {
             lock: None,
             validated: None,
             courier: None,
+            lock_drains_queue: false,
             owner: None,
         }
     }
@@ -219,6 +222,10 @@ impl Device {
         };
         let mut queue = Queue::new(&raw, desc.queue, desc.family, desc.lock)?;
         (queue.validated, queue.courier) = (desc.validated, desc.courier);
+        // Only an inline kernel is known to lose a device silently. A courier takes no fence, synchronization
+        // validation cannot take a wait beside another thread's submission, and a probe must not block its caller.
+        let probes = abilities.inline.is_ok() && queue.courier.is_none() && queue.validated.is_none();
+        queue.loss.enabled = probes && !desc.lock_drains_queue;
         Ok(Self(Arc::new(Gpu {
             queue,
             info,

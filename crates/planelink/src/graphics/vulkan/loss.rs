@@ -21,6 +21,7 @@ const FENCE_WAIT: Duration = Duration::from_millis(1500);
 
 #[derive(Default)]
 pub(super) struct LossProbe {
+    pub enabled: bool,
     lost: Arc<AtomicBool>,
     wait: Mutex<Wait>,
 }
@@ -57,10 +58,7 @@ impl Gpu {
     /// Starts a probe, unless one is running. It may submit to the queue, but does not wait for it.
     pub fn look_for_loss(&self) {
         let probe = &self.queue.loss;
-        // Only an inline kernel is known to lose a device silently, and a courier takes no fence.
-        // Synchronization validation cannot take a wait on one thread beside a submission on another.
-        let able = self.queue.courier.is_none() && self.queue.validated.is_none();
-        if self.abilities.inline.is_err() || !able || probe.verdict().is_err() {
+        if !probe.enabled || probe.verdict().is_err() {
             return;
         }
         match self.start_probe(&mut lock(&probe.wait)) {

@@ -50,12 +50,13 @@ impl Proton {
             let find = find("winevulkan.dll").or_else(|_| find("vulkan-1.dll"))? as *const c_void;
             let [instance, physical, device, raw_queue] =
                 [instance.as_raw(), physical.as_raw(), device.as_raw(), raw_queue.as_raw()].map(pointer);
-            let desc = vulkan::DeviceDesc::from_raw(find, instance, physical, device, raw_queue, family)?
+            let mut desc = vulkan::DeviceDesc::from_raw(find, instance, physical, device, raw_queue, family)?
                 .extensions(extensions.iter().map(|name| name.as_c_str()))
                 .buffer_device_address(true)
                 .storage_write_without_format(
                     shared.interop.features()?.shader_storage_image_write_without_format == vk::TRUE,
                 );
+            desc.lock_drains_queue = true;
             vulkan::Device::new(desc.queue_lock(shared.clone()).owner(shared.clone()))?
         };
         let largest_side = vulkan.info().largest_side.min(D3D12_REQ_TEXTURE2D_U_OR_V_DIMENSION);
