@@ -195,33 +195,37 @@ pub struct Recorder {
     pool: vk::CommandPool,
 }
 
-// Each call is on the recorder's own pool and device, with command buffers in the state that its name implies.
-#[allow(clippy::undocumented_unsafe_blocks)]
 impl Recorder {
     pub fn new(gpu: &Headless) -> Self {
         let info = vk::CommandPoolCreateInfo::default().queue_family_index(gpu.queue_family());
         let info = info.flags(vk::CommandPoolCreateFlags::RESET_COMMAND_BUFFER);
+        // SAFETY: the family is the queue's own.
         Self { gpu: gpu.clone(), pool: unsafe { gpu.raw_device().create_command_pool(&info, None) }.unwrap() }
     }
 
     pub fn begin(&self) -> vk::CommandBuffer {
         let info = vk::CommandBufferAllocateInfo::default().command_pool(self.pool).command_buffer_count(1);
+        // SAFETY: the pool is the recorder's own.
         self.restart(unsafe { self.gpu.raw_device().allocate_command_buffers(&info) }.unwrap()[0])
     }
 
     pub fn restart(&self, commands: vk::CommandBuffer) -> vk::CommandBuffer {
+        // SAFETY: the tests restart only command buffers that are not pending.
         unsafe { self.gpu.raw_device().begin_command_buffer(commands, &Default::default()) }.unwrap();
         commands
     }
 
     pub fn submit(&self, commands: vk::CommandBuffer) {
         let (device, commands) = (self.gpu.raw_device(), [commands]);
+        // SAFETY: the tests submit only command buffers that are open.
         unsafe { device.end_command_buffer(commands[0]) }.unwrap();
         let batch = vk::SubmitInfo::default().command_buffers(&commands);
+        // SAFETY: the commands have ended, and the queue is locked.
         self.gpu.with_queue(|queue| unsafe { device.queue_submit(queue, &[batch], vk::Fence::null()) }).unwrap();
     }
 
     pub fn wait_idle(&self) {
+        // SAFETY: the queue is locked.
         self.gpu.with_queue(|queue| unsafe { self.gpu.raw_device().queue_wait_idle(queue) }).unwrap();
     }
 }
