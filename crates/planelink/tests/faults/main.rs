@@ -8,6 +8,7 @@ mod child;
 
 mod calls;
 mod devices;
+mod faulting;
 mod lifetimes;
 mod misuse;
 mod reports;
