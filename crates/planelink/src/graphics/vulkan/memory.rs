@@ -7,15 +7,24 @@ use ash::vk::{self, MemoryPropertyFlags as Property};
 use super::{HandleKind, device::Gpu, error::Call, export::Exports, owned::Owned};
 use crate::{
     Error, Result,
-    graphics::{self, ExportedMemory},
+    graphics::{self, ExportedMemory, Placement},
 };
 
 /// What an allocation is for.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Purpose {
     pub host_visible: bool,
     pub export: Option<HandleKind>,
     pub dedicated: bool,
+}
+
+impl Purpose {
+    /// GPU memory is always dedicated. On NVIDIA, buffers that are not make some inline frames a tenth slower.
+    pub fn of(placement: Placement) -> Self {
+        let host_visible = placement == Placement::Host;
+        let export = (placement == Placement::Shared).then_some(HandleKind::Native);
+        Self { host_visible, export, dedicated: !host_visible }
+    }
 }
 
 pub(super) struct Allocation {
@@ -155,7 +164,7 @@ impl OwnedBuffer {
     }
 
     pub fn on_host(gpu: &Arc<Gpu>, bytes: u64) -> Result<Self> {
-        Self::new(gpu, bytes, vk::BufferUsageFlags::empty(), Purpose { host_visible: true, ..Purpose::default() })
+        Self::new(gpu, bytes, vk::BufferUsageFlags::empty(), Purpose::of(Placement::Host))
     }
 
     /// A host buffer of `bytes` that starts with `contents`, to upload from.
@@ -186,6 +195,13 @@ impl graphics::Buffer for OwnedBuffer {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn gpu_memory_is_dedicated_whether_or_not_it_is_shared() {
+        let [private, shared] = [Placement::Private, Placement::Shared].map(Purpose::of);
+        assert!(private.dedicated && private.export.is_none() && !private.host_visible);
+        assert!(shared.dedicated && shared.export.is_some() && !shared.host_visible);
+    }
 
     #[test]
     fn gpu_memory_is_device_local_or_refused() {

@@ -159,9 +159,7 @@ impl GraphicsSide for VulkanSide {
     }
 
     fn create_buffer(&self, bytes: u64, placement: Placement) -> Result<Box<dyn Buffer>> {
-        let export = (placement == Placement::Shared).then_some(HandleKind::Native);
-        let purpose = Purpose { host_visible: placement == Placement::Host, export, dedicated: export.is_some() };
-        Ok(Box::new(OwnedBuffer::new(&self.gpu, bytes, vk::BufferUsageFlags::empty(), purpose)?))
+        Ok(Box::new(OwnedBuffer::new(&self.gpu, bytes, vk::BufferUsageFlags::empty(), Purpose::of(placement))?))
     }
 
     fn initialize(&self, buffer: &dyn Buffer, contents: Option<&[u8]>) -> Result<()> {
