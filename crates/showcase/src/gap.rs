@@ -39,7 +39,7 @@ pub fn run(
     // Two 16-bit floats have storage usage only as a feature of the adapter's.
     let gpu =
         gpu::open(adapter, wgpu::Features::TIMESTAMP_QUERY | wgpu::Features::TEXTURE_ADAPTER_SPECIFIC_FORMAT_FEATURES)?;
-    // It also holds the compute context from one route to the next.
+    // It also holds the compute context, which keeps the GPU's clock up from one route to the next.
     let mut first = gpu.link(options.clone())?;
     let _context = first.context();
     let frames = frames.unwrap_or(if first.compute() == Compute::Cpu { CPU_FRAMES } else { GPU_FRAMES });

@@ -55,6 +55,16 @@ fn the_kernel_is_right_on_buffers_and_a_wrong_one_is_caught() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn inline_rows_are_timed_with_a_compute_context_open() {
+    let stand_in = planelink_test_driver::StandIn::new(planelink_test_driver::Flavour::Cuda);
+    let mut command = bench(&["--compute", "cuda", "--route", "buffer+inline"]);
+    succeeds(stand_in.attach(&mut command, "source=kernels/reference.cu"));
+    assert_eq!(stand_in.child_report().calls_to("cuDevicePrimaryCtxRetain"), 1);
+    stand_in.child_report().assert_clean();
+}
+
+#[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn every_route_is_right_on_a_gpu() {
     assert_eq!(rows(&json(&mut bench(&["--json"]))).len(), 9);

@@ -108,6 +108,9 @@ impl Link {
     }
 
     /// The compute device's primary context, in which a stream callback can load modules and allocate.
+    ///
+    /// The link keeps it open from then on. Inline frames need none, but with none NVIDIA's driver lowers the clock of
+    /// a GPU that is mostly idle.
     pub fn context(&mut self) -> Result<Context> {
         self.compute.context().cloned()
     }

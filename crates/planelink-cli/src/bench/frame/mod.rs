@@ -145,9 +145,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         .leading_barrier(gpu.api() != "vulkan")
         .compute(args.compute.forced())
         .timeout(Duration::from_secs(60));
-    let (compute, compute_device) = {
-        let link = gpu.link(options.clone().route(Route::HOST_WORKER))?;
-        (link.compute(), link.compute_device().ok().map(|device| device.name.clone()))
+    // The yardstick holds a context too. With none, NVIDIA's driver lowers the clock between two inline rows.
+    let (compute, compute_device, _context) = {
+        let mut link = gpu.link(options.clone().route(Route::HOST_WORKER))?;
+        (link.compute(), link.compute_device().ok().map(|device| device.name.clone()), link.context().ok())
     };
     let frames = args.frames.unwrap_or(if compute == Compute::Cpu { CPU_FRAMES } else { GPU_FRAMES });
     let (info, Size { width, height }) = (gpu.info().clone(), args.size);
