@@ -149,6 +149,12 @@ impl Lanes {
         self.semaphore.iter_mut().for_each(Lane::poll);
     }
 
+    /// The timeline that a stream signals, and the last value that the queue can be waiting for.
+    pub fn streams_timeline(&self) -> Option<(Arc<dyn Semaphore>, u64)> {
+        let lane = self.semaphore.as_ref()?;
+        Some((lane.timelines()?.done, lane.ledger.posted()))
+    }
+
     /// Releases the queue from all that it still waits for, and leaks a lane whose work has not stopped.
     /// Returns whether all work has.
     pub fn close(&mut self) -> bool {
@@ -157,10 +163,6 @@ impl Lanes {
         for mut lane in [self.semaphore.take(), self.worker.take()].into_iter().flatten() {
             let settled = lane.ledger.oldest_unsettled().is_none();
             lane.fail_unsettled(Error::new(ErrorKind::Cancelled, "the link was dropped"));
-            // The watchdog is about to go, so it cannot make up for a signal that has set a fence back.
-            if let Some(timelines) = lane.timelines().filter(|_| !settled) {
-                lane.ledger.repeat_release(Duration::ZERO, |last| watch::release(&*timelines.done, last));
-            }
             // A worker that only waited for its inputs notices within one slice.
             for _ in 0..if settled { 0 } else { 10 } {
                 if matches!(lane.is_quiet(), Ok(false)) {
@@ -320,6 +322,10 @@ impl Lane {
 
 impl Drop for Lane {
     fn drop(&mut self) {
+        // The work is over, and its last signal may have set a fence back since the watchdog looked.
+        if let Some(timelines) = self.timelines() {
+            self.ledger.repeat_release(Duration::ZERO, |last| watch::release(&*timelines.done, last));
+        }
         self.ledger.close();
         for thread in self.threads.drain(..) {
             // A thread that panicked has nothing left to clean up.

@@ -15,6 +15,7 @@ mod works;
 
 use std::{
     fmt,
+    mem::ManuallyDrop,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -54,7 +55,7 @@ pub struct Link {
     lanes: Lanes,
     keeper: Keeper,
     compute: ComputeSide,
-    graphics: std::mem::ManuallyDrop<Box<dyn GraphicsSide>>,
+    graphics: ManuallyDrop<Box<dyn GraphicsSide>>,
 }
 
 struct PlaneState {
@@ -85,7 +86,7 @@ impl Link {
             lanes: Lanes::default(),
             keeper: Keeper::default(),
             compute: ComputeSide::open(&*graphics, &options)?,
-            graphics: std::mem::ManuallyDrop::new(graphics),
+            graphics: ManuallyDrop::new(graphics),
             options,
         };
         link.check_forced_route()?;
@@ -188,18 +189,23 @@ impl Drop for Link {
         }
         let mut keeper = std::mem::take(&mut self.keeper);
         self.planes.drain(..).for_each(|plane| keeper.keep_copies(plane));
-        if self.lanes.close() {
+        let fence = self.lanes.streams_timeline().filter(|_| self.graphics.abilities().timelines_are_fences);
+        let stopped = self.lanes.close();
+        if stopped {
             drop(keeper)
         } else {
             std::mem::forget(keeper)
         }
-        if self.slots.iter().any(Slot::is_taken) {
-            self.graphics.progress().finish_looking();
-            std::mem::forget(std::mem::take(&mut self.slots));
-            return;
+        // SAFETY: this is the field's last use.
+        let graphics = unsafe { ManuallyDrop::take(&mut self.graphics) };
+        let flights = self.slots.iter().filter_map(|slot| slot.frame.as_ref());
+        let Some(last_progress) = flights.map(|flight| flight.progress).max() else { return self.slots.clear() };
+
+        let graphics = ManuallyDrop::new(graphics);
+        graphics.progress().finish_looking();
+        std::mem::forget(std::mem::take(&mut self.slots));
+        if let Some(fence) = fence.filter(|_| !stopped) {
+            watch::release_until(graphics, last_progress, fence);
         }
-        self.slots.clear();
-        // SAFETY: this is its last use.
-        unsafe { std::mem::ManuallyDrop::drop(&mut self.graphics) };
     }
 }

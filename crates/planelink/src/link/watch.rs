@@ -2,6 +2,7 @@
 //! the graphics queue from work that overstays.
 
 use std::{
+    mem::ManuallyDrop,
     sync::{Arc, OnceLock},
     thread::JoinHandle,
     time::{Duration, Instant},
@@ -10,11 +11,16 @@ use std::{
 use planelink_driver::{ExternalSemaphore, Stream};
 
 use super::FramePlan;
-use crate::{Error, ErrorKind, Result, compute, graphics::Semaphore, timeline::Ledger};
+use crate::{
+    Error, ErrorKind, Result, compute,
+    graphics::{GraphicsSide, Semaphore},
+    timeline::Ledger,
+};
 
 /// How long the worker waits for inputs before it looks whether they are still wanted.
 pub(super) const INPUT_SLICE: Duration = Duration::from_millis(40);
 const LONGEST_SPIN: Duration = Duration::from_millis(1);
+const LONGEST_TICK: Duration = Duration::from_millis(100);
 const SIGNAL_ATTEMPTS: u32 = 3;
 
 type Jobs = Arc<Ledger<Arc<FramePlan>>>;
@@ -85,7 +91,7 @@ fn await_inputs(ledger: &Jobs, ready: &dyn Semaphore, value: u64, prompt: &mut b
 
 /// It reads only the graphics side's timelines, since a stalled compute driver can block any call into it.
 pub(super) fn spawn_watchdog(ledger: Jobs, timelines: Timelines, timeout: Duration) -> Result<JoinHandle<()>> {
-    let tick = (timeout / 8).clamp(Duration::from_millis(1), Duration::from_millis(100));
+    let tick = (timeout / 8).clamp(Duration::from_millis(1), LONGEST_TICK);
     spawn("planelink-watch", move || {
         let mut cleared = 0;
         let mut running: Option<(u64, Instant)> = None;
@@ -114,4 +120,21 @@ pub(super) fn spawn_watchdog(ledger: Jobs, timelines: Timelines, timeout: Durati
         };
         while ledger.repeat_release(tick, raise) {}
     })
+}
+
+/// Stands in for the watchdog of a link that was dropped with its stream stalled: keeps a fence at `value` until the
+/// queue has got to `progress`, and so past every wait for it. A fence keeps its device alive, unlike a timeline.
+pub(super) fn release_until(
+    graphics: ManuallyDrop<Box<dyn GraphicsSide>>,
+    progress: u64,
+    (fence, value): (Arc<dyn Semaphore>, u64),
+) {
+    let spawned = spawn("planelink-watch", move || {
+        while matches!(graphics.progress().wait(progress, LONGEST_TICK), Ok(false)) {
+            release(&*fence, value);
+        }
+    });
+    if let Err(error) = spawned {
+        log::error!("the graphics queue may be left waiting for stalled work: {error}");
+    }
 }

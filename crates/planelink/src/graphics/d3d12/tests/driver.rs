@@ -132,16 +132,20 @@ macro_rules! driver {
                 let () = unsafe { $body };
                 Some(())
             };
-            if call().is_some() { raw::SUCCESS } else { raw::ERROR_INVALID_VALUE }
+            match call() {
+                Some(()) => raw::SUCCESS,
+                None if is_stalled() => raw::ERROR_NOT_READY,
+                None => raw::ERROR_INVALID_VALUE,
+            }
         }
     };
 }
 
 driver! {
     [cuInit, hipInit, cuDevicePrimaryCtxRelease_v2, cuCtxPushCurrent_v2, cuCtxPopCurrent_v2, hipSetDevice] () {}
-    [cuStreamQuery, hipStreamQuery, cuStreamSynchronize, hipStreamSynchronize, cuStreamDestroy_v2, hipStreamDestroy] () {}
+    [cuStreamSynchronize, hipStreamSynchronize, cuStreamDestroy_v2, hipStreamDestroy] () {}
     [cuEventRecord, hipEventRecord, cuEventDestroy_v2, hipEventDestroy] () {}
-    [cuEventQuery, hipEventQuery] () { (!is_stalled()).then_some(())? }
+    [cuEventQuery, hipEventQuery, cuStreamQuery, hipStreamQuery] () { (!is_stalled()).then_some(())? }
     [cuMemFree_v2, hipFree, cuMemHostRegister_v2, hipHostRegister, cuMemHostUnregister, hipHostUnregister] () {}
     [cuDevicePrimaryCtxRetain, cuCtxGetCurrent, cuStreamCreate, hipStreamCreateWithFlags, cuEventCreate,
         hipEventCreateWithFlags] (object: *mut usize) { *object = 1 }

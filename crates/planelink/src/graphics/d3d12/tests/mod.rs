@@ -4,6 +4,7 @@ mod driver;
 mod frames;
 mod proton;
 mod sharing;
+mod stalls;
 
 use std::time::Duration;
 

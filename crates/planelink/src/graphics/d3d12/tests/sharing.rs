@@ -2,25 +2,22 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::{
-    driver::{Picky, STALLED},
-    *,
-};
+use super::{driver::Picky, *};
 use crate::{
-    ErrorKind, PlaneDesc, Route, Status,
+    ErrorKind, PlaneDesc, Route,
     d3d12::{Export, SharedBufferDesc, fence::Fence},
     graphics::Semaphore,
 };
 
-const FORMAT: Format = Format::Rgba16Float;
-const SIZE: [u32; 2] = [45, 7];
+pub(super) const FORMAT: Format = Format::Rgba16Float;
+pub(super) const SIZE: [u32; 2] = [45, 7];
 
-struct Rig {
-    gpu: Headless,
+pub(super) struct Rig {
+    pub gpu: Headless,
     calls: Arc<Mutex<Vec<&'static str>>>,
 }
 
-fn on_stand_in(compute: Compute) -> Options {
+pub(super) fn on_stand_in(compute: Compute) -> Options {
     // SAFETY: the library is this test, whose functions stand in for the driver.
     unsafe { options().driver(std::env::current_exe().unwrap()) }.compute(compute)
 }
@@ -32,7 +29,7 @@ impl Rig {
         Self { gpu: Headless::builder().export(forced).open_with(system).unwrap(), calls }
     }
 
-    fn refusing(refused: &'static [&str]) -> Self {
+    pub fn refusing(refused: &'static [&str]) -> Self {
         Self::new(None, |calls| refused.contains(calls.last().unwrap()))
     }
 
@@ -185,39 +182,6 @@ fn hip_does_not_start_before_the_host_has_seen_the_inputs() {
     gate.signal(1).unwrap();
     link.wait(frame).unwrap();
     assert!(contents(gpu, &target) == bytes);
-}
-
-/// Unlike a timeline, a fence takes a lower value than the one that it has.
-#[test]
-fn a_stalled_stream_that_sets_the_fence_back_and_dies_does_not_hold_the_queue() {
-    let rig = Rig::refusing(&[]);
-    let (gpu, queue) = (&rig.gpu, &rig.gpu.device().queue);
-    let mut link = gpu.device().link(on_stand_in(Compute::Cuda).timeout(Duration::from_secs(2))).unwrap();
-    let ([from, to], work) = stream_copy(&mut link);
-    let [source, target] = [(); 2].map(|()| gpu.texture(FORMAT, SIZE[0], SIZE[1]).unwrap());
-    let bindings = [from.bind(&source), to.bind(&target)];
-    let [start, gate] = [(); 2].map(|()| Fence::new(&queue.device, D3D12_FENCE_FLAG_NONE).unwrap());
-
-    STALLED.set(Some(Vec::new()));
-    start.wait_on(&queue.raw, 1).unwrap();
-    let first = link.submit(&work, &bindings).unwrap();
-    // The queue comes to the second frame's wait only after the release has been undone.
-    gate.wait_on(&queue.raw, 1).unwrap();
-    link.submit(&work, &bindings).unwrap();
-    start.signal(1).unwrap();
-    let started = std::time::Instant::now();
-    while matches!(link.status(first).unwrap(), Status::Pending) {
-        assert!(started.elapsed() < Duration::from_secs(60), "the stall is never noticed");
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    assert_eq!(link.wait(first).unwrap_err().kind(), ErrorKind::Timeout);
-
-    let (done, value) = STALLED.with_borrow_mut(|owed| owed.as_mut().unwrap().remove(0));
-    // SAFETY: the call takes only a number.
-    unsafe { done.Signal(value) }.unwrap();
-    gate.signal(1).unwrap();
-    assert!(queue.wait(queue.mark().unwrap(), Duration::from_secs(30)).unwrap(), "the queue is left waiting");
-    STALLED.set(None);
 }
 
 #[test]
