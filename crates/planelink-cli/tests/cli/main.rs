@@ -10,6 +10,8 @@ mod general;
 mod help;
 #[cfg(unix)]
 mod kernels;
+#[cfg(target_os = "linux")]
+mod manual;
 #[cfg_attr(not(unix), allow(dead_code, reason = "some of its users need Unix"))]
 mod pictures;
 mod probe;
