@@ -16,6 +16,7 @@ import driver_abi_names as names
 
 ROOT = Path(__file__).resolve().parent.parent
 TYPES = ROOT / "crates/planelink-driver/src/raw/types.rs"
+FUNCTIONS = TYPES.with_name("functions.rs")
 
 # Each template says whether a C type can stand for one Rust type.
 MATCHERS = """
@@ -63,6 +64,7 @@ SCALARS = {
     "u64": "address",
     "Address": "address",
     "Object": "object",
+    "HostFunction": "one_of<void (*)(void*)>",
     "f32": "one_of<float>",
     "c_char": "one_of<char>",
     "c_void": "anything",
@@ -86,12 +88,16 @@ def rust_constants() -> list[str]:
 
 
 def rust_functions() -> Iterator[tuple[list[str], str, str]]:
-    """Each function of every table in the workspace: its argument types, then CUDA's and HIP's symbols."""
-    for path in sorted(ROOT.glob("crates/*/src/**/*.rs")):
-        text = without_comments(path)
-        if "function_table! {" in text:
-            for arguments, cuda, hip in re.findall(r'fn \w+\(([^()]*)\)\s*=\s*"(\w*)",\s*"(\w*)";', text):
-                yield [each.split(":", 1)[1].strip() for each in arguments.split(",") if each.strip()], cuda, hip
+    """Each function of the tables: its argument types, then CUDA's and HIP's symbols."""
+    for path in ROOT.glob("crates/*/src/**/*.rs"):
+        if path != FUNCTIONS and "function_table! {" in without_comments(path):
+            sys.exit(f"{path} declares driver functions; they belong in {FUNCTIONS}")
+    text = without_comments(FUNCTIONS)
+    found = re.findall(r'fn \w+\(([^()]*)\)\s*=\s*"(\w*)",\s*"(\w*)";', text)
+    if len(found) != len(re.findall(r"\bfn \w+\(", text)):
+        sys.exit(f"the check cannot read every function of {FUNCTIONS}")
+    for arguments, cuda, hip in found:
+        yield [each.split(":", 1)[1].strip() for each in arguments.split(",") if each.strip()], cuda, hip
 
 
 def ask_rustc(folder: Path) -> dict[str, list[int]]:

@@ -38,6 +38,15 @@ CONSTANTS = {
     "FUNCTION_MAX_THREADS": ("CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK", "HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK"),
     "FUNCTION_STATIC_SHARED": ("CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES", "HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES"),
     "CUDA_FUNCTION_MAX_DYNAMIC_SHARED": ("CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES", ""),
+    "CUDA_FUNCTION_LARGE_CLUSTERS": ("CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED", ""),
+    "CUDA_ATTRIBUTE_COOPERATIVE": ("CU_LAUNCH_ATTRIBUTE_COOPERATIVE", ""),
+    "CUDA_ATTRIBUTE_CLUSTER": ("CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION", ""),
+    "CUDA_ATTRIBUTE_CLUSTER_POLICY": ("CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE", ""),
+    "CUDA_ATTRIBUTE_PREFERRED_CLUSTER": ("CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION", ""),
+    "CUDA_ATTRIBUTE_SHARED_CARVEOUT": ("CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT", ""),
+    "ALLOCATION_PINNED": ("CU_MEM_ALLOCATION_TYPE_PINNED", "hipMemAllocationTypePinned"),
+    "LOCATION_DEVICE": ("CU_MEM_LOCATION_TYPE_DEVICE", "hipMemLocationTypeDevice"),
+    "ACCESS_READ_WRITE": ("CU_MEM_ACCESS_FLAGS_PROT_READWRITE", "hipMemAccessFlagsProtReadWrite"),
     "CUDA_JIT_ERROR_LOG": ("CU_JIT_ERROR_LOG_BUFFER", ""),
     "CUDA_JIT_ERROR_LOG_SIZE": ("CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES", ""),
     "LAUNCH_BUFFER_POINTER": ("CU_LAUNCH_PARAM_BUFFER_POINTER", "HIP_LAUNCH_PARAM_BUFFER_POINTER"),
@@ -87,6 +96,8 @@ CONSTANTS = {
 PADDING = "-"
 
 COPY_SIDE = "{0}XInBytes {0}Y {0}MemoryType {0}Host {0}Device {0}Array {0}Pitch"
+COPY_3D_SIDE = "{0}XInBytes {0}Y {0}Z {0}LOD {0}MemoryType {0}Host {0}Device {0}Array {1} {0}Pitch,{0}Height"
+LAUNCH_SHAPE = "gridDimX,gridDimY,gridDimZ blockDimX,blockDimY,blockDimZ sharedMemBytes"
 ARRAY = "{0}Width {0}Height {0}Depth {0}Format {0}NumChannels {0}Flags"
 
 # CUDA's types, HIP's types, and the C member for each Rust field in order, with nested structs flattened.
@@ -138,5 +149,21 @@ STRUCTS = {
         "hip_Memcpy2D",
         f"{COPY_SIDE.format('src')} {COPY_SIDE.format('dst')} WidthInBytes Height",
     ),
+    "CudaCopy3d": (
+        "CUDA_MEMCPY3D",
+        "",
+        f"{COPY_3D_SIDE.format('src', PADDING)} {COPY_3D_SIDE.format('dst', PADDING)} WidthInBytes,Height,Depth",
+    ),
+    "HipCopy3d": (
+        "",
+        "HIP_MEMCPY3D",
+        f"{COPY_3D_SIDE.format('src', '')} {COPY_3D_SIDE.format('dst', '')} WidthInBytes,Height,Depth",
+    ),
+    "AllocationProperties": ("CUmemAllocationProp", "hipMemAllocationProp", "type - location.type location.id -"),
+    "AccessDesc": ("CUmemAccessDesc", "hipMemAccessDesc", "location.type location.id flags"),
+    "CudaAttributeValue": ("CUlaunchAttributeValue", "", "pad"),
+    "CudaLaunchAttribute": ("CUlaunchAttribute", "", "id value"),
+    "CudaLaunchConfig": ("CUlaunchConfig", "", f"{LAUNCH_SHAPE} hStream attrs numAttrs"),
+    "CudaKernelNode": ("CUDA_KERNEL_NODE_PARAMS_v1", "", f"func {LAUNCH_SHAPE} kernelParams extra"),
     "HipDeviceProperties": ("", "hipDeviceProp_tR0600", "name uuid luid - gcnArchName -"),
 }

@@ -87,8 +87,11 @@ need_conda() {
 
 need_rust() {
     have cargo || die "cargo is not on PATH; install Rust from https://rustup.rs"
-    have cc || need_apt gcc libc6-dev
+    have c++ || need_apt g++ libc6-dev
 }
+
+# Builds kernels for both vendors, with neither's toolkit.
+need_clang() { need_apt clang-19 clang-tools-19 lld-19; }
 
 # The loader, and lavapipe for a machine with no GPU.
 need_vulkan() { need_apt libvulkan1 mesa-vulkan-drivers; }

@@ -17,7 +17,7 @@ windows_flags=()
 
 need_windows() {
     need_rust
-    need_apt gcc-mingw-w64-x86-64-win32
+    need_apt gcc-mingw-w64-x86-64-win32 g++-mingw-w64-x86-64-win32
     [[ -d $(rustc --print target-libdir --target $WINDOWS) ]] && return
     [[ ! -e $TOOLS/rust-src ]] && have rustup && timeout 120 rustup target add $WINDOWS >&2 && return
 
@@ -118,7 +118,7 @@ build_bridge() {
         -Wl,-Bsymbolic,--gc-sections,-z,defs,-z,nodelete,--version-script="$work/symbols.map"
 }
 
-# Makes lavapipe under Wine the twin of a stand-in compute driver: cuda, hip6, hip7 or zluda.
+# Makes lavapipe under Wine the graphics side of a stand-in compute driver: cuda, hip6, hip7 or zluda.
 # Further arguments are the source files of the kernels that it is to run.
 use_stand_in() {
     local folder=$TARGET/debug/wine-stand-in variable=${1%[0-9]} source

@@ -52,7 +52,7 @@ typedef struct planelink_module planelink_module;
 // A texture or a buffer, ready to be bound to planes.
 typedef struct planelink_resource planelink_resource;
 
-// GPU memory that only kernels see. It keeps its contents, and belongs to the first link whose work uses it.
+// Memory that only kernels see. It keeps its contents, and belongs to the first link whose work uses it.
 typedef struct planelink_scratch planelink_scratch;
 
 // One frame, as a stream callback sees it, until that returns.
@@ -388,6 +388,22 @@ typedef struct planelink_plane_desc {
     uint32_t reserved;
 } planelink_plane_desc;
 
+// A `PLANELINK_SCALAR_`: the type of a value's numbers.
+typedef uint32_t planelink_scalar;
+
+// A number, a vector or a matrix, of at most 16 numbers.
+typedef struct planelink_value {
+    size_t struct_size;
+    planelink_scalar scalar;
+    // 0 unless it is a matrix.
+    uint32_t rows;
+    // The length of a vector or of a matrix's row, and 0 for a number.
+    uint32_t columns;
+    uint32_t reserved;
+    // Row by row.
+    const void *numbers;
+} planelink_value;
+
 // A `PLANELINK_ARGUMENT_`: what a kernel is passed.
 typedef uint32_t planelink_argument_kind;
 
@@ -403,6 +419,8 @@ typedef struct planelink_argument {
     size_t value_bytes;
     const struct planelink_variable *variable;
     const struct planelink_scratch *scratch;
+    uint64_t scratch_offset;
+    const char *name;
 } planelink_argument;
 
 // One kernel launch.
@@ -420,7 +438,37 @@ typedef struct planelink_launch {
     uint32_t block[3];
     // The dynamic shared memory of a block.
     size_t shared_bytes;
+    // The blocks of a cluster, for a kernel that does not have them compiled in. If any is set, the others are 1.
+    uint32_t cluster[3];
+    // If not 0, all blocks run at once. They do anyway if the module shows a barrier across the grid.
+    uint32_t cooperative;
 } planelink_launch;
+
+// A `PLANELINK_STEP_`: what a step does.
+typedef uint32_t planelink_step_kind;
+
+// A plane's used rectangle, or a range of scratch. It never grows.
+typedef struct planelink_place {
+    planelink_plane plane;
+    // In place of `plane`.
+    const struct planelink_scratch *scratch;
+    uint64_t offset;
+    // By default all that follows `offset`.
+    uint64_t bytes;
+} planelink_place;
+
+// One step of a program.
+typedef struct planelink_step {
+    size_t struct_size;
+    // It says which of the fields below count.
+    planelink_step_kind kind;
+    uint32_t pattern;
+    const struct planelink_launch *launch;
+    struct planelink_place from;
+    struct planelink_place to;
+    float colour[4];
+    const char *name;
+} planelink_step;
 
 // A `PLANELINK_VIEW_`: the form in which a stream callback takes a plane.
 typedef uint32_t planelink_view;
@@ -730,6 +778,18 @@ typedef void (*planelink_log_callback)(void *user_data, planelink_log_level leve
 // The work reads the plane and may change any part of it.
 #define PLANELINK_ACCESS_READ_WRITE 3
 
+#define PLANELINK_SCALAR_F32 1
+
+#define PLANELINK_SCALAR_F64 2
+
+#define PLANELINK_SCALAR_I32 3
+
+#define PLANELINK_SCALAR_U32 4
+
+#define PLANELINK_SCALAR_I64 5
+
+#define PLANELINK_SCALAR_U64 6
+
 // The `plane` as the kernel header's `pl_plane`, which suits every route.
 #define PLANELINK_ARGUMENT_PLANE 1
 
@@ -739,7 +799,7 @@ typedef void (*planelink_log_callback)(void *user_data, planelink_log_level leve
 // The value that `variable` has when the frame begins.
 #define PLANELINK_ARGUMENT_VARIABLE 3
 
-// The address of `scratch`.
+// The address of `scratch`, plus `scratch_offset`.
 #define PLANELINK_ARGUMENT_SCRATCH 4
 
 // The address of the first used texel of `plane`. It rules out `image` memory for that plane.
@@ -762,6 +822,27 @@ typedef void (*planelink_log_callback)(void *user_data, planelink_log_level leve
 
 // The same with bilinear filtering.
 #define PLANELINK_ARGUMENT_TEXTURE_LINEAR 11
+
+// The numbers of the frame's value `name`, which has been set before the work is made.
+#define PLANELINK_ARGUMENT_FRAME_VALUE 12
+
+// The kernel header's `pl_frame`: the frame's number, and all of its values by name.
+#define PLANELINK_ARGUMENT_FRAME 13
+
+// Runs `launch`.
+#define PLANELINK_STEP_LAUNCH 1
+
+// Repeats the four bytes of `pattern`, the lowest first, over the scratch of `to`.
+#define PLANELINK_STEP_FILL 2
+
+// Sets every used texel of the plane of `to` to `colour`.
+#define PLANELINK_STEP_CLEAR 3
+
+// Copies `from` to `to`. In scratch a plane lies with no padding, from a multiple of 16 bytes.
+#define PLANELINK_STEP_COPY 4
+
+// Writes the frame's value `name` to the scratch of `to`, which has its size and starts at a multiple of 4 bytes.
+#define PLANELINK_STEP_STORE 5
 
 // A pitched device pointer.
 #define PLANELINK_VIEW_POINTER 0
@@ -997,7 +1078,7 @@ planelink_result planelink_d3d12_shared_buffer(const struct planelink_device *de
 planelink_result planelink_d3d12_buffer_raw(const struct planelink_resource *buffer, struct ID3D12Resource **raw);
 #endif
 
-// Pairs the device with its compute twin. `options` may be null, for the defaults.
+// Pairs the device with the compute device that is the same GPU. `options` may be null, for the defaults.
 planelink_result planelink_device_link(const struct planelink_device *device,
                                        const struct planelink_options *options,
                                        struct planelink_link **link);
@@ -1029,13 +1110,20 @@ planelink_result planelink_link_resize(const struct planelink_link *link,
 // Removes a plane, and frees its memory once the frames in flight have finished with it.
 planelink_result planelink_link_remove(const struct planelink_link *link, planelink_plane plane);
 
+// Sets a value for the frames to come. Each frame keeps the values that it was made with. A name keeps its first type
+// and shape.
+planelink_result planelink_link_set_value(const struct planelink_link *link,
+                                          const char *name,
+                                          const struct planelink_value *value);
+
 // The text of `planelink_kernel.h`, for a caller who runs a compiler of their own.
 const char *planelink_kernel_header(void);
 
 // Recognises and copies a module. No driver sees it until it is part of some work.
 planelink_result planelink_module_create(const void *code, size_t bytes, struct planelink_module **module);
 
-// Compiles CUDA or HIP source for the link's GPU with NVRTC or hipRTC. It can include `planelink_kernel.h`.
+// Compiles CUDA or HIP source with NVRTC, hipRTC, or for the CPU back end the system's C++ compiler. It can
+// include `planelink_kernel.h`.
 planelink_result planelink_link_compile(const struct planelink_link *link,
                                         const char *name,
                                         const char *source,
@@ -1070,6 +1158,12 @@ planelink_result planelink_link_kernels(const struct planelink_link *link,
 
 void planelink_work_destroy(struct planelink_work *work);
 
+// Work that runs `steps` one after another. Its kernels have the duties of `planelink_link_kernels`.
+planelink_result planelink_link_program(const struct planelink_link *link,
+                                        const struct planelink_step *steps,
+                                        size_t step_count,
+                                        struct planelink_work **work);
+
 // Work on a stream. On the `semaphore` routes the callback runs within the call that submits the frame, and otherwise
 // on the link's worker thread. It must not call the link.
 planelink_result planelink_link_stream_callback(const struct planelink_link *link,
@@ -1088,6 +1182,11 @@ planelink_result planelink_stream_frame_id(const struct planelink_stream_frame *
 // The `CUstream` or `hipStream_t` to queue the work on. The planes are ready for whatever is queued there.
 planelink_result planelink_stream_frame_stream(const struct planelink_stream_frame *frame, void **stream);
 
+// The value of this name that the frame was made with. Its `numbers` are valid until the callback returns.
+planelink_result planelink_stream_frame_value(const struct planelink_stream_frame *frame,
+                                              const char *name,
+                                              struct planelink_value *found);
+
 // One of the planes that the work declared.
 planelink_result planelink_stream_frame_plane(const struct planelink_stream_frame *frame,
                                               planelink_plane plane,
@@ -1095,6 +1194,11 @@ planelink_result planelink_stream_frame_plane(const struct planelink_stream_fram
 
 // Which frame this is.
 planelink_result planelink_host_frame_id(const struct planelink_host_frame *frame, struct planelink_frame_id *id);
+
+// The value of this name that the frame was made with. Its `numbers` are valid until the callback returns.
+planelink_result planelink_host_frame_value(const struct planelink_host_frame *frame,
+                                            const char *name,
+                                            struct planelink_value *found);
 
 // A plane with `PLANELINK_ACCESS_READ`.
 planelink_result planelink_host_frame_input(const struct planelink_host_frame *frame,

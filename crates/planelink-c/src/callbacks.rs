@@ -1,7 +1,7 @@
 //! Work that is a callback, on a stream or on the host.
 
 use std::{
-    ffi::c_void,
+    ffi::{c_char, c_void},
     sync::{Arc, OnceLock},
 };
 
@@ -15,6 +15,7 @@ use crate::{
     kernels::planelink_work,
     link::{enter, planelink_link},
     plane::{planelink_plane, planes_of},
+    values::{find_value, planelink_value},
 };
 
 /// One frame, as a stream callback sees it, until that returns.
@@ -237,6 +238,17 @@ pub unsafe extern "C" fn planelink_stream_frame_stream(
     unsafe { give(stream, "stream", || Ok(required(frame, "frame")?.0.stream().raw())) }
 }
 
+/// The value of this name that the frame was made with. Its `numbers` are valid until the callback returns.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn planelink_stream_frame_value(
+    frame: Option<&planelink_stream_frame>,
+    name: *const c_char,
+    found: *mut planelink_value,
+) -> planelink_result {
+    // SAFETY: the contract.
+    unsafe { find_value(required(frame, "frame").map(|frame| frame.0.values()), name, found) }
+}
+
 /// One of the planes that the work declared.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn planelink_stream_frame_plane(
@@ -286,6 +298,17 @@ pub unsafe extern "C" fn planelink_host_frame_id(
 ) -> planelink_result {
     // SAFETY: the contract.
     unsafe { give(id, "id", || Ok(required(frame, "frame")?.0.id().into())) }
+}
+
+/// The value of this name that the frame was made with. Its `numbers` are valid until the callback returns.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn planelink_host_frame_value(
+    frame: Option<&planelink_host_frame>,
+    name: *const c_char,
+    found: *mut planelink_value,
+) -> planelink_result {
+    // SAFETY: the contract.
+    unsafe { find_value(required(frame, "frame").map(|frame| frame.0.values()), name, found) }
 }
 
 /// A plane with `PLANELINK_ACCESS_READ`.

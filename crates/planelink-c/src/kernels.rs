@@ -20,8 +20,8 @@ pub struct planelink_work(pub(crate) Work);
 /// Compiled kernels: PTX, a cubin, a fatbin, or an AMD code object or bundle.
 pub struct planelink_module(Module);
 
-/// GPU memory that only kernels see. It keeps its contents, and belongs to the first link whose work uses it.
-pub struct planelink_scratch(Scratch);
+/// Memory that only kernels see. It keeps its contents, and belongs to the first link whose work uses it.
+pub struct planelink_scratch(pub(crate) Scratch);
 
 /// A plain argument that can change between frames. Each frame takes the value that it has when the frame begins.
 pub struct planelink_variable(Variable<[u8]>);
@@ -35,7 +35,7 @@ pub const PLANELINK_ARGUMENT_PLANE: planelink_argument_kind = 1;
 pub const PLANELINK_ARGUMENT_VALUE: planelink_argument_kind = 2;
 /// The value that `variable` has when the frame begins.
 pub const PLANELINK_ARGUMENT_VARIABLE: planelink_argument_kind = 3;
-/// The address of `scratch`.
+/// The address of `scratch`, plus `scratch_offset`.
 pub const PLANELINK_ARGUMENT_SCRATCH: planelink_argument_kind = 4;
 /// The address of the first used texel of `plane`. It rules out `image` memory for that plane.
 pub const PLANELINK_ARGUMENT_POINTER: planelink_argument_kind = 5;
@@ -51,6 +51,10 @@ pub const PLANELINK_ARGUMENT_SURFACE: planelink_argument_kind = 9;
 pub const PLANELINK_ARGUMENT_TEXTURE_NEAREST: planelink_argument_kind = 10;
 /// The same with bilinear filtering.
 pub const PLANELINK_ARGUMENT_TEXTURE_LINEAR: planelink_argument_kind = 11;
+/// The numbers of the frame's value `name`, which has been set before the work is made.
+pub const PLANELINK_ARGUMENT_FRAME_VALUE: planelink_argument_kind = 12;
+/// The kernel header's `pl_frame`: the frame's number, and all of its values by name.
+pub const PLANELINK_ARGUMENT_FRAME: planelink_argument_kind = 13;
 
 /// An argument of a kernel. Several in a row can fill one struct parameter.
 #[repr(C)]
@@ -65,6 +69,8 @@ pub struct planelink_argument {
     pub value_bytes: usize,
     pub variable: *const planelink_variable,
     pub scratch: *const planelink_scratch,
+    pub scratch_offset: u64,
+    pub name: *const c_char,
 }
 prefixed!(planelink_argument, 56);
 
@@ -84,6 +90,10 @@ pub struct planelink_launch {
     pub block: [u32; 3],
     /// The dynamic shared memory of a block.
     pub shared_bytes: usize,
+    /// The blocks of a cluster, for a kernel that does not have them compiled in. If any is set, the others are 1.
+    pub cluster: [u32; 3],
+    /// If not 0, all blocks run at once. They do anyway if the module shows a barrier across the grid.
+    pub cooperative: u32,
 }
 prefixed!(planelink_launch, 80);
 
@@ -109,7 +119,9 @@ unsafe fn argument_of(theirs: planelink_argument) -> Outcome<Argument> {
                 Argument::bytes(value, alignment_of(value, theirs.value_alignment)?)
             }
             PLANELINK_ARGUMENT_VARIABLE => (&required(theirs.variable.as_ref(), "variable")?.0).into(),
-            PLANELINK_ARGUMENT_SCRATCH => (&required(theirs.scratch.as_ref(), "scratch")?.0).into(),
+            PLANELINK_ARGUMENT_SCRATCH => {
+                required(theirs.scratch.as_ref(), "scratch")?.0.range(theirs.scratch_offset..).into()
+            }
             PLANELINK_ARGUMENT_POINTER => plane.pointer(),
             PLANELINK_ARGUMENT_PITCH => plane.pitch(),
             PLANELINK_ARGUMENT_WIDTH => plane.width(),
@@ -117,6 +129,8 @@ unsafe fn argument_of(theirs: planelink_argument) -> Outcome<Argument> {
             PLANELINK_ARGUMENT_SURFACE => plane.surface(),
             PLANELINK_ARGUMENT_TEXTURE_NEAREST => plane.texture(Filter::Nearest),
             PLANELINK_ARGUMENT_TEXTURE_LINEAR => plane.texture(Filter::Linear),
+            PLANELINK_ARGUMENT_FRAME_VALUE => Argument::value(text(theirs.name, "name")?),
+            PLANELINK_ARGUMENT_FRAME => Argument::frame(),
             other => return Err(Failure::invalid(format!("{other} is not a planelink_argument_kind"))),
         }
     })
@@ -124,7 +138,7 @@ unsafe fn argument_of(theirs: planelink_argument) -> Outcome<Argument> {
 
 /// # Safety
 /// The contract.
-unsafe fn launch_of(theirs: planelink_launch) -> Outcome<Launch> {
+pub(crate) unsafe fn launch_of(theirs: planelink_launch) -> Outcome<Launch> {
     // SAFETY: the contract.
     let (module, entry) = unsafe { (required(theirs.module.as_ref(), "module")?, text(theirs.entry, "entry")?) };
     let shared_bytes = theirs.shared_bytes.try_into().map_err(|_| Failure::invalid("`shared_bytes` is too large"))?;
@@ -136,6 +150,12 @@ unsafe fn launch_of(theirs: planelink_launch) -> Outcome<Launch> {
     };
     if theirs.block != [0; 3] {
         launch = launch.block(theirs.block.map(|threads| threads.max(1)));
+    }
+    if theirs.cluster != [0; 3] {
+        launch = launch.cluster(theirs.cluster.map(|blocks| blocks.max(1)));
+    }
+    if theirs.cooperative != 0 {
+        launch = launch.cooperative(true);
     }
     // SAFETY: the contract.
     unsafe {
@@ -162,7 +182,8 @@ pub unsafe extern "C" fn planelink_module_create(
     unsafe { create(module, "module", || Ok(planelink_module(Module::new(slice(code.cast::<u8>(), bytes, "code")?)?))) }
 }
 
-/// Compiles CUDA or HIP source for the link's GPU with NVRTC or hipRTC. It can include `planelink_kernel.h`.
+/// Compiles CUDA or HIP source with NVRTC, hipRTC, or for the CPU back end the system's C++ compiler. It can
+/// include `planelink_kernel.h`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn planelink_link_compile(
     link: Option<&planelink_link>,

@@ -28,7 +28,11 @@ mod link;
 
 mod plane;
 
+mod values;
+
 mod kernels;
+
+mod program;
 
 mod callbacks;
 
@@ -46,5 +50,5 @@ mod logging;
 pub use self::d3d12::*;
 pub use self::{
     callbacks::*, calls::*, choice::*, device::*, error::*, format::*, kernels::*, link::*, logging::*, names::*,
-    outcome::*, plane::*, publish::*, vulkan::*,
+    outcome::*, plane::*, program::*, publish::*, values::*, vulkan::*,
 };

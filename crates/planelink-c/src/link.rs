@@ -95,7 +95,7 @@ unsafe fn options_of(theirs: planelink_options) -> Outcome<Options> {
     Ok(options)
 }
 
-/// Pairs the device with its compute twin. `options` may be null, for the defaults.
+/// Pairs the device with the compute device that is the same GPU. `options` may be null, for the defaults.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn planelink_device_link(
     device: Option<&planelink_device>,

@@ -35,6 +35,10 @@ VALUE(PLANELINK_VIEW_ANY, 2) VALUE(PLANELINK_PUBLISH_EVERY_FRAME, 0) VALUE(PLANE
 VALUE(PLANELINK_DELIVERY_SAME_FRAME, 0) VALUE(PLANELINK_DELIVERY_LATE, 1) VALUE(PLANELINK_STATUS_PENDING, 0)
 VALUE(PLANELINK_STATUS_DONE, 1) VALUE(PLANELINK_STATUS_FAILED, 2) VALUE(PLANELINK_LOG_ERROR, 1)
 VALUE(PLANELINK_LOG_WARN, 2) VALUE(PLANELINK_LOG_INFO, 3) VALUE(PLANELINK_LOG_DEBUG, 4)
+VALUE(PLANELINK_SCALAR_F32, 1) VALUE(PLANELINK_SCALAR_F64, 2) VALUE(PLANELINK_SCALAR_I32, 3)
+VALUE(PLANELINK_SCALAR_U32, 4) VALUE(PLANELINK_SCALAR_I64, 5) VALUE(PLANELINK_SCALAR_U64, 6)
+VALUE(PLANELINK_ARGUMENT_FRAME_VALUE, 12) VALUE(PLANELINK_ARGUMENT_FRAME, 13) VALUE(PLANELINK_STEP_LAUNCH, 1)
+VALUE(PLANELINK_STEP_FILL, 2) VALUE(PLANELINK_STEP_CLEAR, 3) VALUE(PLANELINK_STEP_COPY, 4) VALUE(PLANELINK_STEP_STORE, 5)
 
 #define S planelink_graphics_info
 SIZE(584) FIELD(struct_size, 0, 8) FIELD(name, 8, 256) FIELD(driver, 264, 256) FIELD(pci, 520, 32) FIELD(uuid, 552, 16)
@@ -93,12 +97,24 @@ SIZE(48) FIELD(struct_size, 0, 8) FIELD(name, 8, 8) FIELD(access, 16, 4) FIELD(f
 FIELD(height, 28, 4) FIELD(convert, 32, 4) FIELD(exact, 36, 4) FIELD(planar, 40, 4) FIELD(reserved, 44, 4)
 #undef S
 #define S planelink_argument
-SIZE(56) FIELD(struct_size, 0, 8) FIELD(kind, 8, 4) FIELD(value_alignment, 12, 4) FIELD(plane, 16, 8)
+SIZE(72) FIELD(struct_size, 0, 8) FIELD(kind, 8, 4) FIELD(value_alignment, 12, 4) FIELD(plane, 16, 8)
 FIELD(value, 24, 8) FIELD(value_bytes, 32, 8) FIELD(variable, 40, 8) FIELD(scratch, 48, 8)
+FIELD(scratch_offset, 56, 8) FIELD(name, 64, 8)
 #undef S
 #define S planelink_launch
-SIZE(80) FIELD(struct_size, 0, 8) FIELD(module, 8, 8) FIELD(entry, 16, 8) FIELD(arguments, 24, 8)
+SIZE(96) FIELD(struct_size, 0, 8) FIELD(module, 8, 8) FIELD(entry, 16, 8) FIELD(arguments, 24, 8)
 FIELD(argument_count, 32, 8) FIELD(over, 40, 8) FIELD(grid, 48, 12) FIELD(block, 60, 12) FIELD(shared_bytes, 72, 8)
+FIELD(cluster, 80, 12) FIELD(cooperative, 92, 4)
+#undef S
+#define S planelink_value
+SIZE(32) FIELD(struct_size, 0, 8) FIELD(scalar, 8, 4) FIELD(rows, 12, 4) FIELD(columns, 16, 4) FIELD(numbers, 24, 8)
+#undef S
+#define S planelink_place
+SIZE(32) FIELD(plane, 0, 8) FIELD(scratch, 8, 8) FIELD(offset, 16, 8) FIELD(bytes, 24, 8)
+#undef S
+#define S planelink_step
+SIZE(112) FIELD(struct_size, 0, 8) FIELD(kind, 8, 4) FIELD(pattern, 12, 4) FIELD(launch, 16, 8) FIELD(from, 24, 32)
+FIELD(to, 56, 32) FIELD(colour, 88, 16) FIELD(name, 104, 8)
 #undef S
 #define S planelink_stream_callback_desc
 SIZE(56) FIELD(struct_size, 0, 8) FIELD(planes, 8, 8) FIELD(plane_count, 16, 8) FIELD(views, 24, 8)
@@ -150,6 +166,8 @@ typedef uint32_t planelink_bool;
 typedef uint64_t planelink_plane;
 typedef uint32_t planelink_access;
 typedef uint32_t planelink_argument_kind;
+typedef uint32_t planelink_scalar;
+typedef uint32_t planelink_step_kind;
 typedef uint32_t planelink_view;
 typedef planelink_result (*planelink_stream_callback)(void *, const planelink_stream_frame *);
 typedef void (*planelink_release)(void *);
@@ -219,6 +237,10 @@ void planelink_scratch_destroy(planelink_scratch *);
 planelink_result planelink_variable_create(const void *, size_t, uint32_t, planelink_variable **);
 planelink_result planelink_variable_set(const planelink_variable *, const void *, size_t);
 void planelink_variable_destroy(planelink_variable *);
+planelink_result planelink_link_set_value(const planelink_link *, const char *, const planelink_value *);
+planelink_result planelink_stream_frame_value(const planelink_stream_frame *, const char *, planelink_value *);
+planelink_result planelink_host_frame_value(const planelink_host_frame *, const char *, planelink_value *);
+planelink_result planelink_link_program(const planelink_link *, const planelink_step *, size_t, planelink_work **);
 planelink_result planelink_link_kernels(const planelink_link *, const planelink_launch *, size_t, planelink_work **);
 void planelink_work_destroy(planelink_work *);
 planelink_result planelink_link_stream_callback(const planelink_link *, const planelink_stream_callback_desc *,

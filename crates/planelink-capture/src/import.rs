@@ -57,8 +57,7 @@ pub fn import_d4r(dumps: &[impl AsRef<Path>], modules: &[impl AsRef<Path>], outp
         if let Some(offset) = handles.iter().find(|offset| !halves.outputs.contains_key(offset)) {
             launch.obstacle = Some(format!("d4r did not dump the texture or surface at +{offset} of its arguments"));
         }
-        let known =
-            modules.iter().find_map(|code| Some((code, Some(module::parameters(code.bytes(), &launch.kernel)?))));
+        let known = modules.iter().find_map(|code| Some((code, Some(module::parameters(code, &launch.kernel)?))));
         let unreadable = || modules.iter().find(|code| code.entries().is_none()).map(|code| (code, None));
         let (code, parameters) =
             known.or_else(unreadable).ok_or_else(|| refused!("no module given has the kernel {}", launch.kernel))?;

@@ -138,14 +138,8 @@ impl WordLaunch {
             Word::Address { input, offset } => buffers[input].address() + offset,
         };
         let arguments: Vec<_> = self.words.iter().map(value).flat_map(u64::to_le_bytes).collect();
-        let layout = function.parameters().is_none().then(|| module::parameters(self.code.bytes(), &self.kernel));
-        let layout = layout.flatten().unwrap_or_default();
-        if layout.iter().any(|parameter| parameter.offset as usize + parameter.size as usize > arguments.len()) {
-            return Err(refused!("kernel `{}` takes more than {} words", self.kernel, self.words.len()));
-        }
-        let offsets: Vec<_> = layout.iter().map(|parameter| parameter.offset).collect();
         // SAFETY: the caller vouches for the kernel, and the buffers outlive it.
-        unsafe { stream.launch(&function, grid, block, shared_bytes, &arguments, &offsets) }?;
+        unsafe { stream.launch(&function, grid, block, shared_bytes, &arguments, &[]) }?;
         stream.synchronize()?;
 
         let mut written = Vec::new();

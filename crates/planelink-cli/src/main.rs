@@ -6,7 +6,6 @@ mod choices;
 mod completions;
 mod graphics;
 mod images;
-mod modules;
 mod output;
 mod probe;
 mod report;

@@ -48,9 +48,10 @@ impl Module {
         Ok(Self(Arc::new(Loaded { context: context.clone(), raw, code: code.clone() })))
     }
 
-    /// The kernel `name`. If there is none, the error lists those that there are.
+    /// The kernel `name`, as [`Code::entry`] finds it. If there is none, the error lists those that there are.
     pub fn function(&self, name: &str) -> Result<Function> {
         let Loaded { context, raw: module, code } = &*self.0;
+        let name = code.entry(name).unwrap_or(name);
         let call = context.functions().module_function.name();
         let c_name = CString::new(name).map_err(|_| Error::refused(call, "a kernel's name cannot hold a NUL"))?;
         let _current = context.enter()?;
@@ -101,12 +102,12 @@ fn no_such_kernel(name: &str, code: &Code) -> String {
         }
         Some(entries) if entries.is_empty() => "it has none at all".to_owned(),
         Some(entries) if entries.len() <= 12 => format!("it has {}", entries.join(", ")),
-        _ => "check the name, and declare the kernel extern \"C\"".to_owned(),
+        _ => "check the name".to_owned(),
     };
     format!("the module has no kernel `{name}`; {advice}")
 }
 
-/// For compressed fatbins. Drivers before 12.4 cannot say.
+/// For a container that could not be read. Drivers before 12.4 cannot say.
 fn ask_for_parameters(functions: &Functions, function: Object) -> Option<Vec<Parameter>> {
     let mut parameters = Vec::new();
     loop {

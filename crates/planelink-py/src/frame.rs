@@ -7,7 +7,7 @@ use pyo3::{
     exceptions::PyKeyError,
     prelude::*,
     sync::MutexExt,
-    types::{PyIterator, PyList},
+    types::{PyDict, PyIterator, PyList},
 };
 
 use crate::{
@@ -21,6 +21,7 @@ use crate::{
 pub struct Held {
     pub device: Device,
     number: u64,
+    values: planelink::Values,
     state: Mutex<Option<State>>,
 }
 
@@ -32,7 +33,7 @@ struct State {
 impl Held {
     pub fn new(frame: publish::Frame, device: Device) -> Self {
         let (number, last_stream) = (frame.number(), device.usual_stream());
-        Self { device, number, state: Mutex::new(Some(State { frame, last_stream })) }
+        Self { device, number, values: frame.values().clone(), state: Mutex::new(Some(State { frame, last_stream })) }
     }
 
     fn lock(&self, py: Python<'_>) -> MutexGuard<'_, Option<State>> {
@@ -96,6 +97,12 @@ impl Frame {
     #[getter]
     fn number(&self) -> u64 {
         self.held.number
+    }
+
+    /// The values that the renderer made it with, by name: numbers, tuples of them, or tuples of rows.
+    #[getter]
+    fn values<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        crate::values::to_dict(py, &self.held.values)
     }
 
     fn __getitem__<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, Plane>> {

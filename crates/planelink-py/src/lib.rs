@@ -8,6 +8,7 @@ mod frame;
 mod layout;
 mod link;
 mod plane;
+mod values;
 mod write;
 
 use pyo3::prelude::*;

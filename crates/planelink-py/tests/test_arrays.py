@@ -192,3 +192,16 @@ def test_planes_on_a_stand_in_gpu(publish):
             next(link).write("output", layout(picture(7)))
         renderer.assert_shows(picture(6))
         renderer.assert_shows(picture(7))
+
+
+def test_each_frame_has_the_values_that_it_was_made_with(publish):
+    renderer = publish()
+    for seed in range(6):
+        renderer.draw(colour=picture(seed))
+    renderer.close()
+    with connect() as link:
+        frames = list(link)
+    assert [frame.values for frame in frames] == [
+        {"count": 2**64 - 1 - number, "jitter": (number, -0.5), "camera": ((1, 2, 3), (4, 5, -number))}
+        for number in range(6)
+    ]

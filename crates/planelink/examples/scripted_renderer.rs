@@ -3,7 +3,8 @@
 //! `scripted_renderer NAME every|latest cpu|stand-in|cuda PLANE:ACCESS:FORMAT:WIDTH:HEIGHT...`
 //!
 //! Each line is a folder. A frame's inputs are `PLANE.in` there and its outputs go to `PLANE.out`. It answers "ok" or
-//! the frame's error. If the folder has a file `hang`, the frame's inputs never come.
+//! the frame's error. If the folder has a file `hang`, the frame's inputs never come. Its values are made of its
+//! number.
 
 #[cfg(target_os = "linux")]
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -48,7 +49,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let work = link.publish(name, &planes, if mode == "latest" { Mode::LatestFrame } else { Mode::EveryFrame })?;
     println!("{}", stand_in.as_ref().map_or(String::new(), |stand_in| stand_in.path().display().to_string()));
 
-    for folder in std::io::stdin().lines() {
+    for (number, folder) in (0u16..).zip(std::io::stdin().lines()) {
+        link.set_value("count", u64::MAX - u64::from(number))?;
+        link.set_value("jitter", [f32::from(number), -0.5])?;
+        link.set_value("camera", [[1, 2, 3], [4, 5, -i32::from(number)]])?;
         let folder = PathBuf::from(folder?);
         let bound = declared.iter().map(|(name, access, plane, texture)| Ok((name, *access, *plane, texture.clone()?)));
         let bound = bound.collect::<planelink::Result<Vec<_>>>()?;

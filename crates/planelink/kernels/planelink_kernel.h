@@ -27,7 +27,9 @@
 #define PL_KERNEL extern "C" __global__
 #define PL_FUNCTION __device__ __forceinline__
 #elif defined(PL_TARGET_HOST)
+#ifndef PL_KERNEL
 #define PL_KERNEL extern "C"
+#endif
 #define PL_FUNCTION inline
 #else
 #define PL_KERNEL extern "C" __attribute__((global))
@@ -124,12 +126,15 @@ template <class T> PL_FUNCTION PL_GLOBAL T* global(pl_u64 address) { return (PL_
 #undef PL_GLOBAL
 PL_FUNCTION pl_u32 bits_of(float v) { return __builtin_bit_cast(pl_u32, v); }
 PL_FUNCTION float float_of(pl_u32 bits) { return __builtin_bit_cast(float, bits); }
+#ifdef PLANELINK_CPU_H
+#define PL_MATH(name) name##f
+#else
 #define PL_MATH(name) __builtin_##name##f
+#endif
 #endif
 PL_FUNCTION float nearest(float v) { return PL_MATH(rint)(v); }
 PL_FUNCTION float below(float v) { return PL_MATH(floor)(v); }
 PL_FUNCTION float fused(float a, float b, float c) { return PL_MATH(fma)(a, b, c); }
-#undef PL_MATH
 
 // NaN becomes `low`.
 template <class T> PL_FUNCTION T clamped(T v, T low, T high) { return v > low ? (v < high ? v : high) : low; }
@@ -163,16 +168,22 @@ PL_FUNCTION float from_half(pl_u32 code) { return __builtin_bit_cast(_Float16, (
 PL_FUNCTION pl_u32 to_half(float v) { return __builtin_bit_cast(pl_u16, (_Float16)v); }
 PL_FUNCTION float power(float v, float exponent) { return __builtin_amdgcn_exp2f(__builtin_amdgcn_logf(v) * exponent); }
 #else
+#if defined(__F16C__) && defined(__FLT16_MAX__)
+PL_FUNCTION float from_half(pl_u32 code) { return __builtin_bit_cast(_Float16, (pl_u16)code); }
+PL_FUNCTION pl_u32 to_half(float v) { return __builtin_bit_cast(pl_u16, (_Float16)v); }
+#else
 PL_FUNCTION float from_half(pl_u32 code) {
     pl_u32 size = code & 0x7fff;
     float v = size < 0x400 ? (float)size / 16777216 : float_of((size << 13) + ((size < 0x7c00 ? 112u : 224u) << 23));
     return code & 0x8000 ? -v : v;
 }
 PL_FUNCTION pl_u32 to_half(float v) {
-    return (bits_of(v) >> 16 & 0x8000) | (v != v ? 0x7e00 : to_small_float(__builtin_fabsf(v), 10, 0x7c00));
+    return (bits_of(v) >> 16 & 0x8000) | (v != v ? 0x7e00 : to_small_float(PL_MATH(fabs)(v), 10, 0x7c00));
 }
-PL_FUNCTION float power(float v, float exponent) { return __builtin_powf(v, exponent); }
 #endif
+PL_FUNCTION float power(float v, float exponent) { return PL_MATH(pow)(v, exponent); }
+#endif
+#undef PL_MATH
 
 // Sets of formats as bit masks, so that asking about a format at run time costs a shift and no table.
 #define PL_ONE(name) (1u << PL_##name)
@@ -219,8 +230,13 @@ PL_FUNCTION pl_bits join(int size, codes c) {
 
 // `code / largest`, correctly rounded for every code of up to 16 bits, at a third of a division's cost.
 PL_FUNCTION float ratio(int code, float largest) {
+#ifdef PL_TARGET_HOST
+    // Not every CPU has a fused multiply-add.
+    return (float)code / largest;
+#else
     float step = 1 / largest, guess = (float)code * step;
     return fused(fused(-guess, largest, (float)code), step, guess);
+#endif
 }
 PL_FUNCTION pl_rgba from_unorm(codes c, float top, float alpha_top) {
     return {ratio(c.r, top), ratio(c.g, top), ratio(c.b, top), ratio(c.a, alpha_top)};
@@ -477,6 +493,61 @@ PL_FUNCTION pl_rgba pl_sample(const pl_plane& plane, float u, float v) {
     pl_rgba top_right = pl_load<Format, Memory>(plane, right, y), corner = pl_load<Format, Memory>(plane, right, next);
     if (s > 0) top = top * (1 - s) + top_right * s, bottom = bottom * (1 - s) + corner * s;
     return t > 0 ? top * (1 - t) + bottom * t : top;
+}
+
+namespace pl_detail {
+
+// A hash table of a frame's values, as floats. A name's slot is its key's, or the next free one.
+struct value_table {
+    struct { pl_u32 key; pl_u16 first, count; } slots[32];
+    float numbers[256];
+};
+
+template <int Length> PL_FUNCTION pl_u32 key_of(const char (&name)[Length]) {
+    pl_u32 key = 2166136261u;
+#ifndef PL_TARGET_HOST
+#pragma unroll
+#elif defined(__GNUC__)
+#pragma GCC unroll 64
+#endif
+    for (int at = 0; at < Length - 1; ++at) key = (key ^ (pl_u8)name[at]) * 16777619u;
+    return key;
+}
+
+}  // namespace pl_detail
+
+// A frame's number, its time and its values, passed to a kernel by value.
+struct pl_frame {
+    pl_u32 number;  // From 0.
+    float time;     // The value named "time", or 0.
+    pl_u32 reserved[2];
+#ifdef PLANELINK_CPU_H
+    // A CPU would copy the whole table for each thread.
+    const pl_detail::value_table& values;
+#else
+    pl_detail::value_table values;
+#endif
+};
+
+// One number of the value `name`, counted row by row, or `fallback` if the frame has no such number.
+template <int Length>
+PL_FUNCTION float pl_value_at(const pl_frame& frame, const char (&name)[Length], int index, float fallback = 0) {
+    pl_u32 key = pl_detail::key_of(name);
+#ifndef PL_TARGET_HOST
+#pragma unroll 1
+#endif
+    for (pl_u32 tried = 0; tried < 32; ++tried) {
+        pl_u32 slot = (key + tried) % 32, count = frame.values.slots[slot].count;
+        if (count == 0) break;
+        if (frame.values.slots[slot].key != key) continue;
+        return (pl_u32)index < count ? frame.values.numbers[frame.values.slots[slot].first + index] : fallback;
+    }
+    return fallback;
+}
+
+// The first number of the value `name`, or `fallback`.
+template <int Length> PL_FUNCTION float pl_value(const pl_frame& frame, const char (&name)[Length], float fallback = 0) {
+    return pl_value_at(frame, name, 0, fallback);
 }
 
 #endif

@@ -31,37 +31,40 @@ mod compute;
 mod error;
 mod format;
 mod frame;
+mod gpu;
 mod graphics;
 mod link;
 mod options;
+mod plan;
 mod plane;
 pub mod publish;
 mod resource;
 mod route;
+mod system;
 mod timeline;
-mod work;
 
-pub use compute::{Compute, pair};
+pub use compute::{DevicePlane, HostFrame, HostPlane, HostPlaneMut, StreamFrame, View, pair};
 pub use error::{CallbackError, Error, ErrorKind, Result};
 pub use format::Format;
 pub use frame::{Delivery, FrameId, Report, Status, Ticket};
+pub use gpu::{Compute, GraphicsInfo};
 #[cfg(all(windows, feature = "d3d12"))]
 pub use graphics::d3d12;
 #[cfg(feature = "wgpu31")]
 pub use graphics::wgpu31;
-pub use graphics::{Commands, ExportedMemory, GraphicsInfo, vulkan};
-pub use link::Link;
+pub use graphics::{Commands, vulkan};
+pub use link::{Link, Work};
 pub use options::Options;
+pub use plan::{
+    Argument, Builds, CPU_HEADER, CpuKernels, KERNEL_HEADER, Launch, Module, Place, Scalar, Scratch, ScratchRange,
+    Step, Value, ValueType, Values, Variable,
+};
 pub use plane::{Access, Binding, Plane, PlaneDesc, Rect};
 /// The CUDA, HIP and ZLUDA drivers, for those who want the parts without a link.
 pub use planelink_driver as driver;
 pub use planelink_driver::Filter;
-pub use resource::Resource;
+pub use resource::{ExportedMemory, Resource};
 pub use route::{Choice, Memory, Route, Synchronization};
-pub use work::{
-    Argument, DevicePlane, HostFrame, HostPlane, HostPlaneMut, KERNEL_HEADER, Launch, Module, Scratch, StreamFrame,
-    Variable, View, Work,
-};
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

@@ -34,7 +34,7 @@ pub struct PlaneDesc {
     pub(crate) shape: Shape,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Shape {
     pub access: Access,
     /// The format of the bound textures.

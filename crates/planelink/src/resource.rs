@@ -1,11 +1,40 @@
 //! What can be bound to a plane.
 
 use std::{
+    any::Any,
+    ffi::c_void,
     fmt,
     sync::{Arc, Mutex, OnceLock},
 };
 
-use crate::{Format, compute::Import, graphics};
+use planelink_driver::{Filter, Handle};
+
+use crate::{Format, Result, error::lock};
+
+/// Memory on its way to the compute side: the arguments of [`import`](planelink_driver::ExternalMemory::import).
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct ExportedMemory {
+    /// A new handle to it.
+    pub handle: Handle,
+    /// The size of the whole allocation.
+    pub bytes: u64,
+    /// Whether the allocation is a dedicated one.
+    pub dedicated: bool,
+}
+
+/// The graphics side's half of a [`Resource`].
+pub(crate) trait Object: Any + Send + Sync {
+    fn export(&self) -> Result<ExportedMemory>;
+}
+
+/// The compute side's view of a shared [`Resource`]. What it lacks is 0 or null.
+pub(crate) trait Import: Send + Sync {
+    fn address(&self) -> u64;
+    fn surface(&self) -> u64;
+    fn array(&self) -> *mut c_void;
+    fn texture(&self, filter: Filter) -> Result<u64>;
+}
 
 /// A texture or a buffer of any graphics API, ready to be bound to planes.
 ///
@@ -18,21 +47,24 @@ pub struct Resource {
     pub(crate) states: [u64; 2],
 }
 
+/// The compute side's view, or why it could not be made.
+type Imported = Result<Arc<dyn Import>, Arc<str>>;
+
 pub(crate) struct Backing {
-    /// The compute side's view, or why it could not be made. It is dropped before the memory that it shows.
-    pub import: Mutex<Option<Result<Arc<Import>, Arc<str>>>>,
+    /// It is dropped before the memory that it shows.
+    pub import: Mutex<Option<Imported>>,
     pub facts: Facts,
-    pub object: Box<dyn graphics::Object>,
+    pub object: Box<dyn Object>,
     /// The application's own object, where one graphics API lies over another. It outlives our views of it.
     #[cfg_attr(not(all(windows, feature = "d3d12")), allow(dead_code))]
-    pub owner: OnceLock<Box<dyn std::any::Any + Send + Sync>>,
+    pub owner: OnceLock<Box<dyn Any + Send + Sync>>,
     /// What wgpu knows it as, which can lie over `owner` in turn.
     #[cfg_attr(not(feature = "wgpu31"), allow(dead_code))]
-    pub tracked: OnceLock<Box<dyn std::any::Any + Send + Sync>>,
+    pub tracked: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 impl Resource {
-    pub(crate) fn new(object: impl graphics::Object, facts: Facts, states: [u64; 2]) -> Self {
+    pub(crate) fn new(object: impl Object, facts: Facts, states: [u64; 2]) -> Self {
         Self {
             shared: Arc::new(Backing {
                 import: Mutex::new(None),
@@ -49,9 +81,14 @@ impl Resource {
         &self.shared.facts
     }
 
+    /// Whether a stream can reach its memory.
+    pub(crate) fn is_imported(&self) -> bool {
+        matches!(*lock(&self.shared.import), Some(Ok(_)))
+    }
+
     /// The graphics side's own object, if it is a `T`.
-    pub(crate) fn object<T: graphics::Object>(&self) -> Option<&T> {
-        (&*self.shared.object as &dyn std::any::Any).downcast_ref()
+    pub(crate) fn object<T: Object>(&self) -> Option<&T> {
+        (&*self.shared.object as &dyn Any).downcast_ref()
     }
 }
 

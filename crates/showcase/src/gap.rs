@@ -1,15 +1,12 @@
 //! Times the reference frame of `planelink bench frame`, drawn and read by wgpu.
 
-#[path = "../../planelink-cli/src/bench/frame/reference.rs"]
-mod reference;
-
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use planelink::{Compute, ErrorKind, Link, Options, Route, wgpu31};
+use planelink_reference::{self as reference, OUTPUT_TEXEL_BYTES, Reference};
 use wgpu::{BufferUsages, TextureFormat as Format, TextureUsages as Usage};
 
-use self::reference::{OUTPUT_TEXEL_BYTES, Reference};
 use crate::gpu::{self, Size, download, texture};
 
 const FORMATS: [Format; 4] = [Format::Rgba16Float, Format::R32Float, Format::Rg16Float, Format::Rgba16Float];

@@ -1,15 +1,14 @@
 //! A wgpu renderer whose small, jittered frames a temporal upscaler of planelink kernels brings to full size.
 //!
-//! Start at `renderer.rs` and `upscaler.rs`, which hold all that concerns planelink.
+//! Start at `renderer.rs` and `planes.rs`, which hold all that concerns planelink.
 
-mod cpu;
 mod gap;
 mod gpu;
 mod headless;
 mod picture;
+mod planes;
 mod renderer;
 mod scene;
-mod upscaler;
 #[cfg(feature = "window")]
 mod window;
 

@@ -60,23 +60,6 @@ impl Picture {
         self.texels[y.clamp(0, height as i32 - 1) as usize * width as usize + x.clamp(0, width as i32 - 1) as usize]
     }
 
-    /// Catmull-Rom, where texel centres have whole coordinates.
-    pub fn cubic(&self, x: f32, y: f32) -> Rgba {
-        let weights = |t: f32| {
-            let before = ((-0.5 * t + 1.0) * t - 0.5) * t;
-            [before, (1.5 * t - 2.5) * t * t + 1.0, ((-1.5 * t + 2.0) * t + 0.5) * t, (0.5 * t - 0.5) * t * t]
-        };
-        let (left, top) = (x.floor(), y.floor());
-        let mut sum = [0.0; 4];
-        for (row, down) in (top as i32 - 1..).zip(weights(y - top)) {
-            for (column, across) in (left as i32 - 1..).zip(weights(x - left)) {
-                let texel = self.at(column, row);
-                sum = std::array::from_fn(|channel| sum[channel] + texel[channel] * (across * down));
-            }
-        }
-        sum
-    }
-
     /// The peak signal-to-noise ratio of the sRGB colours, in decibels.
     pub fn psnr(&self, truth: &Self) -> f64 {
         let squares = self.texels.par_iter().zip(&truth.texels).map(|(ours, true_texel)| {

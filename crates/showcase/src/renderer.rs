@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use planelink::{Binding, Compute, ErrorKind, FrameId, Link, Options, Work, publish::Mode, wgpu31};
+use planelink_effects::temporal;
 use wgpu::TextureUsages as Usage;
 
 use crate::{
     gpu::{Size, texture},
+    planes::Planes,
     scene::Scene,
-    upscaler::{Frame, Planes, Temporal, spatial},
 };
 
 const SIZE_ON_GPU: Size = Size { width: 2560, height: 1440 };
@@ -32,7 +33,7 @@ pub struct Renderer {
     planes: Planes,
     /// Colour, depth, motion and output.
     textures: [wgpu31::Texture; 4],
-    temporal: Temporal,
+    temporal: Work,
     spatial: Work,
     published: Option<Work>,
     /// The temporal frames in a row so far.
@@ -65,7 +66,8 @@ impl Renderer {
             gpu.wrap_texture(&output)?,
         ];
         let planes = Planes::new(&mut link, size)?;
-        let (temporal, spatial) = (Temporal::new(&mut link, planes, size)?, spatial(&mut link, planes)?);
+        let temporal = temporal::work(&mut link, planes.colour, planes.depth, planes.motion, planes.output)?;
+        let spatial = planelink_effects::upscale(&mut link, planes.colour, planes.output)?;
         Ok(Self { gpu, link, size, output, scene, planes, textures, temporal, spatial, published: None, history: 0 })
     }
 
@@ -73,7 +75,7 @@ impl Renderer {
     pub fn describe(&self) -> Result<String> {
         let route = self
             .link
-            .explain(self.published.as_ref().unwrap_or(&self.temporal.work), &bind(self.planes, &self.textures))?
+            .explain(self.published.as_ref().unwrap_or(&self.temporal), &bind(self.planes, &self.textures))?
             .route;
         let (device, compute) = (&self.gpu.info().name, self.link.compute());
         Ok(format!("{} to {} on {device}, with {compute} by {route}", self.size.drawn(), self.size))
@@ -81,16 +83,17 @@ impl Renderer {
 
     /// Draws and upscales a frame, and submits `after` behind it.
     pub fn frame(&mut self, number: u32, method: Method, after: Option<wgpu::CommandBuffer>) -> Result<FrameId> {
-        let (work, frame) = match method {
-            Method::Temporal => (&self.temporal.work, Frame::nth(self.history)),
-            Method::Spatial => (&self.spatial, Frame::default()),
+        let age = std::mem::take(&mut self.history);
+        let (work, jitter) = match method {
+            Method::Temporal => (&self.temporal, temporal::jitter(age)),
+            Method::Spatial => (&self.spatial, [0.0; 2]),
         };
-        self.temporal.set(frame);
-        self.history = 0;
-        let drawing = self.scene.draw(self.gpu.device(), self.gpu.queue(), number, frame.jitter);
+        self.link.set_value(temporal::JITTER, jitter)?;
+        self.link.set_value(temporal::AGE, age)?;
+        let drawing = self.scene.draw(self.gpu.device(), self.gpu.queue(), number, jitter);
         let id = self.gpu.submit_between(&mut self.link, [drawing], work, &bind(self.planes, &self.textures), after)?;
         if method == Method::Temporal {
-            self.history = frame.count.wrapping_add(1);
+            self.history = age.wrapping_add(1);
         }
         Ok(id)
     }
@@ -107,6 +110,8 @@ impl Renderer {
         let work = self.published.as_ref().context("nothing is published")?;
         self.link.wait_for_consumer(work, patience)?;
         self.history = 0;
+        self.link.set_value(temporal::JITTER, [0f32; 2])?;
+        self.link.set_value(temporal::AGE, 0u32)?;
         let drawing = self.scene.draw(self.gpu.device(), self.gpu.queue(), number, [0.0; 2]);
         Ok(self.gpu.submit_between(&mut self.link, [drawing], work, &bind(self.planes, &self.textures), [])?)
     }

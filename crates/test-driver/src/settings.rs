@@ -48,10 +48,10 @@ impl Flavour {
     }
 }
 
-/// A compute device. The twin is the same GPU as the Vulkan device.
+/// A compute device. The paired device is the same GPU as the Vulkan device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Gpu {
-    Twin,
+    Paired,
     Other,
 }
 
@@ -59,7 +59,7 @@ impl Gpu {
     /// Domain, bus and device.
     pub(crate) fn pci_address(self) -> [u32; 3] {
         match self {
-            Self::Twin => [0, 0x2b, 0],
+            Self::Paired => [0, 0x2b, 0],
             Self::Other => [0, 0xc1, 0],
         }
     }
@@ -77,7 +77,7 @@ pub(crate) enum Semaphores {
 pub(crate) struct Settings {
     pub flavour: Flavour,
     pub gpus: Vec<Gpu>,
-    pub twin_uuid: [u8; 16],
+    pub paired_uuid: [u8; 16],
     pub semaphores: Semaphores,
     pub hidden_extensions: Vec<String>,
     /// An inline fault stops the queue, and shows only in a long wait on a fence.
@@ -94,14 +94,14 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             flavour: Flavour::Cuda,
-            gpus: vec![Gpu::Twin],
-            twin_uuid: *b"stand-in twin\0\0\0",
+            gpus: vec![Gpu::Paired],
+            paired_uuid: *b"stand-in paired\0",
             semaphores: Semaphores::All,
             hidden_extensions: Vec::new(),
             silent_loss: false,
             latency: Duration::from_micros(100),
             report: None,
-            sources: vec![crate::kernels::source::BUILT_IN.to_owned()],
+            sources: planelink_test_kernels::LIBRARY_SOURCES.map(str::to_owned).into(),
             cache: crate::machine::own_path().with_file_name(""),
         }
     }
@@ -114,10 +114,10 @@ impl Settings {
         match key {
             "flavour" => self.flavour = Flavour::ALL.into_iter().find(|flavour| flavour.name() == value)?,
             "gpus" => {
-                let gpus = [("twin", Gpu::Twin), ("other", Gpu::Other)];
+                let gpus = [("paired", Gpu::Paired), ("other", Gpu::Other)];
                 self.gpus = list.map(|name| choose(name, &gpus)).collect::<Option<_>>()?;
             }
-            "uuid" => self.twin_uuid = u128::from_str_radix(&value.replace('-', ""), 16).ok()?.to_be_bytes(),
+            "uuid" => self.paired_uuid = u128::from_str_radix(&value.replace('-', ""), 16).ok()?.to_be_bytes(),
             "semaphores" => {
                 let kinds = [("all", Semaphores::All), ("binary", Semaphores::Binary), ("none", Semaphores::None)];
                 self.semaphores = choose(value, &kinds)?;

@@ -53,12 +53,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 }
 
 fn kernel_for(compute: Compute) -> Option<&'static [u8]> {
-    match compute {
-        Compute::Cuda => Some(include_bytes!("../invert.ptx")),
-        Compute::Zluda => Some(include_bytes!("../invert.linear.ptx")),
-        Compute::Hip => Some(include_bytes!("../invert.hsaco")),
-        _ => None,
-    }
+    planelink::include_builds!("../invert").code(compute)
 }
 
 /// The same work, for a machine with no GPU.

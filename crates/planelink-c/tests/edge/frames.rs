@@ -317,3 +317,80 @@ fn a_published_link_is_served_by_a_consumer() {
     drop((work, rig));
     consumer.join().unwrap();
 }
+
+fn set_value(rig: &Rig, name: &std::ffi::CStr, [rows, columns]: [u32; 2], numbers: &[u32]) -> planelink_result {
+    let value = sized!(planelink_value {
+        scalar: PLANELINK_SCALAR_U32,
+        rows: rows,
+        columns: columns,
+        numbers: numbers.as_ptr().cast()
+    });
+    unsafe { planelink_link_set_value(rig.link(), name.as_ptr(), &value) }
+}
+
+#[test]
+fn a_program_fills_copies_and_launches_with_a_frames_values() {
+    let rig = Rig::new(PLANELINK_ROUTE_AUTO);
+    rig.witness.stand_in.add_source(ADD);
+    let parameters = [(56, 8), (56, 8), (4, 4), (4, 4), (8, 8)].map(|(size, alignment)| Parameter { size, alignment });
+    let code = rig.witness.stand_in.module_with_entry("add", &parameters);
+    let module = made(|out| unsafe { planelink_module_create(code.as_ptr().cast(), code.len(), out) });
+    let scratch = made(|out| unsafe { planelink_scratch_create(null(), 16, out) });
+    ok(set_value(&rig, c"step", [0, 0], &[0]));
+    let step = sized!(planelink_argument { kind: PLANELINK_ARGUMENT_FRAME_VALUE, name: c"step".as_ptr() });
+    let arguments = [
+        sized!(planelink_argument { kind: PLANELINK_ARGUMENT_PLANE, plane: rig.planes[0] }),
+        sized!(planelink_argument { kind: PLANELINK_ARGUMENT_PLANE, plane: rig.planes[1] }),
+        sized!(planelink_argument { kind: PLANELINK_ARGUMENT_VALUE, value: bytes_of(&1), value_bytes: 4 }),
+        step,
+        sized!(planelink_argument { kind: PLANELINK_ARGUMENT_SCRATCH, scratch: &*scratch, scratch_offset: 12 }),
+    ];
+    let launch = sized!(planelink_launch {
+        module: &*module,
+        entry: c"add".as_ptr(),
+        arguments: arguments.as_ptr(),
+        argument_count: arguments.len(),
+        over: rig.planes[1],
+    });
+    let word = |offset| planelink_place { plane: 0, scratch: &*scratch, offset, bytes: 4 };
+    let steps = [
+        sized!(planelink_step { kind: PLANELINK_STEP_FILL, pattern: 500, to: word(4) }),
+        sized!(planelink_step { kind: PLANELINK_STEP_COPY, from: word(4), to: word(12) }),
+        sized!(planelink_step { kind: PLANELINK_STEP_LAUNCH, launch: &launch }),
+    ];
+    let work = made(|out| unsafe { planelink_link_program(rig.link(), steps.as_ptr(), steps.len(), out) });
+    for seed in 0..2 {
+        rig.draw(seed);
+        ok(set_value(&rig, c"step", [0, 0], &[seed]));
+        rig.wait(rig.submit(&work));
+        assert_eq!(rig.output(), added(&picture(seed), 501 + seed));
+    }
+}
+
+#[test]
+fn a_callback_reads_a_value_with_its_shape() {
+    unsafe extern "C" fn read(sum: *mut c_void, frame: *const planelink_host_frame) -> planelink_result {
+        let mut found = sized!(planelink_value { scalar: 0 });
+        unsafe {
+            let result = planelink_host_frame_value(frame.as_ref(), c"camera".as_ptr(), &mut found);
+            if result == PLANELINK_OK && (found.scalar, found.rows, found.columns) == (PLANELINK_SCALAR_U32, 2, 3) {
+                (*sum.cast::<AtomicU32>()).store(*found.numbers.cast::<u32>().add(5), Ordering::SeqCst);
+            }
+            result
+        }
+    }
+    let (rig, last) = (Rig::new(PLANELINK_ROUTE_AUTO), AtomicU32::new(0));
+    ok(set_value(&rig, c"camera", [2, 3], &[1, 2, 3, 4, 5, 6]));
+    for shape in [[0, 6], [2, 0], [u32::MAX; 2]] {
+        fails(set_value(&rig, c"camera", shape, &[0; 6]), PLANELINK_ERROR_INVALID, "not");
+    }
+    let desc = sized!(planelink_host_callback_desc {
+        planes: rig.planes.as_ptr(),
+        plane_count: 1,
+        callback: Some(read),
+        user_data: (&raw const last).cast_mut().cast(),
+    });
+    let work = made(|out| unsafe { planelink_link_host_callback(rig.link(), &desc, out) });
+    rig.wait(got(|out| unsafe { planelink_link_submit(rig.link(), Some(&work), rig.bindings().as_ptr(), 1, out) }));
+    assert_eq!(last.load(Ordering::SeqCst), 6);
+}

@@ -62,6 +62,10 @@ fn every_call_refuses_null() {
         planelink_variable_create(_ _ _ out);
         planelink_variable_set(_ _ _);
         planelink_link_kernels(_ _ _ out);
+        planelink_link_program(_ _ _ out);
+        planelink_link_set_value(_ _ _);
+        planelink_stream_frame_value(_ _ out);
+        planelink_host_frame_value(_ _ out);
         planelink_link_stream_callback(_ _ out);
         planelink_link_host_callback(_ _ out);
         planelink_stream_frame_id(_ out);

@@ -7,6 +7,8 @@ use planelink_driver::Api;
 use planelink_hook::wire::{self, ATTRIBUTE_BYTES, Counter, Kind, Message};
 use regex_lite::Regex;
 
+use planelink_driver::{Code, Survey};
+
 use super::Selection;
 use super::hook::Hook;
 use super::reach::Reach;
@@ -132,7 +134,7 @@ impl Session {
             std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
             std::collections::hash_map::Entry::Vacant(place) => {
                 let image = image.insert(hook.ask(Kind::Image, &[])?.bytes);
-                let (blob, variables) = (self.writer.blob([Ok(&image)])?, module::variable_names(image));
+                let (blob, variables) = (self.writer.blob([Ok(&image)])?, Survey::variables(image));
                 place.insert(Module { blob, variables: variables.into_iter().collect(), layouts: HashMap::new() })
             }
         };
@@ -144,7 +146,10 @@ impl Session {
                 }
                 (answer, image) => {
                     let image = image.map_or_else(|| hook.ask(Kind::Image, &[]).map(|answer| answer.bytes), Ok)?;
-                    module::parameters(&image, kernel).or(answer.ok().map(|_| Vec::new()))
+                    Code::new(&image)
+                        .ok()
+                        .and_then(|code| module::parameters(&code, kernel))
+                        .or(answer.ok().map(|_| Vec::new()))
                 }
             };
             module.layouts.insert(kernel.into(), layout);

@@ -41,6 +41,8 @@ impl Stage {
         preload.push(if preload.is_empty() { "" } else { ":" });
         preload.push(folder.path().join("hook.so"));
         command.env("LD_PRELOAD", preload);
+        // A launch within a graph is not seen, so a program that uses planelink is asked to make none.
+        command.env("PLANELINK_GRAPHS", "0");
         command.env(wire::SOCKET_VARIABLE, folder.path().join("socket")).env(wire::SHARED_VARIABLE, shared.path());
         Ok(Self { listener, shared, _folder: folder })
     }

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use planelink_driver::{Api, Context, Driver, Stream};
 
-use super::raw::Functions;
 use crate::Result;
 use crate::error::refused;
 
@@ -45,14 +44,11 @@ impl Machine {
 pub struct Gpu {
     pub context: Context,
     pub stream: Stream,
-    pub more: Functions,
 }
 
 impl Gpu {
     pub fn new(context: &Context) -> Result<Self> {
-        // SAFETY: the table is declared as both vendors' headers are.
-        let more = unsafe { Functions::load(context.driver().library(), context.driver().vendor()) };
-        Ok(Self { context: context.clone(), stream: Stream::new(context)?, more })
+        Ok(Self { context: context.clone(), stream: Stream::new(context)? })
     }
 
     pub fn functions(&self) -> &planelink_driver::raw::Functions {

@@ -4,21 +4,21 @@ use std::ffi::c_void;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
-use planelink_driver::raw::Object;
+use planelink_driver::raw::{self, CudaLaunchAttribute, CudaLaunchConfig, Object};
 use planelink_driver::{Api, DeviceBuffer, Event, Function};
 
 use super::gpu::Gpu;
-use super::raw::{LaunchAttribute, LaunchConfig, descriptor};
 use crate::error::refused;
 use crate::{Attribute, Launch, Result};
 
 /// Whether it bears on a launch that runs alone. The others order it among its neighbours, or name the old events.
 fn matters(attribute: &Attribute) -> bool {
-    const CLUSTER_POLICY: u32 = 5;
-    const PREFERRED_CLUSTER: u32 = 11;
-    const SHARED_CARVEOUT: u32 = 14;
-    attribute.is_cooperative()
-        || matches!(attribute.id, Attribute::CLUSTER | CLUSTER_POLICY | PREFERRED_CLUSTER | SHARED_CARVEOUT)
+    let tuning = [
+        raw::CUDA_ATTRIBUTE_CLUSTER_POLICY,
+        raw::CUDA_ATTRIBUTE_PREFERRED_CLUSTER,
+        raw::CUDA_ATTRIBUTE_SHARED_CARVEOUT,
+    ];
+    attribute.is_cooperative() || attribute.id == raw::CUDA_ATTRIBUTE_CLUSTER || tuning.contains(&attribute.id)
 }
 
 /// Gives the function the settings that the program gave it. A driver that cannot will say so at the launch.
@@ -69,7 +69,7 @@ fn hold(gpu: &Gpu) -> Sender<()> {
     let receiver = Box::into_raw(Box::new(receiver));
     // SAFETY: `wait` takes the box, unless the driver refuses to call it.
     unsafe {
-        if gpu.more.host_function(Object(gpu.stream.raw()), wait, receiver.cast()).is_err() {
+        if gpu.functions().host_function(Object(gpu.stream.raw()), wait, receiver.cast()).is_err() {
             drop(Box::from_raw(receiver));
         }
     }
@@ -104,16 +104,12 @@ unsafe fn enqueue(gpu: &Gpu, function: &Function, launch: &Launch, arguments: &[
         let ([gx, gy, gz], [bx, by, bz]) = (grid, block);
         // SAFETY: by the caller.
         return Ok(unsafe {
-            gpu.more.launch_cooperative(function, gx, gy, gz, bx, by, bz, shared_bytes, stream, pointers)
+            gpu.functions().launch_cooperative(function, gx, gy, gz, bx, by, bz, shared_bytes, stream, pointers)
         }?);
     }
-    let pad = |attribute: &Attribute| LaunchAttribute {
-        id: attribute.id,
-        padding: 0,
-        value: std::array::from_fn(|index| attribute.value.get(index).copied().unwrap_or(0)),
-    };
+    let pad = |attribute: &Attribute| CudaLaunchAttribute::new(attribute.id, &attribute.value);
     let list: Vec<_> = launch.attributes.iter().filter(|attribute| matters(attribute)).map(pad).collect();
-    let config = LaunchConfig {
+    let config = CudaLaunchConfig {
         grid,
         block,
         shared_bytes,
@@ -122,5 +118,5 @@ unsafe fn enqueue(gpu: &Gpu, function: &Function, launch: &Launch, arguments: &[
         attribute_count: list.len() as u32,
     };
     // SAFETY: by the caller, and these attributes hold only numbers.
-    Ok(unsafe { gpu.more.launch_with(descriptor(&config), function, pointers, std::ptr::null_mut()) }?)
+    Ok(unsafe { gpu.functions().launch_with(&config, function, pointers, std::ptr::null_mut()) }?)
 }

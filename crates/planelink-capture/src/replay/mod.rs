@@ -3,7 +3,6 @@
 mod gpu;
 mod kernel;
 mod place;
-mod raw;
 mod runs;
 mod scene;
 mod space;

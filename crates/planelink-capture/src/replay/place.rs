@@ -1,7 +1,7 @@
 //! Where a buffer lives during a replay, and copying to and from there.
 
 use planelink_driver::Api;
-use planelink_driver::raw::{self, Copy2d, CopySide, Object};
+use planelink_driver::raw::{self, Copy2d, Copy3dSide, CopySide, CudaCopy3d, HipCopy3d, Object};
 
 use super::gpu::Gpu;
 use crate::Result;
@@ -83,14 +83,22 @@ impl Part {
         let hip = gpu.api() == Api::Hip;
         let memory = if hip { raw::HIP_MEMORY_ARRAY } else { raw::CUDA_MEMORY_ARRAY };
         if solid {
-            // `CUDA_MEMCPY3D` has a reserved word after each array, and `HIP_MEMCPY3D` does not.
-            let reserved: &[u64] = if hip { &[] } else { &[0] };
-            let there = [&[x, y, z, 0, memory.into(), 0, 0, array.0 as u64], reserved, &[0, 0]].concat();
-            let here =
-                [&[0, 0, 0, 0, raw::MEMORY_HOST.into(), host as u64, 0, 0], reserved, &[row_bytes, rows]].concat();
-            let (from, to) = if direction == Direction::Upload { (here, there) } else { (there, here) };
-            // SAFETY: the words have the driver's layout, and the caller vouches for the ranges.
-            unsafe { gpu.more.copy_3d([from, to, vec![row_bytes, rows, 1]].concat().as_ptr().cast()) }?;
+            let [x_bytes, y, z, row_bytes, rows] = [x, y, z, row_bytes, rows].map(|number| number as usize);
+            let there = (Copy3dSide { x_bytes, y, z, memory, array, ..Copy3dSide::default() }, [0; 2]);
+            let here = Copy3dSide { memory: raw::MEMORY_HOST, host: host.cast(), ..Copy3dSide::default() };
+            let (here, extent) = ((here, [row_bytes, rows]), [row_bytes, rows, 1]);
+            let ((from, from_strides), (to, to_strides)) =
+                if direction == Direction::Upload { (here, there) } else { (there, here) };
+            // SAFETY: the caller vouches for the ranges.
+            unsafe {
+                match hip {
+                    true => gpu.functions().hip_copy_3d(&HipCopy3d { from, from_strides, to, to_strides, extent }),
+                    false => {
+                        let copy = CudaCopy3d { from, from_strides, to, to_strides, extent, ..CudaCopy3d::default() };
+                        gpu.functions().cuda_copy_3d(&copy)
+                    }
+                }
+            }?;
         } else {
             let (row_bytes, rows) = (row_bytes as usize, rows as usize);
             let there = CopySide { x_bytes: x as usize, y: y as usize, memory, array, ..CopySide::default() };

@@ -82,8 +82,9 @@ impl<'a> Scene<'a> {
     fn global(&mut self, module: &Module, name: &str, buffer: &Buffer) -> Place {
         let (mut address, mut size, symbol) = (0, 0, CString::new(name).unwrap_or_default());
         // SAFETY: the module is loaded, and both destinations are writable.
-        let found =
-            unsafe { self.gpu.more.global(&mut address, &mut size, raw::Object(module.raw()), symbol.as_ptr()) };
+        let found = unsafe {
+            self.gpu.functions().module_variable(&mut address, &mut size, raw::Object(module.raw()), symbol.as_ptr())
+        };
         if found.is_ok() && size as u64 == buffer.size {
             return Place::Linear(address);
         }
@@ -114,7 +115,7 @@ impl<'a> Scene<'a> {
             } else if level == Some(0) {
                 let later = |buffer: &&Buffer| matches!(buffer.storage, Storage::Array { level: Some(1..), .. });
                 let levels = 1 + self.launch.buffers[index + 1..].iter().take_while(later).count() as u32;
-                gpu.more.mipmap_create(&mut array, &description, levels)?;
+                gpu.functions().mipmap_create(&mut array, &description, levels)?;
                 self.cleanup.later(move || functions.mipmap_destroy(array));
                 self.arrays.insert(index, array);
             }

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use planelink_driver::raw::{self, AccessDesc, AllocationProperties};
+
 use super::gpu::{Cleanup, Gpu};
-use super::raw::{AllocationProperties, descriptor, full_access};
 use crate::relocate::merge;
 use crate::{Launch, Result, Storage};
 
@@ -15,6 +16,11 @@ const MOST_SPAN_BYTES: u64 = 1 << 40;
 
 fn widen(range: &Range<u64>, grain: u64) -> Range<u64> {
     range.start / grain * grain..range.end.next_multiple_of(grain)
+}
+
+fn pinned_on(gpu: &Gpu) -> AllocationProperties {
+    let (location_kind, location) = (raw::LOCATION_DEVICE, gpu.context.device().ordinal as i32);
+    AllocationProperties { kind: raw::ALLOCATION_PINNED, location_kind, location, ..Default::default() }
 }
 
 fn allocations(launch: &Launch) -> impl Iterator<Item = Range<u64>> {
@@ -48,20 +54,18 @@ impl<'a> Space<'a> {
     /// Takes what it can. A driver with no virtual memory gives nothing.
     pub fn reserve(gpu: &'a Gpu, mut wanted: Wanted) -> Self {
         let (mut reserved, mut cleanup, mut page) = (Vec::<Range<u64>>::new(), Cleanup::default(), 0);
-        let properties = AllocationProperties::on(gpu.context.device().ordinal);
         // SAFETY: it reads the properties and writes one size.
-        let asked =
-            !wanted.0.is_empty() && unsafe { gpu.more.granularity(&mut page, descriptor(&properties), 0) }.is_ok();
+        let asked = !wanted.0.is_empty() && unsafe { gpu.functions().page_size(&mut page, &pinned_on(gpu), 0) }.is_ok();
         let usable = asked && LARGEST_PAGE.is_multiple_of(page as u64);
         for grain in GRAINS.into_iter().filter(|_| usable) {
             for span in merge(wanted.0.iter().map(|range| widen(range, grain))) {
                 let (mut got, size) = (0, (span.end - span.start) as usize);
                 // SAFETY: it writes one address.
-                if unsafe { gpu.more.reserve(&mut got, size, 0, span.start, 0) }.is_err() {
+                if unsafe { gpu.functions().reserve(&mut got, size, 0, span.start, 0) }.is_err() {
                     continue;
                 }
                 // SAFETY: the range is ours, and nothing is mapped in it when this runs.
-                let release = move || unsafe { gpu.more.unreserve(got, size) };
+                let release = move || unsafe { gpu.functions().unreserve(got, size) };
                 if got == span.start {
                     wanted.0.retain(|range| !span.contains(&range.start));
                     reserved.push(span);
@@ -80,18 +84,20 @@ impl<'a> Space<'a> {
 
     /// Puts memory behind every allocation of a launch that this covers.
     pub fn map(&self, launch: &Launch, cleanup: &mut Cleanup<'a>) -> Result<()> {
-        let (more, device) = (&self.gpu.more, self.gpu.context.device().ordinal);
+        let (functions, properties) = (self.gpu.functions(), pinned_on(self.gpu));
+        let AllocationProperties { location_kind, location, .. } = properties;
+        let access = AccessDesc { location_kind, location, flags: raw::ACCESS_READ_WRITE };
         for span in &self.reserved {
             let inside = allocations(launch).filter(|range| span.start <= range.start && range.end <= span.end);
             for range in merge(inside.map(|range| widen(&range, self.page))) {
                 let (mut memory, start, size) = (0, range.start, (range.end - range.start) as usize);
                 // SAFETY: the range is whole pages of our reservation, and each step is undone once, in reverse.
                 unsafe {
-                    more.create(&mut memory, size, descriptor(&AllocationProperties::on(device)), 0)?;
-                    cleanup.later(move || more.release(memory));
-                    more.map(start, size, 0, memory, 0)?;
-                    cleanup.later(move || more.unmap(start, size));
-                    more.set_access(start, size, descriptor(&full_access(device)), 1)?;
+                    functions.pages_create(&mut memory, size, &properties, 0)?;
+                    cleanup.later(move || functions.pages_release(memory));
+                    functions.map(start, size, 0, memory, 0)?;
+                    cleanup.later(move || functions.unmap(start, size));
+                    functions.set_access(start, size, &access, 1)?;
                 }
             }
         }

@@ -11,7 +11,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
 
-pub use self::picture::{Picture, Precision, Sample, Shape, Tags};
+pub use self::picture::{Picture, Precision, Shape, Tags};
 
 /// A kind of image file.
 #[derive(Clone, Copy, Debug, PartialEq)]

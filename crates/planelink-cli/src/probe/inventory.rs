@@ -146,7 +146,7 @@ impl ComputeDriver {
             architecture: device.architecture.clone(),
             pairs_with: graphics
                 .iter()
-                .position(|graphics| planelink::pair(graphics, &devices).is_ok_and(|twin| twin == device)),
+                .position(|graphics| planelink::pair(graphics, &devices).is_ok_and(|paired| paired == device)),
             identity: identity!(device),
         });
         self.devices = described.collect();
@@ -177,9 +177,9 @@ impl fmt::Display for Inventory {
             let state = version.into_iter().chain(error.clone()).collect::<Vec<_>>().join(": ");
             writeln!(out, "{} {compute:<5}  {state}", if *chosen { '*' } else { ' ' })?;
             for ComputeDevice { index, name, architecture, pairs_with, identity } in devices {
-                let twin =
+                let paired =
                     pairs_with.map_or("no graphics device".to_owned(), |index| format!("graphics device {index}"));
-                writeln!(out, "         {index}  {name}, {architecture}{identity}: pairs with {twin}")?;
+                writeln!(out, "         {index}  {name}, {architecture}{identity}: pairs with {paired}")?;
             }
         }
         Ok(())

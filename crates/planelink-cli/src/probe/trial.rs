@@ -11,7 +11,6 @@ use super::Args;
 use super::pattern::{self, Mismatches};
 use crate::choices::Size;
 use crate::graphics::Graphics;
-use crate::modules::built_in;
 use crate::output::{self, Status};
 
 /// Enough for every slot to be used again.
@@ -100,7 +99,7 @@ fn work(link: &mut Link, input: Plane, output: Plane, number: &Variable<u32>) ->
             Ok(())
         });
     }
-    let module = built_in!("probe", link.compute())?;
+    let module = planelink::include_builds!("../../kernels/probe").module(link.compute())?;
     let launch = Launch::new(&module, "probe").over(output).argument(input).argument(output).argument(number);
     // SAFETY: the kernel touches one texel of each plane, inside it, and both have the format that it expects.
     unsafe { link.kernels([launch]) }

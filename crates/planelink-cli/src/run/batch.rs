@@ -66,20 +66,20 @@ pub fn run<'a>(plan: &'a Plan, frames: &mut Frames) -> anyhow::Result<Outcome<'a
 impl<'a> Batch<'_, 'a> {
     fn run_all(&mut self, frames: &mut Frames) -> anyhow::Result<()> {
         let result_shape = frames.result_shape();
-        let mut waiting = self.plan.jobs.iter();
+        let mut waiting = self.plan.jobs.iter().enumerate();
         let mut reading = VecDeque::new();
         // Until one has been seen, the pictures may be huge.
         let mut ahead = 1;
         loop {
-            for job in waiting.by_ref().take(usize::saturating_sub(ahead, reading.len())) {
+            for (index, job) in waiting.by_ref().take(usize::saturating_sub(ahead, reading.len())) {
                 let read = move || images::read(&job.input, |shape| result_shape(shape).map(drop));
-                reading.push_back((job, self.scope.spawn(read)));
+                reading.push_back((index, job, self.scope.spawn(read)));
             }
-            let Some((job, task)) = reading.pop_front() else { break };
+            let Some((index, job, task)) = reading.pop_front() else { break };
             let started = joined(task).and_then(|picture| {
                 ahead = room_for(picture.shape, self.threads);
                 self.note_left_out(job, &picture);
-                frames.start(picture)
+                frames.start(index, picture)
             });
             let Some((flight, choice)) = self.passed(job, started)? else { continue };
             self.outcome.choice.get_or_insert(choice);

@@ -5,10 +5,10 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use planelink::publish::Mode;
 use planelink::{Choice, Format, FrameId, Link, Options, Plane, PlaneDesc, Report, Route, Work};
+use planelink_effects::{Effect, Loaded, Planes};
 
-use super::Args;
-use super::kernel::{Kernel, Loaded};
 use super::sizing::Sizing;
+use super::{Args, values};
 use crate::graphics::{Graphics, Readback, Texture};
 use crate::images::{Picture, Precision, Shape, Tags};
 use crate::output;
@@ -29,6 +29,7 @@ pub struct Frames {
     exact: bool,
     route: Option<Route>,
     sizing: Sizing,
+    values: values::Choice,
     graphics: Graphics,
 }
 
@@ -74,16 +75,22 @@ impl Frames {
         let mut link = graphics.link(options.frames_in_flight(IN_FLIGHT).timeout(TIMEOUT).timing(true))?;
 
         // The work is made now, so that a bad kernel is reported once and not for every image.
-        let (precision, exact) = (Precision::U8, args.kernel == Kernel::Copy);
+        let (precision, exact) = (Precision::U8, args.kernel == Effect::Copy);
         let (input, output) = planes(&mut link, precision, exact)?;
+        let values = args.values.clone();
+        values.set_all(&mut link)?;
         let named = || format!("kernel {}", args.kernel);
         let (work, worker) = if let Some(name) = &args.publish {
             (None, Worker::Consumer(name.clone()))
         } else {
             let kernel = args.kernel.load(&link).with_context(named)?;
-            (Some(kernel.work(&mut link, input, output).with_context(named)?), Worker::Kernel(kernel))
+            let work = work_of(&kernel, &mut link, input, output).with_context(named)?;
+            if let Some(source) = kernel.source().or((!matches!(args.kernel, Effect::Kernel { .. })).then_some("")) {
+                values.note_unread(source);
+            }
+            (Some(work), Worker::Kernel(kernel))
         };
-        Ok(Self { stage: None, input, output, work, precision, link, worker, exact, route, sizing, graphics })
+        Ok(Self { stage: None, input, output, work, precision, link, worker, exact, route, sizing, values, graphics })
     }
 
     pub fn link(&self) -> &Link {
@@ -96,8 +103,8 @@ impl Frames {
         move |input| sizing.result(input, largest_side)
     }
 
-    /// Starts a frame, and says which route it takes.
-    pub fn start(&mut self, picture: Picture) -> anyhow::Result<(Flight, Choice)> {
+    /// Starts a frame for the picture at this place in the list, and says which route it takes.
+    pub fn start(&mut self, index: usize, picture: Picture) -> anyhow::Result<(Flight, Choice)> {
         let shape = self.result_shape()(picture.shape)?;
         let stage = match self.stage.take().filter(|stage| stage.shape == picture.shape) {
             Some(stage) => stage,
@@ -113,6 +120,7 @@ impl Frames {
             output::note(format_args!("note: {absence}; waiting for planelink.connect(\"{name}\")"));
             self.link.wait_for_consumer(work, Duration::MAX)?;
         }
+        self.values.set_time(&mut self.link, index)?;
         let choice = self.link.explain(work, &bindings)?;
         let frame = self.link.submit(work, &bindings)?;
         let readback = self.graphics.read(&stage.output)?;
@@ -134,7 +142,7 @@ impl Frames {
             ensure!(!is_published, "its precision is not the first image's, and a published plane keeps its format");
             let (input, output) = planes(&mut self.link, from.precision, self.exact)?;
             if let Worker::Kernel(kernel) = &self.worker {
-                self.work = Some(kernel.work(&mut self.link, input, output)?);
+                self.work = Some(work_of(kernel, &mut self.link, input, output)?);
             }
             self.precision = from.precision;
             self.link.remove(std::mem::replace(&mut self.input, input))?;
@@ -149,6 +157,11 @@ impl Frames {
         let texture = |of: Shape| self.graphics.texture(format(of.precision), of.width, of.height, self.route);
         Ok(Stage { shape: from, input: texture(from)?, output: texture(to)? })
     }
+}
+
+fn work_of(kernel: &Loaded, link: &mut Link, input: Plane, output: Plane) -> planelink::Result<Work> {
+    // SAFETY: whoever names a kernel of their own vouches for it, as for any program that they run.
+    unsafe { kernel.work(link, Planes::new(input, output)) }
 }
 
 fn planes(link: &mut Link, precision: Precision, exact: bool) -> planelink::Result<(Plane, Plane)> {

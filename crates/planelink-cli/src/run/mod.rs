@@ -1,12 +1,11 @@
 //! `planelink run`: puts images in textures, passes them through a link, and saves the results.
 
 mod batch;
-mod cpu;
 mod frames;
-mod kernel;
 mod plan;
 mod sizing;
 mod summary;
+mod values;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -14,9 +13,9 @@ use std::time::Instant;
 
 use anyhow::ensure;
 use planelink::Route;
+use planelink_effects::Effect;
 
 use self::frames::Frames;
-use self::kernel::Kernel;
 use self::plan::Plan;
 use self::sizing::Sizing;
 use self::summary::Summary;
@@ -29,6 +28,7 @@ Examples:
   planelink run frames/ -o results/ --size 2560x1440
   planelink run in.exr -o out.exr --kernel copy --route buffer+semaphore
   planelink run in.png -o out.png --kernel invert.cu:invert
+  planelink run in.png -o out.png --kernel tint.cu:tint --set gain=1.5 --set tint=1,0.9,0.8
   planelink run frames/ -o results/ --publish demo
 
 A kernel of your own gets one thread for each output pixel. As invert.cu:
@@ -38,7 +38,10 @@ A kernel of your own gets one thread for each output pixel. As invert.cu:
       if (!pl_contains(out, x, y)) return;
       pl_rgba c = pl_load(in, x, y);
       pl_store(out, x, y, {1 - c.r, 1 - c.g, 1 - c.b, c.a});
-  }";
+  }
+
+It may take a third parameter, pl_frame frame, for frame.number, frame.time and what --set gives:
+  pl_value(frame, \"gain\", 1.0f)    pl_value_at(frame, \"tint\", 2)";
 
 /// Pass images through a kernel, as a renderer's frames would go
 #[derive(clap::Args)]
@@ -54,11 +57,14 @@ pub struct Args {
 
     /// upscale (Catmull-Rom), copy (bit-exact), or FILE:ENTRY in PTX, a cubin, a fatbin, an AMD code object or .cu source
     #[arg(long, default_value = "upscale")]
-    kernel: Kernel,
+    kernel: Effect,
 
     /// Have another process do the work, such as Python with planelink.connect(NAME). The planes are colour and output
     #[arg(long, value_name = "NAME", conflicts_with = "kernel")]
     publish: Option<String>,
+
+    #[command(flatten)]
+    values: values::Choice,
 
     /// The output's size, as a multiple of the input's [default: 2 for upscale, else 1]
     #[arg(long, value_name = "N", value_parser = sizing::parse_scale, allow_negative_numbers = true)]
@@ -87,8 +93,8 @@ pub struct Args {
 impl Args {
     fn sizing(&self) -> anyhow::Result<Sizing> {
         let resizes = self.size.is_some() || self.scale.is_some_and(|scale| scale != 1.0);
-        ensure!(!(resizes && self.kernel == Kernel::Copy), "copy keeps the size, so it takes no --scale or --size");
-        let usual = if self.kernel == Kernel::Upscale && self.publish.is_none() { 2.0 } else { 1.0 };
+        ensure!(!(resizes && self.kernel == Effect::Copy), "copy keeps the size, so it takes no --scale or --size");
+        let usual = if self.kernel == Effect::Upscale && self.publish.is_none() { 2.0 } else { 1.0 };
         Ok(self.size.map_or(Sizing::Scale(self.scale.unwrap_or(usual)), Sizing::Fixed))
     }
 }

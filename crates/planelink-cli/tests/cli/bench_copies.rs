@@ -25,7 +25,7 @@ fn every_case_passes_on_every_driver() {
     {
         let stand_in = StandIn::new(flavour);
         let mut command = bench(&["67", "9", &channels.to_string(), "--repeat", "1", "--json", "--compute", compute]);
-        let report = json(validated(stand_in.attach(&mut command, "gpus=other,twin")));
+        let report = json(validated(stand_in.attach(&mut command, "gpus=other,paired")));
         assert_eq!((names(&report, "pass").len(), report["compute"].as_str()), (18, Some(compute)), "{report:#}");
         let first = &report["cases"][0];
         assert_eq!(first["size"], 67 * 9 * 2 * channels);

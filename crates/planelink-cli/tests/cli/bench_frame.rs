@@ -42,13 +42,15 @@ fn the_kernel_is_right_on_buffers_and_a_wrong_one_is_caught() {
     let stand_in = planelink_test_driver::StandIn::new(planelink_test_driver::Flavour::Cuda);
     let routes = ["buffer+inline", "buffer+semaphore", "buffer+worker", "host+worker"].map(|route| ["--route", route]);
     let mut command = bench(&["--json", "--compute", "cuda"]);
-    let report = json(validated(stand_in.attach(command.args(routes.as_flattened()), "source=kernels/reference.cu")));
+    let report = json(validated(
+        stand_in.attach(command.args(routes.as_flattened()), "source=../planelink-reference/kernels/reference.cu"),
+    ));
     assert_eq!(rows(&report).len(), 5, "{report:#}");
     stand_in.child_report().assert_clean();
 
     let folder = tempfile::tempdir().unwrap();
     let faulty = folder.path().join("faulty.cu");
-    let source = std::fs::read_to_string("kernels/reference.cu").unwrap();
+    let source = std::fs::read_to_string("../planelink-reference/kernels/reference.cu").unwrap();
     std::fs::write(&faulty, source.replace("y >= height", "y >= height || x + y == 0")).unwrap();
     let mut command = bench(&["--compute", "cuda", "--route", "buffer+inline"]);
     assert!(fails(stand_in.attach(&mut command, &format!("source={}", faulty.display()))).contains("wrong frames"));
@@ -59,7 +61,7 @@ fn the_kernel_is_right_on_buffers_and_a_wrong_one_is_caught() {
 fn inline_rows_are_timed_with_a_compute_context_open() {
     let stand_in = planelink_test_driver::StandIn::new(planelink_test_driver::Flavour::Cuda);
     let mut command = bench(&["--compute", "cuda", "--route", "buffer+inline"]);
-    succeeds(stand_in.attach(&mut command, "source=kernels/reference.cu"));
+    succeeds(stand_in.attach(&mut command, "source=../planelink-reference/kernels/reference.cu"));
     assert_eq!(stand_in.child_report().calls_to("cuDevicePrimaryCtxRetain"), 1);
     stand_in.child_report().assert_clean();
 }

@@ -100,7 +100,7 @@ mod stand_ins {
 
     #[test]
     fn cuda_passes_every_route_on_the_device_that_pairs() {
-        let findings = json(&mut probe_on(&StandIn::new(Flavour::Cuda), "", "gpus=other,twin"));
+        let findings = json(&mut probe_on(&StandIn::new(Flavour::Cuda), "", "gpus=other,paired"));
         assert_rows(&findings, "cuda", "ppppppp");
         let devices = &findings["compute_drivers"][0]["devices"];
         assert_eq!((&devices[0]["pairs_with"], &devices[1]["pairs_with"]), (&Value::Null, &0.into()));

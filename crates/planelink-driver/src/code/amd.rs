@@ -2,13 +2,14 @@
 
 use super::elf::Elf;
 use super::msgpack::Value;
-use super::{Kernel, Listing, Parameter, merge, number, range};
+use super::{Kernel, Listing, Parameter, merge, number, range, unpack};
 
 pub const MACHINE: u64 = 224;
 pub const BUNDLE: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 pub const COMPRESSED_BUNDLE: &[u8] = b"CCOB";
 
 const DAMAGED: &str = "the bundle is truncated or damaged; rebuild it";
+const MOST_MEMBERS: u64 = 1024;
 const NOTES: u64 = 7;
 const METADATA: u64 = 32;
 
@@ -41,38 +42,47 @@ fn parameters(kernel: &Value<'_>) -> Option<Vec<Parameter>> {
     arguments.iter().filter(|argument| hidden(argument) != Some(true)).map(parameter).collect()
 }
 
-pub fn bundle(bytes: &[u8]) -> Listing {
+/// A target, and the code for it.
+type Member<'a> = (&'a [u8], &'a [u8]);
+
+pub fn members(bytes: &[u8]) -> Result<Vec<Member<'_>>, &'static str> {
     let mut members = Vec::new();
-    let mut found = false;
     let mut at = BUNDLE.len() as u64 + 8;
-    for _ in 0..number(bytes, at - 8, 8).ok_or(DAMAGED)? {
+    for _ in 0..number(bytes, at - 8, 8).filter(|&count| count <= MOST_MEMBERS).ok_or(DAMAGED)? {
         let field = |index: u64| number(bytes, at + 8 * index, 8).ok_or(DAMAGED);
         let target = range(bytes, at + 24, field(2)?).ok_or(DAMAGED)?;
-        let member = range(bytes, field(0)?, field(1)?).ok_or(DAMAGED)?;
+        members.push((target, range(bytes, field(0)?, field(1)?).ok_or(DAMAGED)?));
         at += 24 + target.len() as u64;
-        if target.starts_with(b"hip") {
-            found = true;
-            // A member may also be bitcode or SPIR-V, which the runtime finishes.
-            if member.starts_with(super::elf::MAGIC) {
-                members.extend(kernels(&Elf::parse(member)?));
-            }
-        }
     }
-    if found {
-        Ok(merge(members))
-    } else {
-        Err("the bundle holds no code for an AMD GPU; build it with --offload-arch")
-    }
+    Ok(members)
 }
 
-/// Only the length can be checked, and the first version of the format does not give one.
-pub fn compressed_bundle(bytes: &[u8]) -> Listing {
+pub fn bundle(bytes: &[u8]) -> Listing {
+    let mut members = members(bytes)?;
+    members.retain(|(target, _)| target.starts_with(b"hip"));
+    if members.is_empty() {
+        return Err("the bundle holds no code for an AMD GPU; build it with --offload-arch");
+    }
+    // A member may also be bitcode or SPIR-V, which the runtime finishes.
+    let objects = members.iter().filter(|(_, code)| code.starts_with(super::elf::MAGIC));
+    let objects = objects.map(|(_, code)| Elf::parse(code)).collect::<Result<Vec<_>, _>>()?;
+    Ok(merge(objects.iter().filter_map(kernels).collect()))
+}
+
+/// A compressed bundle's data, and its size once unpacked. The first version of the format gives no length to check.
+pub fn compressed(bytes: &[u8]) -> Result<(&[u8], u64), &'static str> {
     let width = match number(bytes, 4, 2).ok_or(DAMAGED)? {
         2 => 4,
         3 => 8,
         _ => return Err("this kind of compressed bundle cannot be checked; build it with --no-offload-compress"),
     };
     let header = 16 + 2 * width;
-    number(bytes, 8, width).filter(|&length| length > header && length <= bytes.len() as u64).ok_or(DAMAGED)?;
-    Ok(None)
+    let length = number(bytes, 8, width).filter(|&length| length > header).ok_or(DAMAGED)?;
+    range(bytes, header, length - header).zip(number(bytes, 8 + width, width)).ok_or(DAMAGED)
+}
+
+/// The bundle within a compressed one.
+pub fn unpacked(bytes: &[u8]) -> Option<Vec<u8>> {
+    let (packed, size) = compressed(bytes).ok()?;
+    unpack::zstd(packed, size).filter(|bundle| bundle.starts_with(BUNDLE))
 }

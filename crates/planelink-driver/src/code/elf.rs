@@ -18,6 +18,8 @@ pub struct Section<'a> {
     pub name: &'a [u8],
     pub kind: u64,
     pub data: &'a [u8],
+    /// It counts even where the section takes no room in the file.
+    pub size: u64,
     link: u64,
 }
 
@@ -59,7 +61,8 @@ impl<'a> Elf<'a> {
                 _ if kind > FIRST_VENDOR_TYPE => data(header).unwrap_or_default(),
                 _ => data(header)?,
             };
-            Some(Section { name: string(names, number(header, 0, 4)?)?, kind, data, link: number(header, 40, 4)? })
+            let (size, link) = (number(header, 32, 8)?, number(header, 40, 4)?);
+            Some(Section { name: string(names, number(header, 0, 4)?)?, kind, data, size, link })
         });
         Some(Self { machine: field(18, 2)?, sections: sections.collect::<Option<_>>()? })
     }
@@ -69,5 +72,15 @@ impl<'a> Elf<'a> {
         let names = self.sections.get(table.link as usize)?.data;
         let symbol = |raw| Some(Symbol { name: string(names, number(raw, 0, 4)?)?, info: raw[4], other: raw[5] });
         table.data.chunks_exact(24).map(symbol).collect()
+    }
+
+    /// The names of its variables, without AMD's kernel descriptors and NVIDIA's own bookkeeping.
+    pub fn variables(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        const OBJECT: u8 = 1;
+        const CUDA_OBJECT: u8 = 13;
+        let objects =
+            self.symbols().into_iter().flatten().filter(|symbol| matches!(symbol.info & 0xf, OBJECT | CUDA_OBJECT));
+        let names = objects.filter_map(|symbol| str::from_utf8(symbol.name).ok());
+        names.filter(|name| !name.ends_with(".kd") && !name.starts_with(".nv."))
     }
 }

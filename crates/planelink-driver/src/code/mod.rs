@@ -2,15 +2,25 @@
 
 mod amd;
 mod cubin;
+mod demands;
 mod elf;
 mod fatbin;
+mod machine;
 mod msgpack;
+mod names;
 mod ptx;
+mod survey;
+mod unpack;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+pub use self::demands::{Demands, Feature};
+pub use self::survey::Survey;
 use crate::{Error, Result};
+
+/// How many kernels an error names.
+const MOST_LISTED: usize = 32;
 
 /// The format of [`Code`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +73,10 @@ struct Image {
     kind: CodeKind,
     words: Vec<u128>,
     length: usize,
-    kernels: Option<Vec<Kernel>>,
+    /// Those of a container are read on first use, since unpacking a large one takes long.
+    kernels: Kernels,
+    /// The PTX behind a cubin that was compiled here.
+    ptx: OnceLock<Vec<u8>>,
 }
 
 impl Code {
@@ -75,7 +88,12 @@ impl Code {
         let length = bytes.len() + usize::from(text);
         let mut words = vec![0u128; length.div_ceil(size_of::<u128>())];
         bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
-        Ok(Self(Arc::new(Image { kind, words, length, kernels })))
+        Ok(Self(Arc::new(Image { kind, words, length, kernels, ptx: OnceLock::new() })))
+    }
+
+    pub(crate) fn assembled_from(self, ptx: Vec<u8>) -> Self {
+        self.0.ptx.get_or_init(|| ptx);
+        self
     }
 
     /// Its format.
@@ -88,14 +106,60 @@ impl Code {
         &bytemuck::cast_slice(&self.0.words)[..self.0.length]
     }
 
-    /// The names of its kernels; `None` if they are unknown, as in a compressed container.
+    fn kernels(&self) -> Option<&[Kernel]> {
+        let read = || match self.kind() {
+            CodeKind::Fatbin => fatbin::kernels(self.bytes()),
+            _ => amd::bundle(&amd::unpacked(self.bytes())?).ok()?,
+        };
+        self.0.kernels.get_or_init(read).as_deref()
+    }
+
+    /// The names of its kernels; `None` if they are unknown, as in a container that is compressed in a new way.
     pub fn entries(&self) -> Option<Vec<String>> {
-        Some(self.0.kernels.as_ref()?.iter().map(|kernel| kernel.name.clone()).collect())
+        Some(self.kernels()?.iter().map(|kernel| kernel.name.clone()).collect())
+    }
+
+    /// The entry that `name` stands for: itself, or the one kernel that has this name in C++, with or without its
+    /// namespaces. If the entries are unknown it is `name`.
+    pub fn entry<'a>(&'a self, name: &'a str) -> Result<&'a str> {
+        let Some(kernels) = self.kernels() else { return Ok(name) };
+        let entries = kernels.iter().map(|kernel| &*kernel.name);
+        let why = match names::matching(entries.clone(), name)[..] {
+            [entry] => return Ok(entry),
+            [] => format!("the module has no such entry; it has {:?}", Vec::from_iter(entries.take(MOST_LISTED))),
+            ref all => format!("several kernels have that name; give one of {:?}", &all[..all.len().min(MOST_LISTED)]),
+        };
+        Err(Error::refused("find a kernel", why))
     }
 
     /// The parameters of the kernel `entry`; `None` if they are unknown or there is no such kernel.
     pub fn parameters(&self, entry: &str) -> Option<Vec<Parameter>> {
-        self.0.kernels.as_ref()?.iter().find(|kernel| kernel.name == entry)?.parameters.clone()
+        self.kernels()?.iter().find(|kernel| kernel.name == entry)?.parameters.clone()
+    }
+
+    /// What the kernel `entry` asks for on a GPU of `architecture`, such as `sm_90`, or on any.
+    ///
+    /// `None` for AMD code, and where the module does not tell.
+    pub fn demands(&self, entry: &str, architecture: Option<&str>) -> Option<Demands> {
+        let bytes = self.bytes();
+        let mut demands = match self.kind() {
+            CodeKind::Ptx => ptx::demands(bytes, entry)?,
+            CodeKind::Cubin => cubin::demands(bytes, entry)?,
+            CodeKind::Fatbin => {
+                fatbin::demands(bytes, entry, architecture.and_then(|name| name.strip_prefix("sm_")?.parse().ok()))?
+            }
+            CodeKind::AmdCodeObject => return None,
+        };
+        if let Some(source) = self.0.ptx.get().and_then(|ptx| ptx::demands(ptx, entry)) {
+            demands.features.retain(|feature| *feature != Feature::UnknownMachineCode);
+            // The cubin has the true offsets.
+            let features = source.features.into_iter().filter(|feature| *feature != Feature::UnsureLayout);
+            features.for_each(|feature| demands.note(feature));
+        }
+        if self.parameters(entry).is_none() {
+            demands.note(Feature::UnsureLayout);
+        }
+        Some(demands)
     }
 }
 
@@ -105,22 +169,25 @@ impl fmt::Debug for Code {
     }
 }
 
-fn recognise(bytes: &[u8]) -> Result<(CodeKind, Option<Vec<Kernel>>), &'static str> {
+/// A container's kernels are read when they are first asked for, and may be unreadable.
+type Kernels = OnceLock<Option<Vec<Kernel>>>;
+
+fn recognise(bytes: &[u8]) -> Result<(CodeKind, Kernels), &'static str> {
     if bytes.starts_with(elf::MAGIC) {
         let elf = elf::Elf::parse(bytes)?;
         match elf.machine {
-            cubin::MACHINE => Ok((CodeKind::Cubin, cubin::kernels(&elf))),
-            amd::MACHINE => Ok((CodeKind::AmdCodeObject, amd::kernels(&elf))),
+            cubin::MACHINE => Ok((CodeKind::Cubin, cubin::kernels(&elf).into())),
+            amd::MACHINE => Ok((CodeKind::AmdCodeObject, amd::kernels(&elf).into())),
             _ => Err("this ELF file is for a CPU, not a GPU; build the device code alone"),
         }
     } else if bytes.starts_with(fatbin::MAGIC) {
-        Ok((CodeKind::Fatbin, fatbin::kernels(bytes)?))
+        fatbin::members(bytes).map(|_| (CodeKind::Fatbin, OnceLock::new()))
     } else if bytes.starts_with(amd::BUNDLE) {
-        Ok((CodeKind::AmdCodeObject, amd::bundle(bytes)?))
+        Ok((CodeKind::AmdCodeObject, amd::bundle(bytes)?.into()))
     } else if bytes.starts_with(amd::COMPRESSED_BUNDLE) {
-        Ok((CodeKind::AmdCodeObject, amd::compressed_bundle(bytes)?))
+        amd::compressed(bytes).map(|_| (CodeKind::AmdCodeObject, OnceLock::new()))
     } else {
-        Ok((CodeKind::Ptx, ptx::kernels(bytes)?))
+        Ok((CodeKind::Ptx, ptx::kernels(bytes)?.into()))
     }
 }
 

@@ -46,9 +46,13 @@ crate::function_table! {
         fn fill(to: Address, byte: u8, bytes: usize, stream: Object) = "cuMemsetD8Async", "hipMemsetD8Async";
         fn copy_2d(copy: *const Copy2d) = "cuMemcpy2D_v2", "hipMemcpyParam2D";
         fn copy_2d_async(copy: *const Copy2d, stream: Object) = "cuMemcpy2DAsync_v2", "hipMemcpyParam2DAsync";
+        fn cuda_copy_3d(copy: *const CudaCopy3d) = "cuMemcpy3D_v2", "";
+        fn hip_copy_3d(copy: *const HipCopy3d) = "", "hipDrvMemcpy3D";
 
         fn array_create(array: *mut Object, shape: *const ArrayDesc) = "cuArray3DCreate_v2", "hipArray3DCreate";
         fn array_destroy(array: Object) = "cuArrayDestroy", "hipArrayDestroy";
+        fn mipmap_create(mipmap: *mut Object, shape: *const ArrayDesc, levels: u32)
+            = "cuMipmappedArrayCreate", "hipMipmappedArrayCreate";
         fn mipmap_level(array: *mut Object, mipmap: Object, level: u32)
             = "cuMipmappedArrayGetLevel", "hipMipmappedArrayGetLevel";
         fn mipmap_destroy(mipmap: Object) = "cuMipmappedArrayDestroy", "hipMipmappedArrayDestroy";
@@ -97,6 +101,8 @@ crate::function_table! {
         ) = "cuModuleLoadDataEx", "";
         fn module_function(function: *mut Object, module: Object, name: *const c_char)
             = "cuModuleGetFunction", "hipModuleGetFunction";
+        fn module_variable(address: *mut Address, bytes: *mut usize, module: Object, name: *const c_char)
+            = "cuModuleGetGlobal_v2", "hipModuleGetGlobal";
         fn module_unload(module: Object) = "cuModuleUnload", "hipModuleUnload";
         fn function_attribute(value: *mut i32, attribute: u32, function: Object)
             = "cuFuncGetAttribute", "hipFuncGetAttribute";
@@ -107,6 +113,40 @@ crate::function_table! {
             function: Object, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
             shared_bytes: u32, stream: Object, arguments: *mut *mut c_void, extra: *mut *mut c_void,
         ) = "cuLaunchKernel", "hipModuleLaunchKernel";
+        fn launch_with(
+            config: *const CudaLaunchConfig, function: Object, arguments: *mut *mut c_void, extra: *mut *mut c_void,
+        ) = "cuLaunchKernelEx", "";
+        fn launch_cooperative(
+            function: Object, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
+            shared_bytes: u32, stream: Object, arguments: *mut *mut c_void,
+        ) = "cuLaunchCooperativeKernel", "hipModuleLaunchCooperativeKernel";
+        fn host_function(stream: Object, function: HostFunction, data: *mut c_void) = "cuLaunchHostFunc", "";
+
+        fn graph_create(graph: *mut Object, flags: u32) = "cuGraphCreate", "";
+        fn graph_add_kernel(
+            node: *mut Object, graph: Object, after: *const Object, count: usize, launch: *const CudaKernelNode,
+        ) = "cuGraphAddKernelNode", "";
+        fn graph_node_attribute(node: Object, attribute: u32, value: *const CudaAttributeValue)
+            = "cuGraphKernelNodeSetAttribute", "";
+        fn graph_instantiate(executable: *mut Object, graph: Object, flags: u64) = "cuGraphInstantiateWithFlags", "";
+        fn graph_update_kernel(executable: Object, node: Object, launch: *const CudaKernelNode)
+            = "cuGraphExecKernelNodeSetParams", "";
+        fn graph_launch(executable: Object, stream: Object) = "cuGraphLaunch", "";
+        fn graph_destroy_executable(executable: Object) = "cuGraphExecDestroy", "";
+        fn graph_destroy(graph: Object) = "cuGraphDestroy", "";
+
+        fn page_size(bytes: *mut usize, properties: *const AllocationProperties, option: u32)
+            = "cuMemGetAllocationGranularity", "hipMemGetAllocationGranularity";
+        fn reserve(address: *mut Address, bytes: usize, alignment: usize, hint: Address, flags: u64)
+            = "cuMemAddressReserve", "hipMemAddressReserve";
+        fn unreserve(address: Address, bytes: usize) = "cuMemAddressFree", "hipMemAddressFree";
+        fn pages_create(pages: *mut u64, bytes: usize, properties: *const AllocationProperties, flags: u64)
+            = "cuMemCreate", "hipMemCreate";
+        fn pages_release(pages: u64) = "cuMemRelease", "hipMemRelease";
+        fn map(address: Address, bytes: usize, offset: usize, pages: u64, flags: u64) = "cuMemMap", "hipMemMap";
+        fn unmap(address: Address, bytes: usize) = "cuMemUnmap", "hipMemUnmap";
+        fn set_access(address: Address, bytes: usize, access: *const AccessDesc, count: usize)
+            = "cuMemSetAccess", "hipMemSetAccess";
     }
 }
 
@@ -126,6 +166,7 @@ crate::function_table! {
         fn binary(program: Object, binary: *mut c_char) = "nvrtcGetCUBIN", "hiprtcGetCode";
         fn ptx_size(program: Object, size: *mut usize) = "nvrtcGetPTXSize", "";
         fn ptx(program: Object, ptx: *mut c_char) = "nvrtcGetPTX", "";
+        fn version(major: *mut i32, minor: *mut i32) = "nvrtcVersion", "";
         fn architecture_count(count: *mut i32) = "nvrtcGetNumSupportedArchs", "";
         fn architectures(architectures: *mut i32) = "nvrtcGetSupportedArchs", "";
         fn destroy(program: *mut Object) = "nvrtcDestroyProgram", "hiprtcDestroyProgram";

@@ -111,6 +111,13 @@ impl Library {
         &self.path
     }
 
+    /// The file that holds the function `name`, if it has one and the system tells.
+    pub(crate) fn file(&self, name: &str) -> Option<PathBuf> {
+        // SAFETY: the function is never called.
+        let function = unsafe { self.symbol::<unsafe extern "system" fn()>(name) }? as *const std::ffi::c_void;
+        std::path::absolute(file_at(function).unwrap_or_else(|| self.path.clone())).ok().filter(|path| path.is_file())
+    }
+
     /// Whether it is a Windows library, and not a Linux one that Wine's bridge reaches.
     pub(crate) fn is_windows(&self) -> bool {
         cfg!(windows) && matches!(self.opened, Opened::Native(_))
@@ -156,4 +163,22 @@ unsafe fn open(path: &Path) -> Result<os::Library, libloading::Error> {
     let flags = if path.is_absolute() { os::LOAD_WITH_ALTERED_SEARCH_PATH } else { 0 };
     // SAFETY: passed on to the caller.
     unsafe { os::Library::load_with_flags(path, flags) }
+}
+
+#[cfg(unix)]
+fn file_at(address: *const std::ffi::c_void) -> Option<PathBuf> {
+    use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
+    use std::os::unix::ffi::OsStrExt;
+    unsafe extern "C" {
+        fn dladdr(address: *const c_void, info: *mut [*const c_char; 4]) -> c_int;
+    }
+    let mut info = [std::ptr::null(); 4];
+    // SAFETY: `Dl_info` is four pointers, of which the first is the file's name, and libraries are never unloaded.
+    let name = unsafe { (dladdr(address, &mut info) != 0 && !info[0].is_null()).then(|| CStr::from_ptr(info[0])) }?;
+    Some(OsStr::from_bytes(name.to_bytes()).into())
+}
+
+#[cfg(windows)]
+fn file_at(_: *const std::ffi::c_void) -> Option<PathBuf> {
+    None
 }

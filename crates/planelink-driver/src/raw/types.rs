@@ -7,6 +7,8 @@ use std::ffi::c_void;
 pub type Status = i32;
 /// `CUdeviceptr`, `hipDeviceptr_t`.
 pub type Address = u64;
+/// `CUhostFn`.
+pub type HostFunction = extern "system" fn(*mut c_void);
 
 /// An opaque handle: a context, stream, event, module, function, array or import.
 #[repr(transparent)]
@@ -35,6 +37,17 @@ pub const CUDA_DEVICE_TIMELINE_SEMAPHORES: u32 = 114;
 pub const FUNCTION_MAX_THREADS: u32 = 0;
 pub const FUNCTION_STATIC_SHARED: u32 = 1;
 pub const CUDA_FUNCTION_MAX_DYNAMIC_SHARED: u32 = 8;
+pub const CUDA_FUNCTION_LARGE_CLUSTERS: u32 = 14;
+
+pub const CUDA_ATTRIBUTE_COOPERATIVE: u32 = 2;
+pub const CUDA_ATTRIBUTE_CLUSTER: u32 = 4;
+pub const CUDA_ATTRIBUTE_CLUSTER_POLICY: u32 = 5;
+pub const CUDA_ATTRIBUTE_PREFERRED_CLUSTER: u32 = 11;
+pub const CUDA_ATTRIBUTE_SHARED_CARVEOUT: u32 = 14;
+
+pub const ALLOCATION_PINNED: u32 = 1;
+pub const LOCATION_DEVICE: u32 = 1;
+pub const ACCESS_READ_WRITE: u32 = 3;
 
 pub const CUDA_JIT_ERROR_LOG: u32 = 5;
 pub const CUDA_JIT_ERROR_LOG_SIZE: u32 = 6;
@@ -235,6 +248,109 @@ pub struct Copy2d {
     pub to: CopySide,
     pub row_bytes: usize,
     pub rows: usize,
+}
+
+/// The `src` or `dst` half of a 3D copy, up to where the vendors differ.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Copy3dSide {
+    pub x_bytes: usize,
+    pub y: usize,
+    pub z: usize,
+    pub level: usize,
+    pub memory: u32,
+    pub host: *mut c_void,
+    pub device: Address,
+    pub array: Object,
+}
+
+/// `CUDA_MEMCPY3D`. Each side's strides are its pitch and its rows to a slice.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CudaCopy3d {
+    pub from: Copy3dSide,
+    pub from_reserved: usize,
+    pub from_strides: [usize; 2],
+    pub to: Copy3dSide,
+    pub to_reserved: usize,
+    pub to_strides: [usize; 2],
+    pub extent: [usize; 3],
+}
+
+/// `HIP_MEMCPY3D`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct HipCopy3d {
+    pub from: Copy3dSide,
+    pub from_strides: [usize; 2],
+    pub to: Copy3dSide,
+    pub to_strides: [usize; 2],
+    pub extent: [usize; 3],
+}
+
+/// `CUmemAllocationProp`, `hipMemAllocationProp`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AllocationProperties {
+    pub kind: u32,
+    pub handle_types: u32,
+    pub location_kind: u32,
+    pub location: i32,
+    pub unused: [u64; 2],
+}
+
+/// `CUmemAccessDesc`, `hipMemAccessDesc`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AccessDesc {
+    pub location_kind: u32,
+    pub location: i32,
+    pub flags: u32,
+}
+
+/// `CUlaunchAttributeValue`, for the attributes that are numbers.
+#[repr(C, align(8))]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CudaAttributeValue {
+    pub words: [u32; 16],
+}
+
+/// `CUlaunchAttribute`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CudaLaunchAttribute {
+    pub id: u32,
+    pub value: CudaAttributeValue,
+}
+
+impl CudaLaunchAttribute {
+    pub fn new(id: u32, words: &[u32]) -> Self {
+        Self { id, value: CudaAttributeValue { words: std::array::from_fn(|at| words.get(at).copied().unwrap_or(0)) } }
+    }
+}
+
+/// `CUlaunchConfig`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CudaLaunchConfig {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+    pub stream: Object,
+    pub attributes: *const CudaLaunchAttribute,
+    pub attribute_count: u32,
+}
+
+/// `CUDA_KERNEL_NODE_PARAMS_v1`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct CudaKernelNode {
+    pub function: Object,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+    pub arguments: *mut *mut c_void,
+    pub extra: *mut *mut c_void,
 }
 
 /// `hipDeviceProp_tR0600`, with the fields that are not read left as bytes.

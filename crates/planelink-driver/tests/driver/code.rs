@@ -13,11 +13,12 @@ fn amd_object() -> &'static [u8] {
     &AMD_BUNDLE[word(second_entry)..][..word(second_entry + 8)]
 }
 
-fn readable_binaries() -> [(&'static [u8], CodeKind); 5] {
+fn readable_binaries() -> [(&'static [u8], CodeKind); 6] {
     [
         (include_bytes!("../data/sm_90.cubin"), CodeKind::Cubin),
         (include_bytes!("../data/sm_120.cubin"), CodeKind::Cubin),
         (include_bytes!("../data/plain.fatbin"), CodeKind::Fatbin),
+        (COMPRESSED_FATBIN, CodeKind::Fatbin),
         (AMD_BUNDLE, CodeKind::AmdCodeObject),
         (amd_object(), CodeKind::AmdCodeObject),
     ]
@@ -39,8 +40,8 @@ fn every_format_gives_the_same_kernels() {
 }
 
 #[test]
-fn a_compressed_fatbin_is_accepted_with_its_kernels_unknown() {
-    let code = Code::new(COMPRESSED_FATBIN).unwrap();
+fn a_fatbin_that_cannot_be_unpacked_is_accepted_with_its_kernels_unknown() {
+    let code = crate::unreadable_fatbin();
     assert_eq!((code.kind(), code.entries(), code.parameters("mixed")), (CodeKind::Fatbin, None, None));
 }
 

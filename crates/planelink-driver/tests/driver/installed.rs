@@ -4,8 +4,7 @@ use planelink_driver::{Api, Code, CodeKind, Driver, compile};
 
 use crate::{SOURCE, mixed_parameters, parameters};
 
-const HEADERS: &[(&str, &str)] =
-    &[("planelink_kernel.h", include_str!("../../../planelink/kernels/planelink_kernel.h"))];
+const HEADERS: &[(&str, &str)] = &[("planelink_kernel.h", planelink::KERNEL_HEADER)];
 
 /// Uses every function of the header.
 const PLANES: &str = r#"#include "planelink_kernel.h"
@@ -62,4 +61,69 @@ fn hip_without_a_device_says_so() {
         let error = Driver::load(Api::Hip).unwrap_err();
         assert!(error.is_no_device() && error.to_string().contains("(hipErrorNoDevice): no device"), "{error}");
     }
+}
+
+/// One kernel for each thing that a plain launch may not give.
+const DEMANDING: &str = r#"#include <cooperative_groups.h>
+    #include <cuda/std/array>
+    namespace cg = cooperative_groups;
+    __global__ void plain(float* o) { o[threadIdx.x] = sinf(o[blockIdx.x]); }
+    __global__ void tiled(int* o) { __shared__ int t[1000]; t[threadIdx.x] = o[0]; __syncthreads(); o[2] = t[o[1]]; }
+    __global__ void locals(int* o) {
+        cuda::std::array<int, 400> a;
+        for (int i = 0; i < 400; ++i) a[o[i]] = i;
+        o[0] = a[o[1]];
+    }
+    __global__ void together(int* o) { o[0] = 1; cg::this_grid().sync(); o[1] = o[2]; }
+    __global__ void prints(int* o) { printf("%d", o[0]); }
+    __device__ __noinline__ int deep(int* o, int n) { return n < 2 ? o[n] : deep(o, n - 1) * deep(o, n - 2) + 1; }
+    __global__ void recurses(int* o) { o[0] = deep(o, o[1]); }
+    #if __CUDA_ARCH__ >= 900
+    __global__ void __cluster_dims__(2, 1, 1) clustered(int* o) { o[0] = 1; }
+    __global__ void waits_for_cluster(int* o) { o[0] = 1; cg::this_cluster().sync(); o[1] = o[2]; }
+    __global__ void maps(void* m) { asm volatile("cp.async.bulk.prefetch.tensor.1d.L2.global [%0, {0}];" :: "l"(m)); }
+    #endif"#;
+
+#[test]
+#[ignore = "needs NVRTC and CUDA's headers"]
+fn nvrtc_code_shows_what_each_kernel_demands() {
+    use planelink_driver::Feature;
+    // The last is unknown to NVRTC, and so gives PTX.
+    for number in [75, 86, 90, 100, 120, 990] {
+        let code = compile(Api::Cuda, DEMANDING, "demanding.cu", &[], &format!("sm_{number}")).unwrap();
+        let demands = |name| code.demands(code.entry(name).unwrap(), None).unwrap();
+        let mut wanted = vec![
+            ("plain", None),
+            ("tiled", None),
+            ("together", Some(Feature::CooperativeLaunch)),
+            ("prints", Some(Feature::DriverCalls)),
+            ("recurses", Some(Feature::UnboundedStack)),
+        ];
+        if number >= 90 {
+            wanted.extend(["clustered", "waits_for_cluster"].map(|name| (name, Some(Feature::Clusters))));
+            wanted.push(("maps", Some(Feature::TensorMaps)));
+            assert_eq!(demands("clustered").cluster, Some([2, 1, 1]));
+        }
+        for (name, feature) in wanted {
+            assert_eq!(demands(name).features, feature.as_slice(), "{name} for sm_{number}");
+        }
+        assert_eq!((demands("tiled").shared_bytes, demands("plain").shared_bytes), (4000, 0), "sm_{number}");
+        assert!((1600..2000).contains(&demands("locals").local_bytes), "sm_{number}");
+    }
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn nvrtc_finds_includes_beside_the_source_and_entries_by_their_plain_names() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = r#"#include "own.h"
+        namespace fx { __global__ void blur(int* o) { *o = ONE; } }
+        __global__ void twice(int*) {}
+        __global__ void twice(float*) {}"#;
+    let path = folder.path().join("k.cu");
+    std::fs::write(&path, source).and(std::fs::write(folder.path().join("own.h"), "#define ONE 1")).unwrap();
+    let code = compile(Api::Cuda, source, path.to_str().unwrap(), &[], "sm_90").unwrap();
+    assert_eq!(["blur", "fx::blur"].map(|name| code.entry(name).unwrap()), ["_ZN2fx4blurEPi"; 2]);
+    let error = code.entry("twice").unwrap_err().to_string();
+    assert!(error.contains("_Z5twicePi") && error.contains("_Z5twicePf"), "{error}");
 }

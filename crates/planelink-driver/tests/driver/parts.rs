@@ -12,7 +12,7 @@ use crate::work::read_words;
 const BYTES: u64 = 10_000;
 const PATIENCE_NS: u64 = 60_000_000_000;
 
-/// Runs `check` on a validated device and its compute twin.
+/// Runs `check` on a validated device and its paired compute device.
 fn on_a_pair(builder: HeadlessBuilder, driver: &Driver, check: impl FnOnce(&Headless, &Context)) {
     let messages = Arc::new(Mutex::new(Vec::new()));
     let heard = messages.clone();
@@ -118,7 +118,7 @@ mod stand_ins {
 
     fn on(flavour: Flavour, check: impl FnOnce(&Headless, &Context)) {
         let stand_in = StandIn::new(flavour);
-        stand_in.configure("gpus=other,twin;latency_us=3000");
+        stand_in.configure("gpus=other,paired;latency_us=3000");
         // SAFETY: the stand-in is ours.
         let (builder, driver) =
             unsafe { (Headless::builder().layer(stand_in.layer()), Driver::open(None, stand_in.path())) };

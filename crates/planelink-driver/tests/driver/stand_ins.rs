@@ -11,8 +11,8 @@ use planelink_driver::{
 };
 use planelink_test_driver::{Flavour, KERNEL, Parameter, StandIn};
 
+use crate::PTX;
 use crate::work::{self, Waited};
-use crate::{COMPRESSED_FATBIN, PTX};
 
 const FLAVOURS: [Flavour; 4] = [Flavour::Cuda, Flavour::Hip6, Flavour::Hip7, Flavour::Zluda];
 
@@ -47,7 +47,7 @@ fn on_each(check: impl Fn(&Context, &StandIn)) {
     for flavour in FLAVOURS {
         println!("{flavour:?}");
         let stand_in = with_kernels(StandIn::new(flavour));
-        check(&open(stand_in.configure("gpus=other,twin"), 1).unwrap(), &stand_in);
+        check(&open(stand_in.configure("gpus=other,paired"), 1).unwrap(), &stand_in);
         stand_in.report().assert_clean();
     }
 }
@@ -70,15 +70,15 @@ fn each_driver_is_recognised_and_described() {
         (Flavour::Hip7, Api::Hip, Api::Hip, "gfx1100"),
     ] {
         let stand_in = StandIn::new(flavour);
-        let driver = load(asked, stand_in.configure("gpus=other,twin").path()).unwrap();
+        let driver = load(asked, stand_in.configure("gpus=other,paired").path()).unwrap();
         assert_eq!((driver.api(), load(None, stand_in.path()).unwrap().api()), (found, found));
         assert_eq!(driver.version().starts_with("7."), flavour == Flavour::Hip7, "{driver:?}");
-        let [other, twin] = driver.devices().unwrap().try_into().unwrap();
+        let [other, paired] = driver.devices().unwrap().try_into().unwrap();
         assert!(
-            other.pci.is_some() && other.pci != twin.pci && twin.architecture.starts_with(architecture),
-            "{twin:?}"
+            other.pci.is_some() && other.pci != paired.pci && paired.architecture.starts_with(architecture),
+            "{paired:?}"
         );
-        assert_eq!((twin.ordinal, twin.uuid.is_some()), (1, found == Api::Cuda));
+        assert_eq!((paired.ordinal, paired.uuid.is_some()), (1, found == Api::Cuda));
 
         let abilities = Context::primary(&driver, 1).unwrap().abilities().clone();
         let semaphores = [abilities.binary_semaphores, abilities.timeline_semaphores].map(|ability| ability.is_ok());
@@ -118,7 +118,7 @@ fn a_missing_symbol_is_an_error_when_it_is_used() {
 fn code_with_unknown_parameters_launches_either_way() {
     let stand_in = with_kernels(StandIn::without_symbols(Flavour::Cuda, &["cuFuncGetParamInfo"]));
     let context = open(&stand_in, 0).unwrap();
-    let mixed = Module::load(&context, &Code::new(COMPRESSED_FATBIN).unwrap()).unwrap().function("mixed").unwrap();
+    let mixed = Module::load(&context, &crate::unreadable_fatbin()).unwrap().function("mixed").unwrap();
     assert_eq!(mixed.parameters(), None);
     let stream = Stream::new(&context).unwrap();
     for offsets in [&[][..], &[0, 8, 16, 32, 64]] {

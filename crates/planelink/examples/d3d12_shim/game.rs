@@ -6,7 +6,10 @@ use planelink::{
     Format,
     d3d12::{Headless, State, Texture},
 };
-use windows::{Win32::Graphics::Direct3D12::*, core::Interface};
+use windows::{
+    Win32::Graphics::Direct3D12::*,
+    core::{IUnknown, Interface},
+};
 
 use crate::shim::{Fallback, List, Shim};
 
@@ -18,6 +21,15 @@ const COLOUR: Format = Format::Rgba16Float;
 fn object<T: Interface>(raw: *mut c_void) -> T {
     // SAFETY: the game passes live objects of the type that it asks for.
     unsafe { T::from_raw_borrowed(&raw) }.expect("a live object").clone()
+}
+
+fn references(texture: &Texture) -> u32 {
+    let object = object::<IUnknown>(texture.raw());
+    // SAFETY: the reference that is added is released.
+    unsafe {
+        (object.vtable().AddRef)(object.as_raw());
+        (object.vtable().Release)(object.as_raw())
+    }
 }
 
 /// One of the game's command lists, which may come in pieces.
@@ -112,6 +124,7 @@ pub fn play(fallback: Fallback) -> Result<(), Box<dyn Error>> {
     let textures =
         |frame: usize| [&colour, &depth, &motion, &outputs[frame % 2]].map(|texture| (texture.raw(), State::COMMON));
 
+    let own_references = references(&outputs[1]);
     let mut list = Pieces { gpu: gpu.clone(), open: None, closed: VecDeque::new(), kept: Vec::new() };
     // SAFETY: the objects are alive, and the textures are in the common state between the game's passes.
     let mut shim = unsafe { Shim::new(gpu.raw_device(), gpu.raw_queue(), textures(0), fallback) }?;
@@ -143,6 +156,16 @@ pub fn play(fallback: Fallback) -> Result<(), Box<dyn Error>> {
         if gpu.read(&shown[frame as usize])?.wait()? != wanted {
             return Err(format!("frame {frame} is wrong").into());
         }
+    }
+    // The player turns the upscaler off, and the game wants its memory back.
+    shim.discard()?;
+    shim.forget_textures();
+    for _ in 0..FRAMES {
+        shim.execute(&mut list)?;
+        gpu.read(&colour)?.wait()?;
+    }
+    if references(&outputs[1]) != own_references {
+        return Err("the shim still holds a texture that the game has done with".into());
     }
     let mode = ["inline", "split list", "one frame late"][shim.fallback.map_or(0, |fallback| 1 + fallback as usize)];
     println!("{mode}: {} frames are right", FRAMES - lag);

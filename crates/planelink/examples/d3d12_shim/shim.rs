@@ -3,8 +3,7 @@
 use std::{collections::HashMap, ffi::c_void};
 
 use planelink::{
-    Access, Binding, Compute, Delivery, Launch, Link, Module, Options, Plane, PlaneDesc, Result, Synchronization,
-    Ticket, Work,
+    Access, Binding, Delivery, Launch, Link, Module, Options, Plane, PlaneDesc, Result, Synchronization, Ticket, Work,
     d3d12::{self, DeviceDesc, State, Texture, TextureDesc},
 };
 
@@ -37,7 +36,7 @@ pub struct Shim {
     work: Work,
     /// `None` where the kernel goes straight into the game's list.
     pub fallback: Option<Fallback>,
-    /// Games rotate a few textures. Each holds a reference, so clear this when the game resizes.
+    /// Games rotate a few textures. Each holds a reference.
     known: HashMap<*mut c_void, Texture>,
     /// The frame whose inputs are in the list being recorded, and the one whose outputs are.
     inputs: Option<Ticket>,
@@ -119,6 +118,8 @@ impl Shim {
             Some(Fallback::Late) => self.advance(current, Link::start_work).map(|ticket| self.inputs = ticket),
         };
         list.submit_piece();
+        // An inline frame is only recorded, so nothing else frees what the game has dropped, or notices a fault.
+        self.link.tidy();
         joined.and(started).and(self.cancel_abandoned())
     }
 
@@ -126,6 +127,11 @@ impl Shim {
     pub fn discard(&mut self) -> Result<()> {
         self.abandoned.extend([self.late_outputs.take(), self.inputs.take()].into_iter().flatten());
         self.cancel_abandoned()
+    }
+
+    /// For a game that resizes. Its old textures are let go by a later [`Self::execute`], once the GPU is done with them.
+    pub fn forget_textures(&mut self) {
+        self.known.clear();
     }
 
     /// Takes a frame, if there is one, a step further, and abandons it if that fails.
@@ -180,24 +186,19 @@ fn bind(planes: [Plane; 4], textures: &[Texture; 4]) -> [Binding<'_>; 4] {
 
 /// `kernels/shim.cu`, or with no GPU driver the same in Rust.
 fn work(link: &mut Link, planes @ [colour, depth, motion, output]: [Plane; 4]) -> Result<Work> {
-    let code: &[u8] = match link.compute() {
-        Compute::Cuda => include_bytes!("../../kernels/shim.ptx"),
-        Compute::Zluda => include_bytes!("../../kernels/shim.linear.ptx"),
-        Compute::Hip => include_bytes!("../../kernels/shim.hsaco"),
-        _ => {
-            return link.host_callback(&planes, move |frame| {
-                let (colour, depth, motion) = (frame.input(colour)?, frame.input(depth)?, frame.input(motion)?);
-                let mut output = frame.output(output)?;
-                let (width, height) = (output.as_plane().width(), output.as_plane().height());
-                output.fill(|x, y| {
-                    let (x, y) = ((x * colour.width() / width) as i32, (y * colour.height() / height) as i32);
-                    let ([right, down, ..], light) = (motion.load(x, y), 1.0 - depth.load(x, y)[0]);
-                    let [red, green, blue, alpha] = colour.load(x + right as i32, y + down as i32);
-                    [red * light, green * light, blue * light, alpha]
-                });
-                Ok(())
+    let Some(code) = planelink::include_builds!("../../kernels/shim").code(link.compute()) else {
+        return link.host_callback(&planes, move |frame| {
+            let (colour, depth, motion) = (frame.input(colour)?, frame.input(depth)?, frame.input(motion)?);
+            let mut output = frame.output(output)?;
+            let (width, height) = (output.as_plane().width(), output.as_plane().height());
+            output.fill(|x, y| {
+                let (x, y) = ((x * colour.width() / width) as i32, (y * colour.height() / height) as i32);
+                let ([right, down, ..], light) = (motion.load(x, y), 1.0 - depth.load(x, y)[0]);
+                let [red, green, blue, alpha] = colour.load(x + right as i32, y + down as i32);
+                [red * light, green * light, blue * light, alpha]
             });
-        }
+            Ok(())
+        });
     };
     let launch = planes.into_iter().fold(Launch::new(&Module::new(code)?, "enlarge").over(output), Launch::argument);
     // SAFETY: the kernel header keeps every access within the planes.

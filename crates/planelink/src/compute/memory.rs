@@ -1,6 +1,9 @@
 //! The compute side's views of graphics memory.
 
-use std::{ffi::c_void, sync::OnceLock};
+use std::{
+    ffi::c_void,
+    sync::{Arc, OnceLock},
+};
 
 use planelink_driver::{
     Array, ArrayShape, Context, DeviceBuffer, Element, ExternalMemory, Filter, HostRegistration, MappedBuffer, Surface,
@@ -10,9 +13,8 @@ use planelink_driver::{
 use crate::{
     Format, Result,
     format::Encoding,
-    graphics::{Buffer, GraphicsSide, Object, Placement},
-    plane::Footprint,
-    resource::{Extent, Facts},
+    plan::{Staging, StagingKind},
+    resource::{Backing, Extent, Import, Object},
 };
 
 fn import(context: &Context, object: &dyn Object) -> Result<ExternalMemory> {
@@ -21,41 +23,40 @@ fn import(context: &Context, object: &dyn Object) -> Result<ExternalMemory> {
     Ok(unsafe { ExternalMemory::import(context, exported.handle, exported.bytes, exported.dedicated) }?)
 }
 
-/// A shared texture or buffer, imported.
-pub(crate) enum Import {
+enum Imported {
     Image { textures: [OnceLock<Texture>; 2], surface: Surface, array: Array },
     Linear(MappedBuffer),
 }
 
-impl Import {
-    pub fn new(context: &Context, object: &dyn Object, facts: &Facts) -> Result<Self> {
-        let memory = import(context, object)?;
-        match facts.extent {
-            Extent::Linear { bytes, .. } => Ok(Self::Linear(memory.map_buffer(0, bytes)?)),
-            Extent::Image { format, width, height } => {
-                let (element, channels) = array_format(format);
-                let shape = ArrayShape::new(width, height, element, channels);
-                // SAFETY: the memory is dedicated to an image of this size and texel size, with one level.
-                let array =
-                    unsafe { memory.map_array(&shape.surface(true).colour_attachment(facts.colour_attachment)) }?;
-                Ok(Self::Image { textures: Default::default(), surface: Surface::new(&array)?, array })
-            }
+/// Imports a shared texture or buffer.
+pub(crate) fn import_resource(context: &Context, Backing { object, facts, .. }: &Backing) -> Result<Arc<dyn Import>> {
+    let memory = import(context, &**object)?;
+    Ok(Arc::new(match facts.extent {
+        Extent::Linear { bytes, .. } => Imported::Linear(memory.map_buffer(0, bytes)?),
+        Extent::Image { format, width, height } => {
+            let (element, channels) = array_format(format);
+            let shape = ArrayShape::new(width, height, element, channels);
+            // SAFETY: the memory is dedicated to an image of this size and texel size, with one level.
+            let array = unsafe { memory.map_array(&shape.surface(true).colour_attachment(facts.colour_attachment)) }?;
+            Imported::Image { textures: Default::default(), surface: Surface::new(&array)?, array }
         }
-    }
+    }))
+}
 
-    pub fn address(&self) -> u64 {
+impl Import for Imported {
+    fn address(&self) -> u64 {
         if let Self::Linear(buffer) = self { buffer.address() } else { 0 }
     }
 
-    pub fn surface(&self) -> u64 {
+    fn surface(&self) -> u64 {
         if let Self::Image { surface, .. } = self { surface.raw() } else { 0 }
     }
 
-    pub fn array(&self) -> *mut c_void {
+    fn array(&self) -> *mut c_void {
         if let Self::Image { array, .. } = self { array.raw() } else { std::ptr::null_mut() }
     }
 
-    pub fn texture(&self, filter: Filter) -> Result<u64> {
+    fn texture(&self, filter: Filter) -> Result<u64> {
         let Self::Image { textures, array, .. } = self else { return Ok(0) };
         let cached = &textures[usize::from(filter == Filter::Linear)];
         if let Some(texture) = cached.get() {
@@ -78,64 +79,22 @@ fn array_format(format: Format) -> (Element, u32) {
     (element, format.channels())
 }
 
-/// Who reads and writes a plane's copy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum StagingKind {
-    Inline,
-    /// A stream, which imports it.
-    Shared,
-    /// A host callback.
-    Host,
-    /// A stream, which copies it on to memory of its own.
-    HostForStream,
-}
-
-/// One copy of a plane in linear memory. The compute side's views come first, so that they are dropped first.
-pub(crate) struct Staging {
-    imported: Option<MappedBuffer>,
-    device_copy: Option<DeviceBuffer>,
-    _pinned: Option<HostRegistration>,
-    pub buffer: Box<dyn Buffer>,
-    pub footprint: Footprint,
-    pub kind: StagingKind,
-}
-
-impl Staging {
-    pub fn new(
-        kind: StagingKind,
-        footprint: Footprint,
-        graphics: &dyn GraphicsSide,
-        context: Option<&Context>,
-    ) -> Result<Self> {
-        let placement = match kind {
-            StagingKind::Inline => Placement::Private,
-            StagingKind::Shared => Placement::Shared,
-            StagingKind::Host | StagingKind::HostForStream => Placement::Host,
-        };
-        let buffer = graphics.create_buffer(footprint.bytes, placement)?;
-        let mut staging = Self { imported: None, device_copy: None, _pinned: None, buffer, footprint, kind };
-        match (kind, context) {
-            (StagingKind::Shared, Some(context)) => {
-                staging.imported = Some(import(context, &*staging.buffer)?.map_buffer(0, footprint.bytes)?);
-            }
-            (StagingKind::HostForStream, Some(context)) => {
-                staging.device_copy = Some(DeviceBuffer::new(context, footprint.bytes)?);
-                // SAFETY: the range is the buffer's own mapping, which outlives the registration.
-                let pinned =
-                    unsafe { HostRegistration::new(context, staging.buffer.mapped(), footprint.bytes as usize) };
-                staging._pinned = pinned.inspect_err(|error| log::info!("host copies will be slower: {error}")).ok();
-            }
-            _ => {}
+/// Gives a stream its view of a plane's copy, if that is of a kind that a stream uses.
+pub(crate) fn attach(staging: &mut Staging, context: &Context) -> Result<()> {
+    let bytes = staging.footprint.bytes;
+    match staging.kind {
+        StagingKind::Shared => {
+            let imported = import(context, &*staging.buffer)?.map_buffer(0, bytes)?;
+            staging.attach(imported.address(), imported);
         }
-        Ok(staging)
-    }
-
-    /// Where a kernel finds it.
-    pub fn address(&self) -> u64 {
-        match (&self.imported, &self.device_copy) {
-            (Some(imported), _) => imported.address(),
-            (_, Some(copy)) => copy.address(),
-            _ => self.buffer.address(),
+        StagingKind::HostForStream => {
+            let copy = DeviceBuffer::new(context, bytes)?;
+            // SAFETY: the range is the buffer's own mapping, which outlives what is attached to it.
+            let pinned = unsafe { HostRegistration::new(context, staging.buffer.mapped(), bytes as usize) };
+            let pinned = pinned.inspect_err(|error| log::info!("host copies will be slower: {error}")).ok();
+            staging.attach(copy.address(), (copy, pinned));
         }
+        StagingKind::Inline | StagingKind::Host => {}
     }
+    Ok(())
 }

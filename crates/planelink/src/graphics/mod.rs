@@ -1,4 +1,4 @@
-//! The vocabulary in which a link speaks to a graphics API. A new API is one folder that implements it.
+//! What a link asks of a graphics API: to create, to record and to submit. Each API is one folder that does those.
 
 #[cfg(all(windows, feature = "d3d12"))]
 pub mod d3d12;
@@ -8,32 +8,14 @@ pub mod wgpu31;
 
 use std::{any::Any, sync::Arc, time::Duration};
 
-use planelink_driver::{Code, Handle, PciAddress, SemaphoreKind};
+use planelink_driver::{Code, SemaphoreKind};
 
 use crate::{
-    Resource, Result,
-    link::{FramePlan, PlaneUse},
+    GraphicsInfo, Resource, Result,
+    plan::{Buffer, FramePlan, Loaded, Placement, PlaneUse, Staging, StagingKind},
+    plane::Footprint,
+    timeline::{Marker, Semaphore},
 };
-
-/// A graphics device, and what tells it from other GPUs.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct GraphicsInfo {
-    /// The device's name.
-    pub name: String,
-    /// The driver's name and version.
-    pub driver: String,
-    /// The PCI vendor ID.
-    pub vendor: u32,
-    /// The device UUID.
-    pub uuid: Option<[u8; 16]>,
-    /// The adapter LUID, on Windows.
-    pub luid: Option<[u8; 8]>,
-    /// The PCI address.
-    pub pci: Option<PciAddress>,
-    /// The longest side of a texture.
-    pub largest_side: u32,
-}
 
 /// An open command buffer or command list of the application's.
 #[derive(Clone, Copy, Debug)]
@@ -60,63 +42,10 @@ pub(crate) struct Abilities {
     pub pitch_alignment: u32,
 }
 
-/// Memory on its way to the compute side: the arguments of [`import`](planelink_driver::ExternalMemory::import).
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct ExportedMemory {
-    /// A new handle to it.
-    pub handle: Handle,
-    /// The size of the whole allocation.
-    pub bytes: u64,
-    /// Whether the allocation is a dedicated one.
-    pub dedicated: bool,
-}
-
-/// The graphics side's half of a [`Resource`].
-pub(crate) trait Object: Any + Send + Sync {
-    fn export(&self) -> Result<ExportedMemory>;
-}
-
-/// Where a buffer of ours lives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Placement {
-    /// In GPU memory, for inline kernels and copies.
-    Private,
-    /// In GPU memory, exportable.
-    Shared,
-    /// In mapped, coherent host memory.
-    Host,
-}
-
-/// A buffer of ours. Dropping it is safe while our own submissions still use it.
-pub(crate) trait Buffer: Object {
-    /// Where an inline kernel finds it.
-    fn address(&self) -> u64;
-    /// Null unless it is in host memory.
-    fn mapped(&self) -> *mut u8;
-}
-
-/// A semaphore or a fence. The host's calls apply to timelines only.
-pub(crate) trait Semaphore: Any + Send + Sync {
-    fn value(&self) -> Result<u64>;
-    /// Returns whether the value was reached in time.
-    fn wait(&self, value: u64, timeout: Duration) -> Result<bool>;
-    fn signal(&self, value: u64) -> Result<()>;
-    fn export(&self) -> Result<Handle>;
-    /// Says that it should have risen by now. If the device is lost, later calls fail. It may submit to the queue.
-    fn look_for_loss(&self) {}
-    /// Waits for the end of that look.
-    fn finish_looking(&self) {}
-}
-
-/// A flag that the GPU raises from within one of the application's command buffers.
-pub(crate) trait Marker: Any + Send + Sync {
-    fn is_raised(&self) -> Result<bool>;
-    fn lower(&self) -> Result<()>;
-}
-
 /// A kernel that can be recorded among graphics commands.
 pub(crate) trait InlineKernel: Any + Send + Sync {}
+
+pub(crate) type InlineProgram = Loaded<Box<dyn InlineKernel>>;
 
 /// The parts of a frame to record, which always run in this order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -133,69 +62,15 @@ pub(crate) struct Steps {
     pub copy_out: bool,
 }
 
+impl Steps {
+    pub const NONE: Self = Self { copy_in: false, release: false, launch: false, acquire: false, copy_out: false };
+}
+
 /// One of the two command buffers that a slot owns: before the work, or after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Half {
     Before,
     After,
-}
-
-/// One of our command buffers, with what it waits for and signals.
-#[derive(Clone, Copy)]
-pub(crate) struct Batch<'a> {
-    pub half: Half,
-    pub wait: Option<(&'a dyn Semaphore, u64)>,
-    pub signal: Option<(&'a dyn Semaphore, u64)>,
-    /// Nothing of ours follows it in this frame, so the progress timeline rises after it.
-    pub last: bool,
-}
-
-/// One graphics device and queue, as one link uses it.
-pub(crate) trait GraphicsSide: Any + Send {
-    fn info(&self) -> &GraphicsInfo;
-    fn abilities(&self) -> &Abilities;
-    /// Whether the resource belongs to this device.
-    fn owns(&self, resource: &Resource) -> bool;
-
-    fn create_buffer(&self, bytes: u64, placement: Placement) -> Result<Box<dyn Buffer>>;
-    /// Queues a fill of a private buffer with `contents`, or with zeros.
-    fn initialize(&self, buffer: &dyn Buffer, contents: Option<&[u8]>) -> Result<()>;
-    fn create_semaphore(&self, kind: SemaphoreKind, exportable: bool) -> Result<Arc<dyn Semaphore>>;
-    fn create_marker(&self) -> Result<Arc<dyn Marker>>;
-    fn load_inline(&self, code: &Code, entries: &[&str]) -> Result<Vec<Box<dyn InlineKernel>>>;
-
-    /// Creates all that recording this plane will need, and for an inline frame fills in its image handles.
-    fn prepare(&mut self, plane: &mut PlaneUse, inline: bool) -> Result<()>;
-    /// Records into the application's commands, and then raises `marker`. It records nothing if it fails.
-    ///
-    /// # Safety
-    /// `commands` is open, outside a render pass, and bound for this side's queue.
-    unsafe fn record(
-        &mut self,
-        commands: Commands,
-        steps: Steps,
-        frame: &Recording<'_>,
-        marker: &dyn Marker,
-    ) -> Result<()>;
-    /// Records into one of the slot's own command buffers, which is not in use.
-    fn encode(&mut self, half: Half, steps: Steps, frame: &Recording<'_>) -> Result<()>;
-    /// Submits all of the batches or none. Returns the progress value that the one marked last will signal.
-    fn submit(&mut self, slot: usize, batches: &[Batch<'_>]) -> Result<u64>;
-    /// Whether a batch may wait for a signal that the host, or another process, has yet to give.
-    fn can_wait_before_signal(&self) -> bool {
-        true
-    }
-    /// The timeline that rises as our submissions finish.
-    fn progress(&self) -> &dyn Semaphore;
-    fn gpu_time(&self, slot: usize) -> Option<Duration>;
-    /// Says that all commands of a frame with these planes have run.
-    fn finished(&self, _planes: &[PlaneUse]) {}
-    /// Frees dropped objects that the GPU has finished with. It may submit to the queue.
-    fn collect(&self);
-    /// The same, but waits up to the timeout until all of them can be freed.
-    fn collect_all(&self) {
-        self.collect();
-    }
 }
 
 /// A frame, as the graphics side records it.
@@ -204,4 +79,111 @@ pub(crate) struct Recording<'a> {
     pub plan: &'a FramePlan,
     /// The plan's own, unless outputs were bound anew.
     pub planes: &'a [PlaneUse],
+    /// The work, if it runs inline.
+    pub program: Option<&'a InlineProgram>,
+    /// The application has just recorded a barrier that leads to compute shaders.
+    pub follows_barrier: bool,
+}
+
+/// One half of a frame, ready to be submitted.
+pub(crate) struct Encoded {
+    /// The slot's own command buffer, unless a face has recorded into one of its API's.
+    pub commands: Option<Commands>,
+    /// What a face submits with it.
+    #[cfg_attr(not(feature = "wgpu31"), allow(dead_code))]
+    pub of_face: Option<Box<dyn Any + Send>>,
+}
+
+/// One half of a frame, with what it waits for and signals.
+pub(crate) struct Batch<'a> {
+    pub half: Half,
+    pub encoded: &'a mut Encoded,
+    pub wait: Option<(&'a dyn Semaphore, u64)>,
+    pub signal: Option<(&'a dyn Semaphore, u64)>,
+    /// Nothing of ours follows it in this frame, so the progress timeline rises after it.
+    pub last: bool,
+}
+
+/// What the application adds before a frame's first half, and after its last.
+pub(crate) enum Extras<'a> {
+    None,
+    Vulkan(vulkan::Submission<'a>),
+    #[cfg(feature = "wgpu31")]
+    Wgpu(wgpu31::Around<'a>),
+}
+
+/// One graphics device and queue, as one link uses it. A face takes the side beneath it and wraps only the parts
+/// that it changes.
+pub(crate) struct GraphicsSide {
+    pub info: GraphicsInfo,
+    pub device: Box<dyn Create>,
+    pub recorder: Box<dyn Record>,
+    /// Last, so that dropping it frees what the others have dropped.
+    pub queue: Box<dyn Submit>,
+}
+
+/// Creates a link's objects.
+pub(crate) trait Create: Send {
+    fn abilities(&self) -> &Abilities;
+    /// Whether the resource belongs to this device.
+    fn owns(&self, resource: &Resource) -> bool;
+    fn create_buffer(&self, bytes: u64, placement: Placement) -> Result<Box<dyn Buffer>>;
+    /// Queues a fill of a private buffer with `contents`, or with zeros.
+    fn initialize(&self, buffer: &dyn Buffer, contents: Option<&[u8]>) -> Result<()>;
+    fn create_semaphore(&self, kind: SemaphoreKind, exportable: bool) -> Result<Arc<dyn Semaphore>>;
+    fn create_marker(&self) -> Result<Arc<dyn Marker>>;
+    fn load_inline(&self, code: &Code, entries: &[&str]) -> Result<Vec<Box<dyn InlineKernel>>>;
+
+    fn create_staging(&self, kind: StagingKind, footprint: Footprint) -> Result<Staging> {
+        Ok(Staging::new(kind, footprint, self.create_buffer(footprint.bytes, kind.placement())?))
+    }
+}
+
+/// Turns frames into commands.
+pub(crate) trait Record: Send {
+    /// Creates all that recording this plane will need, and for an inline frame fills in its image handles.
+    fn prepare(&mut self, plane: &mut PlaneUse, inline: bool) -> Result<()>;
+    /// Records into commands that are not ours, and then raises `marker`. It records nothing if it fails.
+    ///
+    /// # Safety
+    /// `commands` is open, outside a render pass, and bound for this side's queue.
+    unsafe fn record(
+        &mut self,
+        commands: Commands,
+        steps: Steps,
+        frame: &Recording<'_>,
+        marker: Option<&dyn Marker>,
+    ) -> Result<()>;
+    /// Records into one of the slot's own command buffers, which is not in use.
+    fn encode(&mut self, half: Half, steps: Steps, frame: &Recording<'_>) -> Result<Encoded>;
+    /// Says that all commands of the slot's frame have run. Returns their time on the GPU, if that was measured.
+    fn finished(&self, slot: usize, planes: &[PlaneUse]) -> Option<Duration>;
+}
+
+/// Hands commands to the queue, and follows its progress.
+pub(crate) trait Submit: Send {
+    /// Submits all of the batches or none. Returns the progress value that the one marked last will signal.
+    ///
+    /// # Safety
+    /// The batches are one frame's, from this side's recorder. The queue [takes](Self::takes) the extras, which are
+    /// valid for it.
+    unsafe fn submit(&mut self, batches: &mut [Batch<'_>], extras: &mut Extras<'_>) -> Result<u64>;
+    fn takes(&self, extras: &Extras<'_>) -> bool {
+        matches!(extras, Extras::None)
+    }
+    /// Whether a batch may wait for a signal that the host, or another process, has yet to give.
+    fn can_wait_before_signal(&self) -> bool {
+        true
+    }
+    /// The timeline that rises as our submissions finish.
+    fn progress(&self) -> &dyn Semaphore;
+    /// Frees dropped objects that the GPU has finished with. It may submit to the queue. With `all`, it waits up to
+    /// the timeout until it can free every one.
+    fn collect(&self, all: bool);
+}
+
+impl From<Commands> for Encoded {
+    fn from(commands: Commands) -> Self {
+        Self { commands: Some(commands), of_face: None }
+    }
 }

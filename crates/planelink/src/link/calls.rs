@@ -1,20 +1,26 @@
 //! The three ways to hand a frame over: submit, record, and split.
 
-use std::{sync::Arc, time::Instant};
-
 use super::{
-    Link,
+    Link, Work,
+    planes::check_apart,
     planner::Call,
-    slot::{Flight, Outputs, Stage},
+    slot::{Outputs, Stage},
+    work::Definition,
 };
 use crate::{
-    Binding, Commands, Delivery, Error, ErrorKind, FrameId, Memory, Result, Route, Synchronization, Ticket, Work,
-    graphics::{Batch, Half, Recording, Steps},
+    Binding, Commands, Delivery, Error, ErrorKind, FrameId, Memory, Result, Route, Ticket,
+    graphics::{Extras, Recording, Steps},
+    plan::{FramePlan, PlaneUse},
     route::{Path, Request, path_on},
+    vulkan::UnsubmittedEnd,
 };
 
-const NOTHING: Steps = Steps { copy_in: false, release: false, launch: false, acquire: false, copy_out: false };
-const WHOLE_INLINE: Steps = Steps { copy_in: true, launch: true, copy_out: true, ..NOTHING };
+/// How often the end of a frame is offered to the queue at once, where the application's fence depends on it.
+const ATTEMPTS_FOR_A_FENCE: u32 = 3;
+
+pub(super) fn recording<'a>(slot: usize, plan: &'a FramePlan, work: &'a Definition) -> Recording<'a> {
+    Recording { slot, plan, planes: &plan.planes, program: work.inline_program(), follows_barrier: false }
+}
 
 impl Link {
     /// Runs a frame between two of the application's submissions to the queue, on any route.
@@ -24,26 +30,38 @@ impl Link {
     ///
     /// On wgpu it also waits for whatever [`wait_ready_to_present`](Self::wait_ready_to_present) would.
     pub fn submit(&mut self, work: &Work, bindings: &[Binding<'_>]) -> Result<FrameId> {
+        // SAFETY: there are no extras.
+        unsafe { self.submit_frame(&mut Extras::None, work, bindings) }
+    }
+
+    /// # Safety
+    /// The queue takes the extras, which are valid for it.
+    pub(super) unsafe fn submit_frame(
+        &mut self,
+        extras: &mut Extras<'_>,
+        work: &Work,
+        bindings: &[Binding<'_>],
+    ) -> Result<FrameId> {
         self.retry_joins();
         let slot = self.free_slot(Call::Submit)?;
-        self.graphics.collect();
-        let plan = self.plan(slot, work, bindings, Call::Submit)?;
-        let recording = Recording { slot, plan: &plan, planes: &plan.planes };
-        if plan.route.sync() == Synchronization::Inline {
-            self.graphics.encode(Half::Before, WHOLE_INLINE, &recording)?;
-        } else {
-            self.graphics.encode(Half::Before, Steps { copy_in: true, release: true, ..NOTHING }, &recording)?;
-            self.graphics.encode(Half::After, Steps { acquire: true, copy_out: true, ..NOTHING }, &recording)?;
-        }
-        let id = plan.id;
-        self.slots[slot].occupy(plan, Stage::InputsRecorded, Outputs::NotAwaited);
-        if let Err(error) = self.start(slot, true) {
-            self.slots[slot].vacate(&self.history.no_work);
+        self.graphics.queue.collect(false);
+        let planned = self.plan(slot, work, bindings, Call::Submit)?;
+        let id = self.flights.slots[slot].occupy(planned, Stage::InputsRecorded, Outputs::NotAwaited).plan.id;
+        // SAFETY: passed on to the caller.
+        if let Err(error) = unsafe { self.start(slot, true, extras) } {
+            self.flights.slots[slot].vacate();
             return Err(error);
         }
-        self.history.begin();
-        if let Err(error) = self.join(slot) {
-            self.flight(slot)?.failure.get_or_insert(error);
+        self.flights.begin();
+        let attempts = if let Extras::Vulkan(_) = extras { ATTEMPTS_FOR_A_FENCE } else { 1 };
+        // SAFETY: as above.
+        let mut join = || unsafe { self.join(slot, extras) };
+        if let Err(error) = if (1..attempts).any(|_| join().is_ok()) { Ok(()) } else { join() } {
+            let flight = self.flights.in_slot(slot)?;
+            flight.failure.get_or_insert(error);
+            if let Extras::Vulkan(submission) = extras {
+                flight.unsubmitted_end = Some(UnsubmittedEnd::of(submission));
+            }
         }
         Ok(id)
     }
@@ -62,13 +80,15 @@ impl Link {
         bindings: &[Binding<'_>],
     ) -> Result<Ticket> {
         let slot = self.free_slot(Call::Record)?;
-        let plan = self.plan(slot, work, bindings, Call::Record)?;
-        let marker = self.slots[slot].lowered_marker(1, &**self.graphics)?;
-        let recording = Recording { slot, plan: &plan, planes: &plan.planes };
+        let planned = self.plan(slot, work, bindings, Call::Record)?;
+        let marker = self.flights.slots[slot].lowered_marker(1, &*self.graphics.device)?;
+        let frame =
+            Recording { follows_barrier: !self.options.leading_barrier, ..recording(slot, &planned.plan, &work.0) };
+        let steps = Steps { copy_in: true, launch: true, copy_out: true, ..Steps::NONE };
         // SAFETY: the caller vouches for the commands.
-        unsafe { self.graphics.record(commands.into(), WHOLE_INLINE, &recording, &*marker) }?;
-        self.history.begin();
-        Ok(Ticket(self.slots[slot].occupy(plan, Stage::Joined, Outputs::Recorded).plan.id))
+        unsafe { self.graphics.recorder.record(commands.into(), steps, &frame, Some(&*marker)) }?;
+        self.flights.begin();
+        Ok(Ticket(self.flights.slots[slot].occupy(planned, Stage::Joined, Outputs::Recorded).plan.id))
     }
 
     /// Begins a split frame, on any route: records its inputs into the application's open command buffer.
@@ -88,38 +108,36 @@ impl Link {
     ) -> Result<Ticket> {
         let call = Call::Split { late: delivery == Delivery::Late };
         let slot = self.free_slot(call)?;
-        let plan = self.plan(slot, work, bindings, call)?;
-        if let Some(marker) = &plan.inputs_marker {
-            let recording = Recording { slot, plan: &plan, planes: &plan.planes };
-            // SAFETY: the caller vouches for the commands.
-            unsafe {
-                self.graphics.record(commands.into(), Steps { copy_in: true, ..NOTHING }, &recording, &**marker)
-            }?;
-        }
-        self.history.begin();
-        Ok(Ticket(self.slots[slot].occupy(plan, Stage::InputsRecorded, Outputs::NotRecorded).plan.id))
+        let planned = self.plan(slot, work, bindings, call)?;
+        let frame =
+            Recording { follows_barrier: !self.options.leading_barrier, ..recording(slot, &planned.plan, &work.0) };
+        let (steps, marker) = (Steps { copy_in: true, ..Steps::NONE }, planned.plan.inputs_marker.as_deref());
+        // SAFETY: the caller vouches for the commands.
+        unsafe { self.graphics.recorder.record(commands.into(), steps, &frame, marker) }?;
+        self.flights.begin();
+        Ok(Ticket(self.flights.slots[slot].occupy(planned, Stage::InputsRecorded, Outputs::NotRecorded).plan.id))
     }
 
     /// Starts a split frame's work after all that has been submitted, and makes later submissions wait for it.
     pub fn submit_work(&mut self, ticket: &Ticket) -> Result<()> {
-        let slot = self.slot_of(ticket)?;
+        let slot = self.flights.slot_of(ticket.0)?;
         self.start_split(slot, true)?;
-        self.join(slot)
+        self.join_alone(slot)
     }
 
     /// The first half of [`submit_work`](Self::submit_work), for [`Delivery::Late`]: the queue goes on meanwhile.
     pub fn start_work(&mut self, ticket: &Ticket) -> Result<()> {
-        let slot = self.slot_of(ticket)?;
+        let slot = self.flights.slot_of(ticket.0)?;
         self.start_split(slot, false)
     }
 
     /// The second half of [`submit_work`](Self::submit_work). Call it before submitting the frame's outputs.
     pub fn join_work(&mut self, ticket: &Ticket) -> Result<()> {
-        let slot = self.slot_of(ticket)?;
-        if self.flight(slot)?.stage == Stage::InputsRecorded {
+        let slot = self.flights.slot_of(ticket.0)?;
+        if self.flights.in_slot(slot)?.stage == Stage::InputsRecorded {
             return Err(Error::invalid("the frame's work has not been started"));
         }
-        self.join(slot)
+        self.join_alone(slot)
     }
 
     /// Ends a split frame: records its outputs into the application's open command buffer.
@@ -136,12 +154,12 @@ impl Link {
         ticket: &Ticket,
         rebind: &[Binding<'_>],
     ) -> Result<()> {
-        let slot = self.slot_of(ticket)?;
-        if self.flight(slot)?.outputs != Outputs::NotRecorded {
+        let slot = self.flights.slot_of(ticket.0)?;
+        if self.flights.in_slot(slot)?.outputs != Outputs::NotRecorded {
             return Err(Error::invalid("the frame's outputs have been recorded already"));
         }
-        let plan = self.flight(slot)?.plan.clone();
-        let mut planes = std::mem::take(&mut self.flight(slot)?.rebound);
+        let plan = self.flights.in_slot(slot)?.plan.clone();
+        let mut planes = std::mem::take(&mut self.flights.in_slot(slot)?.rebound);
         planes.clone_from(&plan.planes);
         for binding in rebind {
             let old = &mut planes[plan.position(binding.plane)?];
@@ -149,13 +167,14 @@ impl Link {
         }
         for binding in rebind {
             let written = planes.iter().filter(|used| used.shape.access.writes() && used.plane != binding.plane);
-            super::bindings::check_apart(written, &planes[plan.position(binding.plane)?])?;
+            check_apart(written, &planes[plan.position(binding.plane)?])?;
         }
-        let marker = self.slots[slot].lowered_marker(1, &**self.graphics)?;
-        let recording = Recording { slot, plan: &plan, planes: &planes };
+        let marker = self.flights.slots[slot].lowered_marker(1, &*self.graphics.device)?;
+        let frame = Recording { slot, plan: &plan, planes: &planes, program: None, follows_barrier: false };
+        let steps = Steps { copy_out: true, ..Steps::NONE };
         // SAFETY: the caller vouches for the commands.
-        unsafe { self.graphics.record(commands.into(), Steps { copy_out: true, ..NOTHING }, &recording, &*marker) }?;
-        let flight = self.flight(slot)?;
+        unsafe { self.graphics.recorder.record(commands.into(), steps, &frame, Some(&*marker)) }?;
+        let flight = self.flights.in_slot(slot)?;
         (flight.rebound, flight.outputs) = (planes, Outputs::Recorded);
         Ok(())
     }
@@ -164,30 +183,29 @@ impl Link {
     ///
     /// Work that has started runs to its end first. A frame that has finished stays as it is.
     pub fn cancel(&mut self, ticket: Ticket) -> Result<()> {
-        self.check_own(ticket.0)?;
+        self.flights.check_own(ticket.0)?;
         self.reap();
-        let Ok(slot) = self.slot_of(&ticket) else { return Ok(()) };
+        let Ok(slot) = self.flights.slot_of(ticket.0) else { return Ok(()) };
         // Inputs that were submitted may yet raise their marker, so no later frame can have it.
-        self.slots[slot].markers = [None, None];
-        let flight = self.flight(slot)?;
+        self.flights.slots[slot].markers = [None, None];
+        let flight = self.flights.in_slot(slot)?;
         flight.outputs = Outputs::NotAwaited;
         flight.failure = Some(Error::new(ErrorKind::Cancelled, "the frame was cancelled"));
         if flight.stage == Stage::InputsRecorded {
             flight.stage = Stage::Joined;
         }
-        let joined = self.join(slot);
+        let joined = self.join_alone(slot);
         self.tidy();
         joined
     }
 
-    fn rebind(&mut self, old: &super::PlaneUse, binding: &Binding<'_>) -> Result<super::PlaneUse> {
+    fn rebind(&mut self, old: &PlaneUse, binding: &Binding<'_>) -> Result<PlaneUse> {
         let refused = |reason: &str| Error::invalid(format!("plane \"{}\" cannot be bound anew: {reason}", old.name));
-        let index = self.plane_index(old.plane)?;
-        let mut new = self.use_of(&self.planes[index], old.needs, binding)?;
+        let mut new = self.planes.get(old.plane)?.use_of(&*self.graphics.device, old.needs, binding)?;
         if old.staging.is_none() || !old.shape.access.writes() {
             return Err(refused("it is not an output with a copy; record the inputs for late delivery"));
         }
-        let size = |used: &super::PlaneUse| [used.rect.width, used.rect.height, used.shape.width, used.shape.height];
+        let size = |used: &PlaneUse| [used.rect.width, used.rect.height, used.shape.width, used.shape.height];
         if size(&new) != size(old) {
             return Err(refused("its size has changed"));
         }
@@ -199,90 +217,23 @@ impl Link {
         debug_assert!(matches!(new.path, Path::Copied { .. }));
         new.shape = shape;
         new.staging.clone_from(&old.staging);
-        self.finish_plane(index, &mut new, false)?;
+        self.finish_plane(&mut new, false)?;
         Ok(new)
     }
 
     fn start_split(&mut self, slot: usize, join: bool) -> Result<()> {
-        let flight = self.flight(slot)?;
+        let flight = self.flights.in_slot(slot)?;
         if flight.stage != Stage::InputsRecorded {
             return Err(Error::invalid("the frame's work has been started already"));
         }
-        let plan = flight.plan.clone();
+        let (sync, work) = (flight.plan.route.sync(), flight.work.clone());
         self.retry_joins();
-        self.graphics.collect();
-        if plan.parcel.is_none() {
-            self.open_lane(plan.route.sync(), plan.work.is_on_stream())?;
+        self.graphics.queue.collect(false);
+        self.recover_from_stall()?;
+        if work.0.task().is_some() {
+            self.open_lane(sync, &work.0)?;
         }
-        let recording = Recording { slot, plan: &plan, planes: &plan.planes };
-        if plan.route.sync() == Synchronization::Inline {
-            self.graphics.encode(Half::Before, Steps { launch: true, ..NOTHING }, &recording)?;
-        } else {
-            self.graphics.encode(Half::Before, Steps { release: true, ..NOTHING }, &recording)?;
-            self.graphics.encode(Half::After, Steps { acquire: true, ..NOTHING }, &recording)?;
-        }
-        self.start(slot, join)
-    }
-
-    /// Submits the first half and sets the work going. If it fails, nothing was submitted.
-    fn start(&mut self, slot: usize, join: bool) -> Result<()> {
-        let Some(flight) = &mut self.slots[slot].frame else { return Ok(()) };
-        let join = join && self.graphics.can_wait_before_signal() && !flight.plan.changes_host_memory_in_place();
-        if flight.plan.parcel.is_some() {
-            return flight.start_published(&mut **self.graphics, slot, join);
-        }
-        let before = Batch { half: Half::Before, wait: None, signal: None, last: false };
-        let Some(lane) = self.lanes.get_mut(flight.plan.route.sync()) else {
-            flight.progress = self.graphics.submit(slot, &[Batch { last: true, ..before }])?;
-            flight.stage = Stage::Joined;
-            return Ok(());
-        };
-        let mut handover = lane.next_handover(slot);
-        let before = Batch { signal: Some(handover.ready()), ..before };
-        // A worker's signal comes from the host, so the wait for it can go in the same submission.
-        if join && lane.has_worker() {
-            flight.progress = self.graphics.submit(slot, &[before, handover.joining_batch()])?;
-            flight.stage = Stage::Joined;
-        } else {
-            self.graphics.submit(slot, &[before])?;
-            flight.stage = Stage::Started;
-        }
-        lane.hand_over(&mut handover, Arc::clone(&flight.plan));
-        flight.handover = Some(handover);
-        Ok(())
-    }
-
-    /// Submits the second half, if that is still to do.
-    fn join(&mut self, slot: usize) -> Result<()> {
-        if let Some(flight @ Flight { stage: Stage::Started, .. }) = &mut self.slots[slot].frame
-            && let Some(handover) = &flight.handover
-        {
-            if flight.plan.awaits_outside_signal() && !self.graphics.can_wait_before_signal() {
-                // Stalled work is released within this time. Only a queue that is held up itself takes longer.
-                let (started, patience) = (Instant::now(), self.options.timeout * 2);
-                while patience.checked_sub(started.elapsed()).is_some_and(|left| handover.verdict(left).is_none()) {}
-            }
-            flight.progress = self.graphics.submit(slot, &[handover.joining_batch()])?;
-            flight.stage = Stage::Joined;
-        }
-        Ok(())
-    }
-
-    /// Takes back the planes of frames whose second half could not be submitted, and whose caller has moved on.
-    pub(super) fn retry_joins(&mut self) {
-        for slot in 0..self.slots.len() {
-            if self.slots[slot].frame.as_ref().is_some_and(|flight| flight.outputs == Outputs::NotAwaited) {
-                let _ = self.join(slot);
-            }
-        }
-    }
-
-    fn slot_of(&self, ticket: &Ticket) -> Result<usize> {
-        self.check_own(ticket.0)?;
-        self.slot_with(ticket.0).ok_or_else(|| Error::invalid("the ticket's frame is over"))
-    }
-
-    fn flight(&mut self, slot: usize) -> Result<&mut Flight> {
-        self.slots[slot].frame.as_mut().ok_or_else(|| Error::invalid("the frame is over"))
+        // SAFETY: there are no extras.
+        unsafe { self.start(slot, join, &mut Extras::None) }
     }
 }

@@ -7,14 +7,12 @@ use std::{collections::VecDeque, sync::Arc, thread::JoinHandle, time::Duration};
 
 use planelink_driver::{Api, Context, Event, ExternalSemaphore, SemaphoreKind, Stream};
 
-use super::{
-    FramePlan, Link,
-    watch::{self, Timelines},
-};
+use super::watch;
 use crate::{
-    Error, ErrorKind, Options, Result, Synchronization, compute,
-    graphics::{Batch, GraphicsSide, Half, Semaphore},
-    timeline::Ledger,
+    Error, ErrorKind, Options, Result, Synchronization,
+    compute::Job,
+    graphics::Create,
+    timeline::{Ledger, Semaphore, Timelines, release},
 };
 
 #[derive(Default)]
@@ -28,7 +26,7 @@ pub(super) struct Lanes {
 }
 
 pub(super) struct Lane {
-    ledger: Arc<Ledger<Arc<FramePlan>>>,
+    ledger: Arc<Ledger<Job>>,
     threads: Vec<JoinHandle<()>>,
     /// Work that the caller's thread has queued, oldest first.
     queued: VecDeque<Queued>,
@@ -51,12 +49,12 @@ struct Queued {
     value: u64,
     /// Recorded after the signal. Only it proves that the work did not fault.
     event: Option<Event>,
-    _plan: Arc<FramePlan>,
+    _job: Job,
 }
 
 /// One frame's passage through a lane.
 pub(super) struct Handover {
-    ledger: Arc<Ledger<Arc<FramePlan>>>,
+    ledger: Arc<Ledger<Job>>,
     value: u64,
     pair: usize,
     ready: Arc<dyn Semaphore>,
@@ -69,7 +67,7 @@ pub(super) struct Handover {
 
 impl Handover {
     /// For a value that was posted to a consumer's ledger instead of a lane's.
-    pub fn posted(ledger: Arc<Ledger<Arc<FramePlan>>>, value: u64, Timelines { ready, done }: Timelines) -> Self {
+    pub fn posted(ledger: Arc<Ledger<Job>>, value: u64, Timelines { ready, done }: Timelines) -> Self {
         Self { ledger, value, pair: 0, ready, done: Some(done), posted: true, failure: None }
     }
 
@@ -77,8 +75,15 @@ impl Handover {
         (&*self.ready, self.value)
     }
 
-    pub fn joining_batch(&self) -> Batch<'_> {
-        Batch { half: Half::After, wait: self.done.as_deref().map(|done| (done, self.value)), signal: None, last: true }
+    /// What the frame's second half waits for.
+    pub fn done(&self) -> Option<(&dyn Semaphore, u64)> {
+        self.done.as_deref().map(|done| (done, self.value))
+    }
+
+    /// Whether its lane broke at this frame or an earlier one.
+    pub fn is_broken(&self) -> bool {
+        self.ledger.breakage().is_some()
+            && self.ledger.verdict(self.value, Duration::ZERO).is_some_and(|end| end.is_err())
     }
 
     pub fn verdict(&self, patience: Duration) -> Option<Result<()>> {
@@ -97,15 +102,10 @@ impl Drop for Handover {
     }
 }
 
-impl Link {
-    /// Makes sure that there is a sound lane for `sync`.
-    pub(super) fn open_lane(&mut self, sync: Synchronization, with_stream: bool) -> Result<()> {
-        let kind = match sync {
-            Synchronization::Inline => return Ok(()),
-            Synchronization::Semaphore => self.semaphore_kind().map_err(Error::unavailable)?,
-            Synchronization::Worker => SemaphoreKind::Timeline,
-        };
-        for place in [&mut self.lanes.semaphore, &mut self.lanes.worker] {
+impl Lanes {
+    /// Drops each broken lane, and refuses while the work of one is still running.
+    pub fn drop_broken(&mut self) -> Result<()> {
+        for place in [&mut self.semaphore, &mut self.worker] {
             if let Some(lane) = place
                 && let Some(cause) = lane.ledger.breakage()
             {
@@ -118,25 +118,33 @@ impl Link {
                 *place = None;
             }
         }
+        Ok(())
+    }
 
-        let context = self.compute.opened_context();
+    /// Makes sure that there is a lane for `sync`, with a stream in `context` if that is given.
+    pub fn open(
+        &mut self,
+        (sync, kind): (Synchronization, SemaphoreKind),
+        graphics: &dyn Create,
+        context: Option<&Context>,
+        options: &Options,
+    ) -> Result<()> {
         let (place, importer) = match sync {
-            Synchronization::Semaphore => (&mut self.lanes.semaphore, context),
-            _ => (&mut self.lanes.worker, None),
+            Synchronization::Inline => return Ok(()),
+            Synchronization::Semaphore => (&mut self.semaphore, context),
+            Synchronization::Worker => (&mut self.worker, None),
         };
         let lane = match place {
             Some(lane) => lane,
-            None => place.insert(Lane::new(&**self.graphics, importer, kind, &self.options)?),
+            None => place.insert(Lane::new(graphics, importer, kind, options)?),
         };
-        if let (true, None, Some(context)) = (with_stream, lane.stream.get(), context) {
+        if let (None, Some(context)) = (lane.stream.get(), context) {
             let stream = Stream::new(context)?;
             lane.stream.get_or_init(|| stream);
         }
         Ok(())
     }
-}
 
-impl Lanes {
     pub fn get_mut(&mut self, sync: Synchronization) -> Option<&mut Lane> {
         match sync {
             Synchronization::Inline => None,
@@ -184,19 +192,15 @@ impl Lanes {
         self.semaphore.iter_mut().chain(&mut self.worker).all(is_quiet)
     }
 
-    pub fn are_broken(&self) -> bool {
-        self.semaphore.iter().chain(&self.worker).any(|lane| lane.ledger.breakage().is_some())
+    /// Why a lane is broken, if one is.
+    pub fn breakage(&self) -> Option<Error> {
+        self.semaphore.iter().chain(&self.worker).find_map(|lane| lane.ledger.breakage())
     }
 }
 
 impl Lane {
     /// With a context to import into it is a semaphore lane, and otherwise a worker's.
-    fn new(
-        graphics: &dyn GraphicsSide,
-        importer: Option<&Context>,
-        kind: SemaphoreKind,
-        options: &Options,
-    ) -> Result<Self> {
+    fn new(graphics: &dyn Create, importer: Option<&Context>, kind: SemaphoreKind, options: &Options) -> Result<Self> {
         let pair = |_| {
             let create = || graphics.create_semaphore(kind, importer.is_some());
             let (ready, done) = (create()?, create()?);
@@ -255,19 +259,19 @@ impl Lane {
     }
 
     /// Sets the work going, now that the signal for its inputs has been submitted.
-    pub fn hand_over(&mut self, handover: &mut Handover, plan: Arc<FramePlan>) {
+    pub fn hand_over(&mut self, handover: &mut Handover, job: Job) {
         let (pair, value) = (&self.pairs[handover.pair], handover.value);
         handover.posted = true;
         let (false, Some([ready, done]), Some(stream)) = (self.has_worker, pair.imported.as_deref(), self.stream.get())
         else {
-            return self.ledger.post(Some(plan), |value| watch::release(&*pair.done, value));
+            return self.ledger.post(Some(job), |value| release(&*pair.done, value));
         };
 
         let mut result = Ok(());
         let mut queue = || -> Result<()> {
             let _current = stream.context().enter()?;
             stream.wait(ready, value)?;
-            result = compute::enqueue(&plan, stream);
+            result = job.enqueue(stream);
             Ok(stream.signal(done, value)?)
         };
         let signalled = queue();
@@ -278,9 +282,9 @@ impl Lane {
             let event = self.spare_events.pop().map_or_else(|| Event::new(stream.context(), false), Ok)?;
             Ok(stream.record(&event).map(|()| event)?)
         });
-        self.ledger.post(None, |value| watch::release(&*pair.done, value));
+        self.ledger.post(None, |value| release(&*pair.done, value));
         let event = event.map_err(|error| self.ledger.abandon(value, error)).ok();
-        self.queued.push_back(Queued { value, event, _plan: plan });
+        self.queued.push_back(Queued { value, event, _job: job });
         handover.failure = result.err();
     }
 
@@ -294,7 +298,7 @@ impl Lane {
                 // It is asked again at the next poll.
                 Err(_) => return,
             }
-            if let Some(Queued { value, event, _plan }) = self.queued.pop_front() {
+            if let Some(Queued { value, event, _job }) = self.queued.pop_front() {
                 self.spare_events.extend(event);
                 self.ledger.settle(value, Ok(()), |_| {});
             }
@@ -304,8 +308,7 @@ impl Lane {
     fn fail_unsettled(&self, error: Error) {
         if let Some(value) = self.ledger.oldest_unsettled() {
             let timelines = self.timelines();
-            self.ledger
-                .expire(value, error, |last| timelines.iter().for_each(|pair| watch::release(&*pair.done, last)));
+            self.ledger.expire(value, error, |last| timelines.iter().for_each(|pair| release(&*pair.done, last)));
         }
     }
 
@@ -324,7 +327,7 @@ impl Drop for Lane {
     fn drop(&mut self) {
         // The work is over, and its last signal may have set a fence back since the watchdog looked.
         if let Some(timelines) = self.timelines() {
-            self.ledger.repeat_release(Duration::ZERO, |last| watch::release(&*timelines.done, last));
+            self.ledger.repeat_release(Duration::ZERO, |last| release(&*timelines.done, last));
         }
         self.ledger.close();
         for thread in self.threads.drain(..) {

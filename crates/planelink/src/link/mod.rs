@@ -1,37 +1,36 @@
 //! The link, which joins one graphics side to one compute side.
 
-mod bindings;
 mod calls;
-mod keeper;
+mod flights;
+mod frees;
+mod halves;
 mod lane;
+mod open;
 mod outcome;
-mod plan;
+mod planes;
 mod planner;
+mod program;
 mod published;
 mod routing;
 mod slot;
+mod steps;
 mod watch;
+mod work;
 mod works;
 
 use std::{
     fmt,
     mem::ManuallyDrop,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::atomic::{AtomicU64, Ordering},
 };
 
-pub(crate) use plan::{FramePlan, PlaneUse};
 use planelink_driver::{Context, DeviceInfo};
-pub(crate) use watch::{Timelines, release, spawn};
+pub use work::Work;
 
-use self::{keeper::Keeper, lane::Lanes, outcome::History, slot::Slot};
+use self::{flights::Flights, frees::DeferredFrees, lane::Lanes, planes::Planes};
 use crate::{
-    Compute, Error, GraphicsInfo, Options, Plane, PlaneDesc, Result,
-    compute::{ComputeSide, Staging},
-    graphics::{Buffer, GraphicsSide},
-    plane::Shape,
+    Compute, Error, Format, GraphicsInfo, Options, Plane, PlaneDesc, Result, Value, Values, compute::ComputeSide,
+    graphics::GraphicsSide,
 };
 
 /// A number that no other link or plane in the process has.
@@ -49,43 +48,27 @@ fn unique_number() -> u64 {
 pub struct Link {
     number: u64,
     options: Options,
-    planes: Vec<PlaneState>,
-    slots: Vec<Slot>,
-    history: History,
+    planes: Planes,
+    values: Values,
+    flights: Flights,
     lanes: Lanes,
-    keeper: Keeper,
+    frees: DeferredFrees,
     compute: ComputeSide,
-    graphics: ManuallyDrop<Box<dyn GraphicsSide>>,
-}
-
-struct PlaneState {
-    plane: Plane,
-    name: Arc<str>,
-    shape: Shape,
-    copies: Vec<PooledCopy>,
-    /// The texture's own bytes, between a transfer and a conversion.
-    unconverted: Option<Arc<dyn Buffer>>,
-    /// Why no buffer could be shared for this plane at this size.
-    sharing_failed: Option<String>,
-}
-
-struct PooledCopy {
-    staging: Arc<Staging>,
-    /// Its users each lie whole in one command buffer, so the queue's order keeps them apart and they can share it.
-    serial: bool,
+    graphics: ManuallyDrop<GraphicsSide>,
 }
 
 impl Link {
-    /// `options` have been resolved.
-    pub(crate) fn new(graphics: Box<dyn GraphicsSide>, options: Options) -> Result<Self> {
+    fn new(options: Options, side: impl FnOnce(&Options) -> Result<GraphicsSide>) -> Result<Self> {
+        let (number, options) = (unique_number(), options.resolve()?);
+        let graphics = side(&options)?;
         let link = Self {
-            number: unique_number(),
-            planes: Vec::new(),
-            slots: (0..options.frames_in_flight).map(|_| Slot::default()).collect(),
-            history: History::new(),
+            number,
+            planes: Planes::default(),
+            values: Values::default(),
+            flights: Flights::new(number, options.frames_in_flight),
             lanes: Lanes::default(),
-            keeper: Keeper::default(),
-            compute: ComputeSide::open(&*graphics, &options)?,
+            frees: DeferredFrees::default(),
+            compute: ComputeSide::open(&graphics.info, graphics.device.abilities().inline.is_ok(), &options)?,
             graphics: ManuallyDrop::new(graphics),
             options,
         };
@@ -95,7 +78,7 @@ impl Link {
 
     /// The graphics device.
     pub fn graphics(&self) -> &GraphicsInfo {
-        self.graphics.info()
+        &self.graphics.info
     }
 
     /// The back end that runs the work.
@@ -105,7 +88,11 @@ impl Link {
 
     /// The compute device, or the reason why there is none. The CPU back end and inline kernels need none.
     pub fn compute_device(&self) -> Result<&DeviceInfo> {
-        self.compute.twin.as_ref().map(|(_, device)| device).map_err(|reason| Error::unavailable(reason.clone()))
+        self.compute
+            .paired_device
+            .as_ref()
+            .map(|(_, device)| device)
+            .map_err(|reason| Error::unavailable(reason.clone()))
     }
 
     /// The compute device's primary context, in which a stream callback can load modules and allocate.
@@ -118,23 +105,24 @@ impl Link {
 
     /// Declares a plane. Memory for it is allocated when a frame first needs a copy.
     pub fn plane(&mut self, desc: PlaneDesc) -> Result<Plane> {
-        desc.shape.validate(&desc.name)?;
-        let plane = Plane(unique_number());
-        self.planes.push(PlaneState::new(plane, desc.name.into(), desc.shape));
-        Ok(plane)
+        self.planes.add(desc)
+    }
+
+    /// The format in which the work sees a plane.
+    pub fn plane_format(&self, plane: Plane) -> Result<Format> {
+        self.planes.get(plane).map(|state| state.shape.shared)
+    }
+
+    /// The largest width and height that a frame can use of a plane.
+    pub fn plane_size(&self, plane: Plane) -> Result<[u32; 2]> {
+        self.planes.get(plane).map(|state| [state.shape.width, state.shape.height])
     }
 
     /// Changes the largest size that a frame can use of a plane. Frames in flight keep the memory that they have.
     ///
     /// A frame can use less than that size at no cost, with a smaller texture or [`Binding::rect`](crate::Binding::rect).
     pub fn resize(&mut self, plane: Plane, width: u32, height: u32) -> Result<()> {
-        let index = self.plane_index(plane)?;
-        let old = &self.planes[index];
-        if (old.shape.width, old.shape.height) != (width, height) {
-            let shape = Shape { width, height, ..old.shape };
-            shape.validate(&old.name)?;
-            let new = PlaneState::new(plane, old.name.clone(), shape);
-            self.keeper.keep_copies(std::mem::replace(&mut self.planes[index], new));
+        if self.planes.resize(plane, width, height, &mut self.frees)? {
             self.tidy();
         }
         Ok(())
@@ -142,20 +130,23 @@ impl Link {
 
     /// Removes a plane, and frees its memory once the frames in flight have finished with it.
     pub fn remove(&mut self, plane: Plane) -> Result<()> {
-        let index = self.plane_index(plane)?;
-        self.keeper.keep_copies(self.planes.swap_remove(index));
+        self.planes.remove(plane, &mut self.frees)?;
         self.tidy();
         Ok(())
     }
 
-    fn plane_index(&self, plane: Plane) -> Result<usize> {
-        let index = self.planes.iter().position(|state| state.plane == plane);
-        index.ok_or_else(|| Error::invalid("a plane was removed, or belongs to another link"))
+    /// Sets a named number, vector or matrix for the frames to come, such as the time, a jitter or a camera.
+    ///
+    /// Each frame takes all of the link's values as they are when it is submitted or recorded, and keeps those however
+    /// late its work runs. The first call with a name fixes that value's type. A link has at most 32 values, of 256
+    /// numbers in all.
+    pub fn set_value(&mut self, name: &str, value: impl Into<Value>) -> Result<()> {
+        self.values.set(name, value.into())
     }
 
-    /// The graphics side, if it is a `T`.
-    pub(crate) fn side<T: GraphicsSide>(&mut self) -> Option<&mut T> {
-        (&mut **self.graphics as &mut dyn std::any::Any).downcast_mut()
+    /// The values that the next frame will have.
+    pub fn values(&self) -> &Values {
+        &self.values
     }
 
     /// Frees what has been dropped and is no longer in use, without waiting. It may submit to the queue.
@@ -163,16 +154,11 @@ impl Link {
     /// Submitting a frame does this too. A caller that only [records](Self::record) calls it now and then, or the views
     /// of the textures that it drops are never destroyed, and an inline kernel's fault can go unnoticed.
     pub fn tidy(&mut self) {
+        self.retry_joins();
         self.reap();
         self.look_for_inline_fault();
-        self.free_unused();
-        self.graphics.collect();
-    }
-}
-
-impl PlaneState {
-    fn new(plane: Plane, name: Arc<str>, shape: Shape) -> Self {
-        Self { plane, name, shape, copies: Vec::new(), unconverted: None, sharing_failed: None }
+        self.frees.free_unused(&mut self.lanes);
+        self.graphics.queue.collect(false);
     }
 }
 
@@ -187,23 +173,24 @@ impl Drop for Link {
         if let Err(error) = self.drain() {
             log::warn!("the link is dropped with work in flight, whose memory stays allocated: {error}");
         }
-        let mut keeper = std::mem::take(&mut self.keeper);
-        self.planes.drain(..).for_each(|plane| keeper.keep_copies(plane));
-        let fence = self.lanes.streams_timeline().filter(|_| self.graphics.abilities().timelines_are_fences);
+        let mut frees = std::mem::take(&mut self.frees);
+        self.planes.remove_all(&mut frees);
+        let fence = self.lanes.streams_timeline().filter(|_| self.graphics.device.abilities().timelines_are_fences);
         let stopped = self.lanes.close();
         if stopped {
-            drop(keeper)
+            drop(frees)
         } else {
-            std::mem::forget(keeper)
+            std::mem::forget(frees)
         }
         // SAFETY: this is the field's last use.
         let graphics = unsafe { ManuallyDrop::take(&mut self.graphics) };
-        let flights = self.slots.iter().filter_map(|slot| slot.frame.as_ref());
-        let Some(last_progress) = flights.map(|flight| flight.progress).max() else { return self.slots.clear() };
+        let last_progress = self.flights.iter().map(|flight| flight.progress).max();
+        let slots = std::mem::take(&mut self.flights.slots);
+        let Some(last_progress) = last_progress else { return drop(slots) };
 
         let graphics = ManuallyDrop::new(graphics);
-        graphics.progress().finish_looking();
-        std::mem::forget(std::mem::take(&mut self.slots));
+        graphics.queue.progress().finish_looking();
+        std::mem::forget(slots);
         if let Some(fence) = fence.filter(|_| !stopped) {
             watch::release_until(graphics, last_progress, fence);
         }

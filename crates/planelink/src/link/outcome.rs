@@ -1,78 +1,32 @@
-//! Learns how frames ended, frees their slots, and waits for them.
+//! Tells how frames ended, and waits for them.
 
-use std::{
-    collections::VecDeque,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use super::{
     Link,
     planner::Call,
-    slot::{Flight, Outputs, Slot, Stage},
+    slot::{Flight, Outputs, Stage},
 };
-use crate::{
-    Error, ErrorKind, FrameId, Report, Result, Status, Synchronization,
-    work::{Body, Definition},
-};
+use crate::{Error, ErrorKind, FrameId, Report, Result, Status, Synchronization};
 
-const REMEMBERED_FRAMES: usize = 1024;
 /// How long one wait lasts before it looks for a fault on the compute side.
 const WAIT_SLICE: Duration = Duration::from_millis(10);
 /// A marker cannot be waited on, only looked at.
 const POLL_PAUSE: Duration = Duration::from_micros(20);
 const EAGER_POLLING: Duration = Duration::from_micros(200);
 
-/// The frames that have begun, and how the latest ones ended.
-pub(super) struct History {
-    begun: u64,
-    ended: VecDeque<(u64, Result<Report>)>,
-    failed: u64,
-    /// Stands in a reusable plan between frames, so that dropped work is freed.
-    pub no_work: Arc<Definition>,
-}
-
-impl History {
-    pub fn new() -> Self {
-        let no_work = Definition { link: 0, planes: Vec::new(), body: Body::Kernels(Vec::new()), inline: Ok(()) };
-        Self { begun: 0, ended: VecDeque::with_capacity(REMEMBERED_FRAMES), failed: 0, no_work: Arc::new(no_work) }
-    }
-
-    pub fn begin(&mut self) {
-        self.begun += 1;
-    }
-
-    fn end(&mut self, frame: FrameId, result: Result<Report>) {
-        if let Err(error) = &result {
-            self.failed += 1;
-            log::warn!("frame {} failed: {error}", frame.number);
-        }
-        if self.ended.len() == REMEMBERED_FRAMES {
-            self.ended.pop_front();
-        }
-        self.ended.push_back((frame.number, result));
-    }
-}
-
 impl Link {
     /// How a frame stands, without waiting. The link remembers how its last 1,024 frames ended.
     pub fn status(&mut self, frame: FrameId) -> Result<Status> {
-        self.check_own(frame)?;
+        self.flights.check_own(frame)?;
         self.reap();
-        if let Some(flight) = self.flight_with(frame) {
-            return Ok(flight.known_failure().map_or(Status::Pending, Status::Failed));
-        }
-        match self.history.ended.iter().rev().find(|(number, _)| *number == frame.number) {
-            Some((_, Ok(report))) => Ok(Status::Done(*report)),
-            Some((_, Err(error))) => Ok(Status::Failed(error.clone())),
-            None => Err(Error::invalid(format!("frame {} ended too long ago to be remembered", frame.number))),
-        }
+        self.flights.status(frame)
     }
 
     /// How many frames have ended as failed or cancelled.
     pub fn failed_frames(&mut self) -> u64 {
         self.reap();
-        self.history.failed
+        self.flights.failed
     }
 
     /// Waits until a frame has ended, and returns its report or its failure.
@@ -81,10 +35,11 @@ impl Link {
     /// is known, when the frame's commands may still be running; [`drain`](Self::drain) waits for those.
     pub fn wait(&mut self, frame: FrameId) -> Result<Report> {
         let patience = self.options.timeout * 2;
-        self.check_own(frame)?;
+        self.flights.check_own(frame)?;
+        self.retry_joins();
         self.wait_until(patience, Some(frame), |link| {
             link.look_for_inline_fault();
-            link.flight_with(frame).is_none_or(|flight| flight.known_failure().is_some())
+            link.flights.get(frame).is_none_or(|flight| flight.known_failure().is_some())
         })?;
         match self.status(frame)? {
             Status::Done(report) => Ok(report),
@@ -100,8 +55,8 @@ impl Link {
     pub fn wait_ready_to_present(&mut self, frame: FrameId) -> Result<()> {
         let patience = self.options.timeout * 2;
         let started = Instant::now();
-        for flight in self.slots.iter().filter_map(|slot| slot.frame.as_ref()) {
-            let blocks_queue = flight.plan.awaits_outside_signal() && flight.stage == Stage::Joined;
+        for flight in self.flights.iter() {
+            let blocks_queue = flight.awaits_outside_signal() && flight.stage == Stage::Joined;
             while blocks_queue && flight.handover.as_ref().is_some_and(|work| work.verdict(WAIT_SLICE).is_none()) {
                 if started.elapsed() > patience {
                     return Err(self.overdue(ErrorKind::Timeout, "the frame's work did not end", patience));
@@ -118,7 +73,7 @@ impl Link {
         self.retry_joins();
         let drained = self.wait_until(patience, None, |link| {
             link.look_for_inline_fault();
-            !link.slots.iter().any(Slot::is_taken)
+            link.flights.iter().next().is_none()
         })?;
         if !drained {
             return Err(self.overdue(ErrorKind::Timeout, "the frames in flight did not end", patience));
@@ -128,48 +83,30 @@ impl Link {
             let stalled = format!("a failed frame's work is still running after {patience:?}");
             return Err(Error::new(ErrorKind::Timeout, stalled));
         }
-        self.free_unused();
-        self.graphics.collect_all();
+        self.frees.free_unused(&mut self.lanes);
+        self.graphics.queue.collect(true);
         Ok(())
-    }
-
-    pub(super) fn next_frame(&self) -> FrameId {
-        FrameId { link: self.number, number: self.history.begun }
-    }
-
-    pub(super) fn check_own(&self, frame: FrameId) -> Result<()> {
-        match frame.link == self.number && frame.number < self.history.begun {
-            true => Ok(()),
-            false => Err(Error::invalid("the frame belongs to another link, or has not begun")),
-        }
-    }
-
-    pub(super) fn slot_with(&self, frame: FrameId) -> Option<usize> {
-        self.slots.iter().position(|slot| slot.frame.as_ref().is_some_and(|flight| flight.plan.id == frame))
-    }
-
-    fn flight_with(&self, frame: FrameId) -> Option<&Flight> {
-        self.slots[self.slot_with(frame)?].frame.as_ref()
     }
 
     pub(super) fn free_slot(&mut self, call: Call) -> Result<usize> {
         let timeout = self.options.timeout;
         self.wait_until(timeout, None, |link| {
-            let all_taken = link.slots.iter().all(Slot::is_taken);
+            let all_taken = link.flights.free_slot().is_none();
             if all_taken && call == Call::Submit {
                 link.look_for_inline_fault();
             }
             !all_taken
         })?;
-        let free = self.slots.iter().position(|slot| !slot.is_taken());
-        let free = free.ok_or_else(|| self.overdue(ErrorKind::Busy, "no frame slot came free", timeout))?;
-        self.free_unused_before_frame();
+        let free = self
+            .flights
+            .free_slot()
+            .ok_or_else(|| self.overdue(ErrorKind::Busy, "no frame slot came free", timeout))?;
+        self.frees.free_unused_before_frame(&mut self.lanes, timeout);
         Ok(free)
     }
 
     fn overdue(&self, kind: ErrorKind, what: &str, patience: Duration) -> Error {
-        let flights = self.slots.iter().filter_map(|slot| slot.frame.as_ref());
-        let recorded = flights.filter(|flight| flight.outputs != Outputs::NotAwaited).count();
+        let recorded = self.flights.iter().filter(|flight| flight.outputs != Outputs::NotAwaited).count();
         let remedy = match recorded {
             0 => "the queue is held up, or the work needs a longer timeout".to_owned(),
             _ => format!("{recorded} recorded frames have not run to their end; submit them or cancel their tickets"),
@@ -191,18 +128,17 @@ impl Link {
                 return Ok(true);
             }
             let progress_reached =
-                self.graphics.progress().value().map_err(|error| self.fail_flights_if_lost(error))?;
+                self.graphics.queue.progress().value().map_err(|error| self.flights.fail_if_lost(error))?;
             let waited = started.get_or_insert_with(Instant::now).elapsed();
             if waited >= patience {
                 return Ok(false);
             }
-            let flights = self.slots.iter().filter_map(|slot| slot.frame.as_ref());
-            let awaited = flights.filter(|flight| frame.is_none_or(|frame| flight.plan.id == frame));
-            let progress = self.graphics.progress();
-            match awaited.min_by_key(|flight| flight.plan.id.number) {
-                Some(flight) if progress_reached < flight.progress => {
-                    if let Err(error) = progress.wait(flight.progress, WAIT_SLICE.min(patience - waited)) {
-                        return Err(self.fail_flights_if_lost(error));
+            let awaited = self.flights.iter().filter(|flight| frame.is_none_or(|frame| flight.plan.id == frame));
+            let progress = self.graphics.queue.progress();
+            match awaited.min_by_key(|flight| flight.plan.id.number).map(|flight| flight.progress) {
+                Some(wanted) if progress_reached < wanted => {
+                    if let Err(error) = progress.wait(wanted, WAIT_SLICE.min(patience - waited)) {
+                        return Err(self.flights.fail_if_lost(error));
                     }
                 }
                 _ if waited < EAGER_POLLING => std::thread::yield_now(),
@@ -218,66 +154,23 @@ impl Link {
             let launched = flight.plan.route.sync() == Synchronization::Inline && flight.stage == Stage::Joined;
             launched && flight.begun.elapsed() > self.options.timeout / 4
         };
-        if self.slots.iter().filter_map(|slot| slot.frame.as_ref()).any(is_late) {
-            self.graphics.progress().look_for_loss();
+        if self.flights.iter().any(is_late) {
+            self.graphics.queue.progress().look_for_loss();
         }
-    }
-
-    fn fail_flights_if_lost(&mut self, error: Error) -> Error {
-        let flights = self.slots.iter_mut().filter_map(|slot| slot.frame.as_mut());
-        for flight in flights.filter(|_| error.kind() == ErrorKind::DeviceLost) {
-            flight.failure.get_or_insert_with(|| error.clone());
-        }
-        error
     }
 
     /// Frees the slot of every frame that both sides have finished with.
     pub(super) fn reap(&mut self) {
-        if !self.slots.iter().any(Slot::is_taken) {
-            return;
-        }
-        let needs_progress =
-            self.slots.iter().any(|slot| slot.frame.as_ref().is_some_and(|flight| flight.progress > 0));
-        let progress = if needs_progress { self.graphics.progress().value() } else { Ok(0) };
-        self.lanes.poll();
-        for index in 0..self.slots.len() {
-            let slot = &mut self.slots[index];
-            let Some(flight) = &mut slot.frame else { continue };
-            let ended = progress.clone().and_then(|progress| {
-                let outputs_ran = match (flight.outputs, &slot.markers[1]) {
-                    (Outputs::Recorded, Some(marker)) => marker.is_raised()?,
-                    (outputs, _) => outputs == Outputs::NotAwaited,
-                };
-                Ok(outputs_ran && flight.stage == Stage::Joined && progress >= flight.progress)
-            });
-            match ended {
-                Ok(true) => {}
-                // A lost device never finishes, so what the frame holds stays alive.
-                Err(error) if error.kind() == ErrorKind::DeviceLost => {
-                    flight.failure.get_or_insert(error);
-                    continue;
-                }
-                _ => continue,
+        if self.flights.iter().next().is_some() {
+            self.flights.reap(&self.graphics, &mut self.lanes);
+            if !self.may_be_working() {
+                self.frees.release_callbacks();
             }
-            let Some(verdict) = flight.handover.as_ref().map_or(Some(Ok(())), |work| work.verdict(Duration::ZERO))
-            else {
-                continue;
-            };
-            let result = flight.failure.take().map_or(verdict, Err).and_then(|()| flight.plan.check_inputs_arrived());
-            if result.is_err() {
-                slot.markers = [None, None];
-            } else {
-                self.graphics.finished(&flight.plan.planes);
-            }
-            let report = |()| Report { route: flight.plan.route, gpu_time: self.graphics.gpu_time(index) };
-            self.history.end(flight.plan.id, result.map(report));
-            slot.vacate(&self.history.no_work);
         }
     }
-}
 
-impl Flight {
-    fn known_failure(&self) -> Option<Error> {
-        self.failure.clone().or_else(|| self.handover.as_ref()?.verdict(Duration::ZERO)?.err())
+    /// Whether any work may still be running. It asks no driver.
+    pub(super) fn may_be_working(&self) -> bool {
+        self.flights.iter().next().is_some() || self.lanes.breakage().is_some()
     }
 }

@@ -1,17 +1,19 @@
 //! Makes a frame's plan: finds the memory that its route needs, or falls back to the next route.
 
-use std::sync::Arc;
+use std::mem::take;
 
-use planelink_driver::Filter;
+use planelink_driver::{Filter, SemaphoreKind};
 
-use super::{FramePlan, Link, PlaneUse, PooledCopy};
+use super::{
+    Link, Work,
+    slot::Planned,
+    work::{Body, Definition},
+};
 use crate::{
-    Binding, Error, ErrorKind, Memory, Rect, Result, Route, Synchronization, Work,
-    compute::{Import, Staging, StagingKind},
+    Binding, Error, ErrorKind, Memory, Rect, Result, Route, Synchronization, compute,
     error::lock,
-    graphics::Placement,
+    plan::{FramePlan, KernelPlane, PlaneUse, StagingKind},
     route::{Mover, Path},
-    work::{Body, Definition, KernelPlane},
 };
 
 /// How the caller hands a frame over.
@@ -24,15 +26,10 @@ pub(super) enum Call {
 
 impl Link {
     /// Makes the plan of a frame in `slot`, falling back to slower routes where one cannot be set up.
-    pub(super) fn plan(
-        &mut self,
-        slot: usize,
-        work: &Work,
-        bindings: &[Binding<'_>],
-        call: Call,
-    ) -> Result<Arc<FramePlan>> {
-        let mut planes = std::mem::take(&mut self.slots[slot].spare.planes);
+    pub(super) fn plan(&mut self, slot: usize, work: &Work, bindings: &[Binding<'_>], call: Call) -> Result<Planned> {
+        let mut planes = take(&mut self.flights.slots[slot].spare.planes);
         self.bind(&work.0, bindings, &mut planes)?;
+        self.recover_from_stall()?;
         let parcel = match &work.0.body {
             Body::Published(publication) => Some(self.pack(publication, call, &mut planes)?),
             _ => None,
@@ -51,21 +48,41 @@ impl Link {
             }
         };
 
-        let spare = &mut self.slots[slot].spare;
-        let (mut grids, mut arguments) = (std::mem::take(&mut spare.grids), std::mem::take(&mut spare.arguments));
-        for kernel in work.0.body.kernels() {
-            grids.push(kernel.launch.grid_for(&planes)?);
-            let start = arguments.len();
-            arguments.resize(start + kernel.signature.bytes.div_ceil(8) as usize, 0);
-            kernel.signature.pack(&kernel.launch, &planes, bytemuck::cast_slice_mut(&mut arguments[start..]));
+        let (id, slot) = (self.flights.next_frame(), &mut self.flights.slots[slot]);
+        let (mut values, mut arguments) = (take(&mut slot.spare.values), take(&mut slot.spare.arguments));
+        values.copy_from(&self.values);
+        if let Some(program) = work.0.program() {
+            program.patch(id.number, &planes, &values, &mut arguments)?;
         }
         let inputs_marker = match call {
-            Call::Split { .. } => Some(self.slots[slot].lowered_marker(0, &**self.graphics)?),
+            Call::Split { .. } => Some(slot.lowered_marker(0, &*self.graphics.device)?),
             _ => None,
         };
-        let id = self.next_frame();
-        let plan = FramePlan { id, route, work: work.0.clone(), planes, grids, arguments, inputs_marker, parcel };
-        Ok(self.slots[slot].spare.share(plan))
+        let plan = slot.spare.share(FramePlan { id, route, planes, values, arguments, inputs_marker });
+        Ok(Planned { plan, work: work.clone(), parcel })
+    }
+
+    pub(super) fn bind(&self, work: &Definition, bindings: &[Binding<'_>], planes: &mut Vec<PlaneUse>) -> Result<()> {
+        if work.link != self.number {
+            return Err(Error::invalid("the work belongs to another link"));
+        }
+        self.planes.bind(&*self.graphics.device, &work.planes, bindings, planes)
+    }
+
+    /// Refuses a frame, on any route, for as long as work that timed out is still running.
+    pub(super) fn recover_from_stall(&mut self) -> Result<()> {
+        let Some(cause) = self.lanes.breakage() else { return Ok(()) };
+        self.flights.fail_beside_stalled_work(&cause);
+        self.lanes.drop_broken()
+    }
+
+    pub(super) fn open_lane(&mut self, sync: Synchronization, work: &Definition) -> Result<()> {
+        let kind = match sync {
+            Synchronization::Semaphore => self.semaphore_kind().map_err(Error::unavailable)?,
+            _ => SemaphoreKind::Timeline,
+        };
+        let context = self.compute.opened_context().filter(|_| work.is_on_stream());
+        self.lanes.open((sync, kind), &*self.graphics.device, context, &self.options)
     }
 
     /// Creates what the route needs and does not have yet.
@@ -74,7 +91,7 @@ impl Link {
         let can_go_on =
             |error: &Error| may_fall_back && !matches!(error.kind(), ErrorKind::DeviceLost | ErrorKind::Busy);
         let on_stream = work.is_on_stream();
-        match self.open_lane(route.sync(), on_stream) {
+        match self.open_lane(route.sync(), work) {
             Err(error) if route.sync() == Synchronization::Semaphore && can_go_on(&error) => {
                 self.lanes.semaphores_failed = Some(error.to_string());
                 return Err(Setback::RuledOut(error));
@@ -86,7 +103,6 @@ impl Link {
         // An earlier attempt at this frame may hold copies that this one should find free.
         planes.iter_mut().for_each(|plane| (plane.staging, plane.import) = (None, None));
         for plane in planes {
-            let index = self.plane_index(plane.plane)?;
             let named = |error: Error, name: &str| error.during(format_args!("plane \"{name}\""));
             if let Path::Copied { memory, .. } = plane.path {
                 let kind = match memory {
@@ -95,10 +111,13 @@ impl Link {
                     _ if inline => StagingKind::Inline,
                     _ => StagingKind::Shared,
                 };
-                match self.copy_for(index, kind, inline && !matches!(call, Call::Split { .. })) {
+                let (state, context) = (self.planes.get_mut(plane.plane)?, self.compute.opened_context());
+                let attach = |staging: &mut _| context.map_or(Ok(()), |context| compute::attach(staging, context));
+                match state.copy(&*self.graphics.device, (kind, inline && !matches!(call, Call::Split { .. })), attach)
+                {
                     Ok(staging) => plane.staging = Some(staging),
                     Err(error) if kind == StagingKind::Shared && can_go_on(&error) => {
-                        self.planes[index].sharing_failed = Some(error.to_string());
+                        state.sharing_failed = Some(error.to_string());
                         return Err(Setback::RuledOut(error));
                     }
                     Err(error) => return Err(named(error, &plane.name).into()),
@@ -107,10 +126,10 @@ impl Link {
                 let backing = &plane.resource.shared;
                 let mut cached = lock(&backing.import);
                 if cached.is_none() {
-                    match Import::new(self.compute.context()?, &*backing.object, &backing.facts) {
+                    match compute::import_resource(self.compute.context()?, backing) {
                         Ok(import) => {
-                            *cached = Some(Ok(Arc::new(import)));
-                            self.keeper.keep(backing);
+                            *cached = Some(Ok(import));
+                            self.frees.keep(backing);
                         }
                         Err(error) if can_go_on(&error) => {
                             *cached = Some(Err(error.to_string().into()));
@@ -123,51 +142,21 @@ impl Link {
                 plane.import =
                     Some(import.ok_or_else(|| Setback::RuledOut(Error::unavailable("another link's import failed")))?);
             }
-            self.finish_plane(index, plane, inline).map_err(|error| named(error, &plane.name))?;
+            self.finish_plane(plane, inline).map_err(|error| named(error, &plane.name))?;
         }
         Ok(())
     }
 
-    /// A copy of the plane that no frame in flight is using, or that this one may share.
-    fn copy_for(&mut self, index: usize, kind: StagingKind, serial: bool) -> Result<Arc<Staging>> {
-        let state = &mut self.planes[index];
-        let usable = |copy: &&mut PooledCopy| {
-            copy.staging.kind == kind && (Arc::strong_count(&copy.staging) == 1 || serial && copy.serial)
-        };
-        if let Some(copy) = state.copies.iter_mut().find(usable) {
-            copy.serial = serial;
-            return Ok(copy.staging.clone());
-        }
-        let footprint = state.shape.footprint(self.graphics.abilities().pitch_alignment);
-        let staging = Arc::new(Staging::new(kind, footprint, &**self.graphics, self.compute.opened_context())?);
-        state.copies.push(PooledCopy { staging: staging.clone(), serial });
-        Ok(staging)
-    }
-
     /// Describes a plane that has its memory to the work, and readies the graphics side for it.
-    pub(super) fn finish_plane(&mut self, index: usize, plane: &mut PlaneUse, inline: bool) -> Result<()> {
+    pub(super) fn finish_plane(&mut self, plane: &mut PlaneUse, inline: bool) -> Result<()> {
         if plane.unconverted.is_none() && plane.path.movers().contains(&Some(Mover::TransferAndConvert)) {
-            let state = &mut self.planes[index];
-            if state.unconverted.is_none() {
-                let footprint = state.shape.stored_footprint(self.graphics.abilities().pitch_alignment);
-                state.unconverted = Some(self.graphics.create_buffer(footprint.bytes, Placement::Private)?.into());
-            }
-            plane.unconverted.clone_from(&state.unconverted);
+            plane.unconverted = Some(self.planes.get_mut(plane.plane)?.unconverted(&*self.graphics.device)?);
         }
 
-        let Rect { x, y, width, height } = plane.rect;
-        let format = plane.shape.shared as u16;
-        let linear = KernelPlane {
-            width,
-            height,
-            format,
-            abi: KernelPlane::ABI,
-            memory: KernelPlane::LINEAR,
-            ..Default::default()
-        };
+        let (Rect { x, y, .. }, linear) = (plane.rect, KernelPlane::linear(plane));
         plane.view = match (plane.path, &plane.staging, plane.place_in_buffer()) {
             (_, Some(staging), _) => KernelPlane {
-                address: staging.address(),
+                address: staging.address,
                 pitch: staging.footprint.pitch,
                 channel_stride: staging.footprint.channel_stride,
                 ..linear
@@ -188,7 +177,7 @@ impl Link {
                 }
             }
         }
-        self.graphics.prepare(plane, inline)
+        self.graphics.recorder.prepare(plane, inline)
     }
 }
 

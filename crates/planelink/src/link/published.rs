@@ -2,18 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{
-    FramePlan, Link, PlaneUse,
-    lane::Handover,
-    planner::Call,
-    slot::{Flight, Stage},
-};
+use super::{Link, Work, lane::Handover, planner::Call, slot::Flight, work::Body};
 use crate::{
-    Access, Choice, Error, ErrorKind, Memory, Plane, Result, Route, Synchronization, Work,
-    graphics::{Batch, GraphicsSide, Half},
+    Access, Choice, Error, ErrorKind, Memory, Plane, Result, Route, Synchronization,
+    graphics::{Create, Encoded, Extras, GraphicsSide},
+    plan::PlaneUse,
     publish::{Mode, Offer, Parcel, Publication, ROUTES, Session},
     route::{Machine, Needs, Path, Request, Verdict, path_on},
-    work::Body,
 };
 
 impl Link {
@@ -25,7 +20,7 @@ impl Link {
     /// when the work or the link is dropped.
     pub fn publish(&mut self, name: &str, planes: &[Plane], mode: Mode) -> Result<Work> {
         let planes =
-            self.merge(planes.iter().map(|plane| (*plane, Needs { pointer: true, ..Needs::default() })).collect())?;
+            self.planes.merge(planes.iter().map(|plane| (*plane, Needs { pointer: true, ..Needs::default() })))?;
         let routes: Vec<Route> = ROUTES.into_iter().filter(|route| self.can_publish_on(*route).is_ok()).collect();
         if routes.is_empty() {
             let route = self.options.route.unwrap_or(Route::BUFFER_WORKER);
@@ -34,12 +29,12 @@ impl Link {
         }
         let (compute, timeout, device) = (Some(self.compute()), self.options.timeout, self.graphics().clone());
         let offer = Offer { mode, compute, routes, timeout, device, planes: Vec::new() };
-        let states = planes.iter().map(|(plane, _)| self.plane_index(*plane).map(|index| &self.planes[index]));
+        let states = planes.iter().map(|(plane, _)| self.planes.get(*plane));
         let shapes = states.map(|state| state.map(|state| (&*state.name, state.shape))).collect::<Result<Vec<_>>>()?;
         let publication = Arc::new(Publication::open(name, offer, &shapes)?);
         self.lanes.publications.retain(|old| old.strong_count() > 0);
         self.lanes.publications.push(Arc::downgrade(&publication));
-        Ok(self.work(planes, Body::Published(publication), Err("another process cannot be inline".into())))
+        Ok(self.work(planes, Body::Published(publication)))
     }
 
     /// Waits until a consumer takes the frames of published work. If none does in time, the error is
@@ -64,7 +59,7 @@ impl Link {
                 Err("the queue could not be released from a binary semaphore if the consumer died")
             }
             Synchronization::Semaphore => {
-                self.graphics.abilities().export_timelines.as_ref().copied().map_err(String::as_str)
+                self.graphics.device.abilities().export_timelines.as_ref().copied().map_err(String::as_str)
             }
             _ => Ok(()),
         }
@@ -113,22 +108,23 @@ impl Link {
             plane.shape.validate(&plane.name)?;
             plane.path = self.copy_path(session.route, plane)?;
         }
-        let mut parcel = session.pack(self.next_frame().number, planes, &**self.graphics)?;
+        let mut parcel =
+            session.pack(self.flights.next_frame().number, &self.values, planes, &*self.graphics.device)?;
         for (index, plane) in planes.iter_mut().enumerate() {
             plane.staging = Some(parcel.contents.staging(index).clone());
         }
         if session.mode == Mode::LatestFrame {
-            show_newest_result(&mut parcel, planes, &**self.graphics)?;
+            show_newest_result(&mut parcel, planes, &*self.graphics.device)?;
         }
         for plane in planes {
-            self.finish_plane(self.plane_index(plane.plane)?, plane, false)?;
+            self.finish_plane(plane, false)?;
         }
         Ok(parcel)
     }
 }
 
 /// Points each output's copy at what the consumer finished last, instead of at what it has yet to make.
-fn show_newest_result(parcel: &mut Parcel, planes: &mut Vec<PlaneUse>, graphics: &dyn GraphicsSide) -> Result<()> {
+fn show_newest_result(parcel: &mut Parcel, planes: &mut Vec<PlaneUse>, graphics: &dyn Create) -> Result<()> {
     let newest = parcel.session.newest_result();
     for index in 0..planes.len() {
         let plane = &mut planes[index];
@@ -155,24 +151,26 @@ fn show_newest_result(parcel: &mut Parcel, planes: &mut Vec<PlaneUse>, graphics:
 
 impl Flight {
     /// Submits the first half, and the second too if it may. If it fails, nothing was submitted.
-    pub(super) fn start_published(&mut self, graphics: &mut dyn GraphicsSide, slot: usize, join: bool) -> Result<()> {
-        let plan: Arc<FramePlan> = self.plan.clone();
-        let Some(Parcel { session, contents, failure }) = &plan.parcel else { return Ok(()) };
-        let (timelines, value) = (session.timelines(graphics)?, session.next_value());
+    ///
+    /// # Safety
+    /// As for [`Flight::submit_first`].
+    pub(super) unsafe fn start_published(
+        &mut self,
+        graphics: &mut GraphicsSide,
+        first: Encoded,
+        join: bool,
+        extras: &mut Extras<'_>,
+    ) -> Result<()> {
+        let Some(Parcel { session, contents, failure }) = &self.parcel else { return Ok(()) };
+        let (session, contents, failure) = (session.clone(), contents.clone(), failure.clone());
+        let (timelines, value) = (session.timelines(&*graphics.device)?, session.next_value());
         let waits = session.mode == Mode::EveryFrame;
-        let before = Batch { half: Half::Before, wait: None, signal: Some((&*timelines.ready, value)), last: false };
-        let after =
-            Batch { half: Half::After, wait: waits.then_some((&*timelines.done, value)), signal: None, last: true };
-        if join || !waits {
-            self.progress = graphics.submit(slot, &[before, after])?;
-            self.stage = Stage::Joined;
-        } else {
-            graphics.submit(slot, &[before])?;
-            self.stage = Stage::Started;
-        }
-        session.post(contents.clone());
+        let second = (join || !waits).then_some(waits.then_some((&*timelines.done, value)));
+        // SAFETY: passed on to the caller.
+        unsafe { self.submit_first(graphics, first, Some((&*timelines.ready, value)), second, extras) }?;
+        session.post(contents);
         self.handover = waits.then(|| Handover::posted(session.ledger.clone(), value, timelines.clone()));
-        self.failure.clone_from(failure);
+        self.failure = failure;
         Ok(())
     }
 }

@@ -2,12 +2,16 @@
 
 use planelink_driver::SemaphoreKind;
 
-use super::{Link, PlaneUse, planner::Call};
-use crate::{
-    Binding, Choice, Compute, Error, Memory, Result, Route, Synchronization, Work,
-    error::lock,
-    route::{Machine, Refusal, Request, Verdict, path_on},
+use super::{
+    Link, Work,
+    planner::Call,
     work::{Body, Definition},
+};
+use crate::{
+    Binding, Choice, Compute, Error, Memory, Result, Route, Synchronization,
+    error::lock,
+    plan::PlaneUse,
+    route::{Machine, Refusal, Request, Verdict, path_on},
 };
 
 fn borrowed(verdict: &Result<(), String>) -> Verdict<'_> {
@@ -38,21 +42,21 @@ impl Link {
     }
 
     pub(super) fn link_allows(&self, route: Route) -> Verdict<'_> {
-        let graphics = self.graphics.abilities();
+        let graphics = self.graphics.device.abilities();
         if route.memory() == Memory::Host {
             return if self.options.allow_host { Ok(()) } else { Err("host memory was forbidden") };
         }
-        let twin = self.compute.twin.as_ref().map(drop).map_err(String::as_str);
+        let paired = self.compute.paired_device.as_ref().map(drop).map_err(String::as_str);
         match (route.sync(), self.compute.kind) {
             (Synchronization::Inline, Compute::Cuda) => borrowed(&graphics.inline),
             (Synchronization::Inline, Compute::Hip | Compute::Zluda) => Err("only NVIDIA's driver runs kernels inline"),
-            _ => twin.and(borrowed(&graphics.export_memory)),
+            _ => paired.and(borrowed(&graphics.export_memory)),
         }
     }
 
     /// The kind of semaphore that both sides can share.
     pub(super) fn semaphore_kind(&self) -> Result<SemaphoreKind, &str> {
-        let graphics = self.graphics.abilities();
+        let graphics = self.graphics.device.abilities();
         let compute = self.compute.opened_context().ok_or("the link has no compute context")?.abilities();
         if let Some(reason) = &self.lanes.semaphores_failed {
             return Err(reason);
@@ -72,10 +76,12 @@ impl Link {
     fn work_allows<'a>(&'a self, route: Route, work: &'a Definition, call: Call) -> Verdict<'a> {
         self.link_allows(route)?;
         match (route.sync(), &work.body) {
-            (Synchronization::Inline, _) => borrowed(&work.inline),
+            (Synchronization::Inline, Body::Inline(_)) => Ok(()),
+            (Synchronization::Inline, Body::Task(_, reason)) => Err(reason),
+            (Synchronization::Inline, Body::Published(_)) => Err("another process cannot be inline"),
             _ if call == Call::Record => Err("only inline work can be recorded whole; use submit, or split the frame"),
-            _ if work.inline.is_ok() => Err("the work's kernels are loaded for inline use"),
-            (_, Body::Host(_)) if route != Route::HOST_WORKER => Err("a host callback works on host memory"),
+            (_, Body::Inline(_)) => Err("the work's kernels are loaded for inline use"),
+            _ if work.is_on_cpu() && route != Route::HOST_WORKER => Err("a host callback works on host memory"),
             (Synchronization::Semaphore, _) => self.semaphore_kind().map(drop),
             (Synchronization::Worker, _) => Ok(()),
         }
@@ -86,7 +92,7 @@ impl Link {
         Machine {
             import_images: compute.map_or(Err("no compute device"), |compute| borrowed(&compute.import_images)),
             import_buffers: compute.map_or(Err("no compute device"), |compute| borrowed(&compute.import_buffers)),
-            shader_copies: borrowed(&self.graphics.abilities().shader_copies),
+            shader_copies: borrowed(&self.graphics.device.abilities().shader_copies),
         }
     }
 
@@ -99,7 +105,7 @@ impl Link {
         mut passed_over: impl FnMut(Route, Refusal<'_>),
     ) -> Option<Route> {
         let machine = self.machine();
-        let only = self.options.route.is_some() || matches!(work.body, Body::Host(_));
+        let only = self.options.route.is_some() || work.is_on_cpu();
         let routes = self.options.route.as_ref().map_or(Route::ALL, std::slice::from_ref);
         routes.iter().copied().find(|&route| {
             if let Err(reason) = self.work_allows(route, work, call) {
@@ -107,7 +113,7 @@ impl Link {
                 return false;
             }
             planes.iter_mut().all(|plane| {
-                let state = self.planes.iter().find(|state| state.plane == plane.plane);
+                let state = self.planes.get(plane.plane).ok();
                 let import = lock(&plane.resource.shared.import);
                 let request = Request {
                     shape: plane.shape,

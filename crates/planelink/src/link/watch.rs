@@ -10,41 +10,20 @@ use std::{
 
 use planelink_driver::{ExternalSemaphore, Stream};
 
-use super::FramePlan;
 use crate::{
-    Error, ErrorKind, Result, compute,
-    graphics::{GraphicsSide, Semaphore},
-    timeline::Ledger,
+    Error, ErrorKind, Result,
+    compute::Job,
+    graphics::GraphicsSide,
+    system::spawn,
+    timeline::{Ledger, Semaphore, Timelines, release},
 };
 
 /// How long the worker waits for inputs before it looks whether they are still wanted.
 pub(super) const INPUT_SLICE: Duration = Duration::from_millis(40);
 const LONGEST_SPIN: Duration = Duration::from_millis(1);
 const LONGEST_TICK: Duration = Duration::from_millis(100);
-const SIGNAL_ATTEMPTS: u32 = 3;
 
-type Jobs = Arc<Ledger<Arc<FramePlan>>>;
-
-#[derive(Clone)]
-pub(crate) struct Timelines {
-    pub ready: Arc<dyn Semaphore>,
-    pub done: Arc<dyn Semaphore>,
-}
-
-/// Raises a timeline to `value` from the host. The queue hangs without it, so a failure is tried again.
-pub(crate) fn release(done: &dyn Semaphore, value: u64) {
-    for _ in 0..SIGNAL_ATTEMPTS {
-        match done.value().and_then(|reached| if reached < value { done.signal(value) } else { Ok(()) }) {
-            Ok(()) => return,
-            Err(error) => log::error!("the graphics queue could not be released: {error}"),
-        }
-    }
-}
-
-pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
-    let thread = std::thread::Builder::new().name(name.to_owned()).spawn(body);
-    thread.map_err(|error| Error::unavailable(format!("a thread could not be started: {error}")))
-}
+type Jobs = Arc<Ledger<Job>>;
 
 /// With `imported` timelines, the stream waits and signals as well.
 pub(super) fn spawn_worker(
@@ -55,16 +34,15 @@ pub(super) fn spawn_worker(
 ) -> Result<JoinHandle<()>> {
     spawn("planelink-work", move || {
         let mut prompt = false;
-        while let Some((value, plan)) = ledger.take() {
-            let stream = stream.get().filter(|_| plan.work.is_on_stream());
+        while let Some((value, job)) = ledger.take() {
             let result = await_inputs(&ledger, &*timelines.ready, value, &mut prompt)
-                .and_then(|()| compute::run_to_end(&plan, stream, imported.as_deref().map(|pair| (pair, value))));
+                .and_then(|()| job.run_to_end(stream.get(), imported.as_deref().map(|pair| (pair, value))));
             if let Err(error) = &result
                 && error.kind() == ErrorKind::DeviceLost
             {
                 ledger.abandon(value, error.clone());
             }
-            ledger.finish(value, plan, result, |value| release(&*timelines.done, value));
+            ledger.finish(value, job, result, |value| release(&*timelines.done, value));
         }
     })
 }
@@ -125,12 +103,12 @@ pub(super) fn spawn_watchdog(ledger: Jobs, timelines: Timelines, timeout: Durati
 /// Stands in for the watchdog of a link that was dropped with its stream stalled: keeps a fence at `value` until the
 /// queue has got to `progress`, and so past every wait for it. A fence keeps its device alive, unlike a timeline.
 pub(super) fn release_until(
-    graphics: ManuallyDrop<Box<dyn GraphicsSide>>,
+    graphics: ManuallyDrop<GraphicsSide>,
     progress: u64,
     (fence, value): (Arc<dyn Semaphore>, u64),
 ) {
     let spawned = spawn("planelink-watch", move || {
-        while matches!(graphics.progress().wait(progress, LONGEST_TICK), Ok(false)) {
+        while matches!(graphics.queue.progress().wait(progress, LONGEST_TICK), Ok(false)) {
             release(&*fence, value);
         }
     });

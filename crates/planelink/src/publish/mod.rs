@@ -29,7 +29,7 @@ pub use consumer::{Consumer, ConsumerOptions, Frame, FramePlane};
 pub(crate) use renderer::{Parcel, Publication, Session};
 pub(crate) use wire::Offer;
 
-use crate::{Access, Error, ErrorKind, Format, Result, Route, link::spawn};
+use crate::{Access, Error, ErrorKind, Format, Result, Route, system::spawn};
 
 /// The routes that a published link can take, fastest first.
 pub(crate) const ROUTES: [Route; 3] = [Route::BUFFER_SEMAPHORE, Route::BUFFER_WORKER, Route::HOST_WORKER];

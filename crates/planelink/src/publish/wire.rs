@@ -6,7 +6,7 @@ use planelink_driver::PciAddress;
 
 use self::Unreadable::{Malformed, Unknown};
 use super::{Mode, PlaneInfo};
-use crate::{Access, Compute, Format, GraphicsInfo, Route};
+use crate::{Access, Compute, Format, GraphicsInfo, Route, Scalar, Value, Values};
 
 pub(super) const VERSION: u16 = 1;
 pub(super) const LONGEST_MESSAGE: usize = 16 * 1024;
@@ -23,6 +23,7 @@ const MODES: [Mode; 2] = [Mode::EveryFrame, Mode::LatestFrame];
 const BACK_ENDS: [Compute; 4] = [Compute::Cuda, Compute::Hip, Compute::Zluda, Compute::Cpu];
 const ROUTES: [Route; 3] = [Route::BUFFER_SEMAPHORE, Route::BUFFER_WORKER, Route::HOST_WORKER];
 const ACCESSES: [Access; 3] = [Access::Read, Access::Write, Access::ReadWrite];
+const SCALARS: [Scalar; 6] = [Scalar::F32, Scalar::F64, Scalar::I32, Scalar::U32, Scalar::I64, Scalar::U64];
 const REASONS: [Reason; 4] = [Reason::Closed, Reason::Busy, Reason::Refused, Reason::Fault];
 
 #[derive(Clone, Debug)]
@@ -32,7 +33,7 @@ pub(super) enum Message {
     Accept { route: Route, layouts: Vec<Layout> },
     Welcome,
     Next,
-    Frame { value: u64, number: u64, with_semaphores: bool, planes: Vec<Placed> },
+    Frame { value: u64, number: u64, with_semaphores: bool, planes: Vec<Placed>, values: Values },
     Release { value: u64, failure: Option<String> },
     Goodbye { reason: Reason, text: String },
 }
@@ -121,11 +122,16 @@ impl Message {
                 out.put((layout.format as u16).to_le_bytes()).flag(layout.planar);
             }),
             Self::Welcome | Self::Next => {}
-            Self::Frame { value, number, with_semaphores, planes } => {
+            Self::Frame { value, number, with_semaphores, planes, values } => {
                 out.put(value.to_le_bytes()).put(number.to_le_bytes()).flag(*with_semaphores);
                 out.list(planes, |out, plane| {
                     out.put([plane.buffer]).put(plane.new_bytes.to_le_bytes()).flag(plane.dedicated);
                     out.words(&[plane.width, plane.height, plane.pitch]).put(plane.channel_stride.to_le_bytes());
+                });
+                out.list(&Vec::from_iter(values.iter()), |out, (name, value)| {
+                    out.text(name).code(&SCALARS, &value.scalar());
+                    out.list(value.shape(), |out, side| _ = out.put([*side as u8]));
+                    out.put((value.bytes().len() as u16).to_le_bytes()).put(value.bytes());
                 });
             }
             Self::Release { value, failure } => {
@@ -153,6 +159,7 @@ impl Message {
                 number: from.long()?,
                 with_semaphores: from.flag()?,
                 planes: from.list(Reader::placed)?,
+                values: from.values().unwrap_or_default(),
             },
             7 => Self::Release { value: from.long()?, failure: from.flag()?.then_some(from.text()?) },
             8 => Self::Goodbye { reason: from.code(&REASONS)?.unwrap_or(Reason::Fault), text: from.text()? },
@@ -209,7 +216,7 @@ type Decoded<T> = Result<T, Unreadable>;
 
 struct Reader<'a>(&'a [u8]);
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
     const TOO_SHORT: Unreadable = Malformed("a message that ends too soon");
 
     fn take<const N: usize>(&mut self) -> Decoded<[u8; N]> {
@@ -248,11 +255,14 @@ impl Reader<'_> {
         known.copied().ok_or(Unknown("a format"))
     }
 
-    fn text(&mut self) -> Decoded<String> {
+    /// Bytes after their count.
+    fn counted(&mut self) -> Decoded<&'a [u8]> {
         let length = usize::from(self.short()?);
-        let (text, rest) = self.0.split_at_checked(length).ok_or(Self::TOO_SHORT)?;
-        self.0 = rest;
-        let text = str::from_utf8(text).ok().filter(|_| length <= LONGEST_TEXT);
+        self.0.split_off(..length).ok_or(Self::TOO_SHORT)
+    }
+
+    fn text(&mut self) -> Decoded<String> {
+        let text = str::from_utf8(self.counted()?).ok().filter(|text| text.len() <= LONGEST_TEXT);
         text.map(str::to_owned).ok_or(Malformed("text that is too long or not UTF-8"))
     }
 
@@ -294,6 +304,21 @@ impl Reader<'_> {
             })
         })?;
         Ok(Offer { mode, compute, routes, timeout, device, planes })
+    }
+
+    /// The first release sends none, and lets any bytes follow. What is beyond our types and limits is left out.
+    fn values(&mut self) -> Decoded<Values> {
+        let mut values = Values::default();
+        let read = |from: &mut Self| {
+            Ok((from.text()?, from.code(&SCALARS)?, from.list(|from| from.byte().map(usize::from))?, from.counted()?))
+        };
+        for (name, scalar, shape, bytes) in self.list(read)? {
+            let known = scalar.and_then(|scalar| Value::from_bytes(scalar, &shape, bytes).ok());
+            if known.is_none_or(|value| values.set(&name, value).is_err()) {
+                log::debug!("the value {name:?} is left out");
+            }
+        }
+        Ok(values)
     }
 
     fn placed(&mut self) -> Decoded<Placed> {

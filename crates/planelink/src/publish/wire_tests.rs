@@ -23,11 +23,16 @@ fn offer(planes: usize, name: &str) -> Message {
     })
 }
 
+/// The length of the specimen `Frame` as the first release sends it.
+const FRAME_WITHOUT_VALUES: usize = 49;
+
 /// Version 1 of every message, which must never change.
 fn specimens() -> Vec<(Message, &'static str)> {
     let placed =
         Placed { buffer: 2, new_bytes: 256, dedicated: true, width: 3, height: 2, pitch: 16, channel_stride: 32 };
     let layouts = vec![Layout { format: Format::R32Float, planar: false }];
+    let mut values = Values::default();
+    values.set("j", [[1u32, 2]].into()).unwrap();
     vec![
         (Message::Hello { lowest: 1, highest: 2 }, "01 706c616e656c696e6b 0100 0200"),
         (
@@ -39,9 +44,9 @@ fn specimens() -> Vec<(Message, &'static str)> {
         (Message::Welcome, "04"),
         (Message::Next, "05"),
         (
-            Message::Frame { value: 1, number: 9, with_semaphores: true, planes: vec![placed] },
+            Message::Frame { value: 1, number: 9, with_semaphores: true, planes: vec![placed], values },
             "06 0100000000000000 0900000000000000 01 01 02 0001000000000000 01 03000000 02000000 10000000 \
-             2000000000000000",
+             2000000000000000 01 01006a 04 020102 0800 0100000002000000",
         ),
         (Message::Release { value: 1, failure: Some("no".into()) }, "07 0100000000000000 01 02006e6f"),
         (Message::Goodbye { reason: Reason::Closed, text: String::new() }, "08 01 0000"),
@@ -53,9 +58,22 @@ fn every_message_keeps_its_bytes() {
     for (message, hex) in specimens() {
         let mut bytes = message.encode();
         assert_eq!(bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>(), hex.replace(' ', ""));
-        assert!((0..bytes.len()).all(|length| Message::decode(&bytes[..length]).is_err()), "{message:?}");
+        let shortest = if matches!(message, Message::Frame { .. }) { FRAME_WITHOUT_VALUES } else { bytes.len() };
+        assert!((0..shortest).all(|length| Message::decode(&bytes[..length]).is_err()), "{message:?}");
         bytes.extend(b"a later field");
         assert_eq!(format!("{:?}", Message::decode(&bytes).unwrap()), format!("{message:?}"));
+    }
+}
+
+#[test]
+fn values_that_are_absent_or_unknown_are_left_out() {
+    let bytes = specimens()[5].0.encode();
+    let mut of_a_later_type = bytes.clone();
+    of_a_later_type[FRAME_WITHOUT_VALUES + 4] = 200;
+    for bytes in [&bytes[..FRAME_WITHOUT_VALUES], &of_a_later_type] {
+        assert!(
+            matches!(Message::decode(bytes), Ok(Message::Frame { number: 9, values, .. }) if values.iter().len() == 0)
+        );
     }
 }
 
@@ -86,7 +104,7 @@ proptest! {
         let at = at % bytes.len();
         bytes[at] = byte;
         if let Ok(message) = Message::decode(&bytes) {
-            prop_assert!(message.handles() <= MOST_HANDLES && message.encode().len() <= bytes.len());
+            prop_assert!(message.handles() <= MOST_HANDLES && message.encode().len() <= bytes.len() + 1);
         }
     }
 }

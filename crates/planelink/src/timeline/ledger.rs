@@ -226,7 +226,7 @@ impl<Job> Ledger<Job> {
         goes_on
     }
 
-    /// Sends the worker and the watchdog home.
+    /// Tells the worker and watchdog threads to stop.
     pub fn close(&self) {
         self.lock().closed = true;
         self.job_posted.notify_all();

@@ -9,7 +9,9 @@ mod interleavings;
 mod ledger;
 #[cfg(test)]
 mod properties;
+mod semaphore;
 
 use std::sync;
 
 pub(crate) use ledger::Ledger;
+pub(crate) use semaphore::{Marker, Semaphore, Timelines, release};

@@ -142,7 +142,7 @@ fn a_link_does_not_fall_back_where_the_caller_forbids_it() {
 #[test]
 fn a_missing_symbol_costs_only_the_routes_that_need_it() {
     let old = StandIn::without_symbols(Flavour::Cuda, &["cuImportExternalSemaphore", "cuFuncGetParamInfo"]);
-    old.configure("hide=VK_NVX_binary_import").add_source(include_str!("../../../test-driver/kernels/faults.cu"));
+    old.configure("hide=VK_NVX_binary_import").add_source(planelink_test_kernels::FAULTS.source);
     let rig = Rig::open(&old.into(), Setup::of(Route::IMAGE_SEMAPHORE), true).unwrap();
     let forced = Scene::new(&rig, rig.options()).and_then(|mut scene| scene.frame()).unwrap_err();
     assert_eq!(forced.kind(), ErrorKind::Unavailable);

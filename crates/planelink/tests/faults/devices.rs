@@ -1,4 +1,4 @@
-//! Finding the graphics device's twin, and keeping shared memory on it.
+//! Finding the graphics device's paired device, and keeping shared memory on it.
 
 use planelink::{Compute, ErrorKind, Memory, Route};
 use planelink_test_driver::Flavour;
@@ -8,9 +8,9 @@ use crate::scene::Scene;
 
 /// A stand-in refuses an import on the wrong device, and an object of one device on another.
 #[test]
-fn the_twin_is_found_in_either_order() {
+fn the_paired_device_is_found_in_either_order() {
     for flavour in FLAVOURS {
-        for (gpus, ordinal) in [("gpus=twin,other", 0), ("gpus=other,twin", 1)] {
+        for (gpus, ordinal) in [("gpus=paired,other", 0), ("gpus=other,paired", 1)] {
             let rig = Rig::on(flavour, Route::BUFFER_WORKER);
             rig.stand_in().configure(gpus);
             let mut scene = Scene::new(&rig, rig.options()).unwrap();
@@ -23,7 +23,7 @@ fn the_twin_is_found_in_either_order() {
 }
 
 #[test]
-fn with_no_twin_the_error_names_both_devices() {
+fn with_no_paired_device_the_error_names_both_devices() {
     for flavour in FLAVOURS {
         let rig = Rig::on(flavour, Route::BUFFER_WORKER);
         rig.stand_in().configure("gpus=other");

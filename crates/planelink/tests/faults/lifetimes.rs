@@ -110,3 +110,26 @@ fn old_copies_are_freed_though_the_caller_always_runs_ahead() {
     drop(scene);
     rig.finish();
 }
+
+#[test]
+fn what_a_dropped_stream_callback_owns_is_not_freed_behind_stalled_work() {
+    let rig = Rig::on(planelink_test_driver::Flavour::Cuda, Route::BUFFER_WORKER);
+    let mut scene = scene_with_idle_copies(&rig);
+    let buffer = planelink::driver::DeviceBuffer::new(&scene.link.context().unwrap(), 64).unwrap();
+    let views = scene.planes.map(|plane| (plane, planelink::View::Any));
+    let spare_work = scene.link.stream_callback(&views, move |_| Ok(_ = buffer.address())).unwrap();
+    // Its own frame is the last to hold it, and ends just before the one that stalls.
+    let own_frame = scene.link.submit(&spare_work, &scene.textures.bind(scene.planes)).unwrap();
+    rig.gpu.read(&scene.textures.output).unwrap().wait().unwrap();
+    let (sent, stall) = scene.send_stalled();
+    sent.output.wait().unwrap();
+    drop(spare_work);
+    scene.link.status(own_frame).unwrap();
+    scene.link.tidy();
+    assert!(stall.iter().all(|stall| stall.is_holding()), "freeing waited for the work");
+    drop(stall);
+    scene.recover();
+    settle(&mut scene);
+    drop(scene);
+    rig.finish();
+}

@@ -7,6 +7,7 @@
 mod child;
 
 mod calls;
+mod demands;
 mod devices;
 mod faulting;
 mod lifetimes;

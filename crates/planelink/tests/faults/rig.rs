@@ -60,7 +60,7 @@ pub fn any(_: Setup) -> bool {
 
 pub const FLAVOURS: [Flavour; 4] = [Flavour::Cuda, Flavour::Hip6, Flavour::Hip7, Flavour::Zluda];
 
-/// A Vulkan device with its compute twin, and the route to force.
+/// A Vulkan device with the compute device that is the same GPU, and the route to force.
 #[derive(Clone)]
 pub struct Rig {
     pub gpu: Headless,
@@ -71,7 +71,7 @@ pub struct Rig {
 
 pub fn stand_in(flavour: Flavour) -> Arc<StandIn> {
     let stand_in = StandIn::new(flavour);
-    stand_in.add_source(include_str!("../../../test-driver/kernels/faults.cu"));
+    stand_in.add_source(planelink_test_kernels::FAULTS.source);
     Arc::new(stand_in)
 }
 

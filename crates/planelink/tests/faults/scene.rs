@@ -37,11 +37,13 @@ pub fn assert_picture(bytes: &[u8], size: [u32; 2], step: u32) {
 }
 
 pub fn code(rig: &Rig) -> &'static [u8] {
-    match rig.stand_in.as_ref().map_or(Flavour::Cuda, |stand_in| stand_in.flavour()) {
-        Flavour::Cuda => include_bytes!("../../../test-driver/kernels/faults.ptx"),
-        Flavour::Zluda => include_bytes!("../../../test-driver/kernels/faults.linear.ptx"),
-        _ => include_bytes!("../../../test-driver/kernels/faults.hsaco"),
-    }
+    let compute = match rig.stand_in.as_ref().map_or(Flavour::Cuda, |stand_in| stand_in.flavour()) {
+        Flavour::Cuda => planelink::Compute::Cuda,
+        Flavour::Zluda => planelink::Compute::Zluda,
+        _ => planelink::Compute::Hip,
+    };
+    let faults = planelink_test_kernels::FAULTS;
+    planelink::Builds::new(faults.ptx, faults.linear_ptx, faults.amd).code(compute).unwrap()
 }
 
 #[derive(Clone)]

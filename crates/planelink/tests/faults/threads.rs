@@ -73,7 +73,7 @@ fn the_host_programs_context_stays_current(rig: &Rig) -> Left {
 
 /// HIP has a current device in place of a context.
 fn run_link_with_another_hip_device(rig: &Rig) {
-    rig.stand_in().configure("gpus=twin,other");
+    rig.stand_in().configure("gpus=paired,other");
     let other = Context::primary(&rig.driver(), 1).unwrap();
     let _current = other.enter().unwrap();
     run_link(rig, || {
@@ -91,4 +91,35 @@ fn a_link_moves_to_another_thread_with_frames_in_flight() {
     let sent = scene.send().unwrap();
     std::thread::spawn(move || scene.check(sent).and_then(|_| scene.frame())).join().unwrap().unwrap();
     rig.finish();
+}
+
+#[test]
+fn all_launches_of_a_frame_see_one_value_of_a_variable() {
+    use std::sync::atomic::{AtomicBool, Ordering};
+    const LAUNCHES: usize = 100;
+
+    let rig = Rig::on(planelink_test_driver::Flavour::Cuda, planelink::Route::BUFFER_SEMAPHORE);
+    let (seen, word) =
+        (std::sync::Arc::new(std::sync::Mutex::new(Vec::new())), planelink_test_driver::Parameter::of::<u32>());
+    let notes = seen.clone();
+    rig.stand_in().add_kernel("note", &[word], move |launch| {
+        launch.argument(0).map(|value: u32| notes.lock().unwrap().push(value))
+    });
+    let module = planelink::Module::new(rig.stand_in().module_with_entry("note", &[word])).unwrap();
+    let mut link = rig.gpu.device().link(rig.options()).unwrap();
+    let (variable, done) = (planelink::Variable::new(0u32), AtomicBool::new(false));
+    // SAFETY: the kernel touches nothing.
+    let work =
+        unsafe { link.kernels(vec![planelink::Launch::new(&module, "note").argument(&variable); LAUNCHES]) }.unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            (0..).take_while(|_| !done.load(Ordering::Relaxed)).for_each(|count: u64| variable.set(count as u32))
+        });
+        let frames = (0..50).try_for_each(|_| link.submit(&work, &[]).map(drop));
+        done.store(true, Ordering::Relaxed);
+        frames.and(link.drain()).unwrap();
+    });
+    let seen = seen.lock().unwrap();
+    assert_eq!(seen.len(), 50 * LAUNCHES);
+    assert!(seen.chunks(LAUNCHES).all(|frame| frame.iter().all(|value| *value == frame[0])));
 }

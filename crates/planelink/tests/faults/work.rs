@@ -125,3 +125,70 @@ fn a_driver_call_that_hangs_on_the_worker_releases_the_queue() {
         rig.finish();
     }
 }
+
+#[test]
+fn no_inline_frame_starts_beside_a_stream_kernel_that_timed_out() {
+    let rig = Rig::on(Flavour::Cuda, Route::IMAGE_SEMAPHORE);
+    let mut scene = Scene::new(&rig, rig.options().route(None).timeout(SHORT_TIMEOUT)).unwrap();
+    scene.recover();
+    let module = Module::load(&scene.link.context().unwrap(), &Code::new(code(&rig)).unwrap()).unwrap();
+    let (advance, [input, output]) = (module.function("advance").unwrap(), scene.planes);
+    let on_stream = scene.link.stream_callback(&[(input, View::Any), (output, View::Any)], move |frame| {
+        let arguments = [frame.plane(input)?.descriptor(), frame.plane(output)?.descriptor(), &[0; 4]].concat();
+        // SAFETY: these are the kernel's arguments.
+        Ok(unsafe { frame.stream().launch(&advance, [1, SIZE[1], 1], [SIZE[0], 1, 1], 0, &arguments, &[]) }?)
+    });
+    let inline = std::mem::replace(&mut scene.work, on_stream.unwrap());
+    let (sent, stall) = scene.send_stalled();
+    sent.output.wait().unwrap();
+    assert_eq!(scene.link.wait(sent.frame).unwrap_err().kind(), ErrorKind::Timeout);
+
+    // The stalled kernel has the shared output, and will write it whenever it goes on.
+    scene.work = inline;
+    assert_eq!(scene.send().err().map(|error| error.kind()), Some(ErrorKind::Busy));
+    drop(stall);
+    scene.recover();
+    settle(&mut scene);
+    drop((scene, module));
+    rig.finish();
+}
+
+#[test]
+fn an_error_from_a_submission_means_that_none_of_it_reached_the_queue() {
+    for route in [Route::BUFFER_SEMAPHORE, Route::BUFFER_WORKER] {
+        // The validation layer takes a submission that failed to be pending.
+        let rig = Rig::open(&crate::rig::stand_in(Flavour::Cuda), Setup::of(route), false).unwrap();
+        let (mut scene, recorder) = (Scene::new(&rig, rig.options()).unwrap(), crate::rig::Recorder::new(&rig.gpu));
+        let (textures, device, mut started) = (scene.textures.clone(), rig.gpu.raw_device(), Vec::new());
+        for skipped in 0.. {
+            let step = scene.draw(&textures).unwrap();
+            // SAFETY: the event and the fence are new, and are destroyed once the queue is idle.
+            unsafe {
+                let (before, event) = ([recorder.begin()], device.create_event(&Default::default(), None).unwrap());
+                device.cmd_set_event(before[0], event, ash::vk::PipelineStageFlags::ALL_COMMANDS);
+                device.end_command_buffer(before[0]).unwrap();
+                let fence = device.create_fence(&Default::default(), None).unwrap();
+                let extras = planelink::vulkan::Submission::new().before(&before).fence(fence);
+                rig.stand_in().fail_once("vkQueueSubmit", skipped);
+                let frame = scene.link.submit_with(extras, &scene.work, &textures.bind(scene.planes));
+                let has_failed = rig.stand_in().heal().is_some();
+                recorder.wait_idle();
+                let reached = [device.get_event_status(event).unwrap(), device.get_fence_status(fence).unwrap()];
+                assert_eq!(reached, [frame.is_ok(); 2], "{route}, submission {skipped}: {frame:?}");
+                started.push(frame.is_ok());
+                if let Ok(frame) = frame {
+                    let sent = scene.sent(frame, &textures, step).unwrap();
+                    scene.check(sent).unwrap();
+                }
+                device.destroy_event(event, None);
+                device.destroy_fence(fence, None);
+                if !has_failed {
+                    break;
+                }
+            }
+        }
+        assert!(started.contains(&false), "{route}: {started:?}");
+        drop((scene, textures, recorder));
+        rig.finish();
+    }
+}

@@ -224,3 +224,55 @@ pub fn host_memory_is_there_for_the_asking(rig: &Rig) {
     let inline = rig.link(Options::new().route(Route::IMAGE_INLINE)).publish("inline", &[], Mode::EveryFrame);
     assert_error(inline, ErrorKind::Unavailable, "cannot be inline");
 }
+
+/// Depth is written through a private buffer, which a resize replaces though the consumer's buffers stay.
+pub fn a_depth_output_survives_a_resize_that_is_undone(rig: &Rig) {
+    let mut link = rig.link(Options::new().timeout(PATIENCE));
+    let plane = link.plane(PlaneDesc::output("depth", Format::D32Float, SIZE[0], SIZE[1])).unwrap();
+    let texture = rig.gpu.texture(Format::D32Float, SIZE[0], SIZE[1]).unwrap();
+    let work = link.publish(&rig.name, &[plane], Mode::EveryFrame).unwrap();
+    let mut consumer = rig.connect();
+    let serving = thread::spawn(move || {
+        let copier = Copier::new(&consumer);
+        while let Some(mut frame) = consumer.next_frame().unwrap() {
+            let byte = 0x20 + frame.number() as u8;
+            copier.fill(&mut frame, "depth", byte);
+            frame.release().unwrap();
+        }
+    });
+    link.wait_for_consumer(&work, PATIENCE).unwrap();
+    for number in 0..24 {
+        if number == 12 {
+            link.resize(plane, 40, 40).and(link.resize(plane, SIZE[0], SIZE[1])).unwrap();
+        }
+        let frame = link.submit(&work, &[plane.bind(&texture)]).unwrap();
+        link.wait(frame).unwrap();
+        assert!(rig.gpu.read(&texture).unwrap().wait().unwrap().iter().all(|byte| *byte == 0x20 + number));
+    }
+    drop((link, work));
+    serving.join().unwrap();
+}
+
+pub fn each_frame_brings_its_own_values(rig: &Rig) {
+    let mut renderer = rig.publish(Mode::EveryFrame, PATIENCE);
+    let mut consumer = rig.connect();
+    let serving = thread::spawn(move || {
+        let mut seen = Vec::new();
+        while let Some(frame) = consumer.next_frame().unwrap() {
+            seen.push((frame.values().get::<[f32; 2]>("jitter").unwrap(), frame.values().get::<i64>("late").ok()));
+            frame.release().unwrap();
+        }
+        seen
+    });
+    renderer.await_consumer();
+    let wanted: Vec<_> =
+        (0..12u8).map(|number| ([number.into(), -0.5], (number > 5).then_some(i64::MIN + 1))).collect();
+    for (jitter, late) in &wanted {
+        renderer.link.set_value("jitter", *jitter).unwrap();
+        late.iter().for_each(|late| renderer.link.set_value("late", *late).unwrap());
+        renderer.draw(0).unwrap();
+    }
+    renderer.link.drain().unwrap();
+    drop(renderer);
+    assert_eq!(serving.join().unwrap(), wanted);
+}

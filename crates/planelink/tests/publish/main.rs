@@ -29,6 +29,8 @@ macro_rules! on_any_route {
             frames::the_consumer_chooses_the_layout
             frames::a_planar_plane_is_interleaved_on_request
             frames::a_split_frame_is_served
+            frames::each_frame_brings_its_own_values
+            frames::a_depth_output_survives_a_resize_that_is_undone
             frames::a_slow_consumer_gets_the_latest_frame
             frames::a_failed_frame_is_cleared_and_reported
             faults::a_consumer_that_leaves_is_replaced

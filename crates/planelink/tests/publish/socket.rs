@@ -33,8 +33,8 @@ fn a_name_is_private_and_has_one_owner() {
             assert_error(link.publish(name, &[], Mode::EveryFrame), ErrorKind::Invalid, "not a link's name");
             assert_error(Consumer::connect(name, rig.options()), ErrorKind::Invalid, "not a link's name");
         }
-        let twins = [(); 2].map(|()| link.plane(PlaneDesc::input("twin", Format::R8Unorm, 1, 1)).unwrap());
-        assert_error(link.publish(&unique_name(), &twins, Mode::EveryFrame), ErrorKind::Invalid, "a name of its own");
+        let alike = [(); 2].map(|()| link.plane(PlaneDesc::input("same", Format::R8Unorm, 1, 1)).unwrap());
+        assert_error(link.publish(&unique_name(), &alike, Mode::EveryFrame), ErrorKind::Invalid, "a name of its own");
         assert_error(link.wait_for_consumer(&renderer.work, Duration::ZERO), ErrorKind::Invalid, "not published");
 
         drop(renderer.work);

@@ -1,7 +1,7 @@
 //! The machines that the suite runs on, each under the validation layer.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
@@ -18,7 +18,10 @@ const PROTON_ROUTES: &[Route] = &[Route::IMAGE_INLINE, Route::BUFFER_INLINE, Rou
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub enum Kind {
+    /// The CPU back end, with callbacks.
     Cpu,
+    /// The same with the kernels' own source.
+    CpuKernels,
     CudaStandIn,
     HipStandIn,
     ZludaStandIn,
@@ -51,7 +54,7 @@ impl Machine {
     #[cfg_attr(not(target_os = "linux"), allow(unused_mut, unused_variables))]
     pub fn run_with(kind: Kind, mut builder: HeadlessBuilder, false_alarms: &'static [&str], case: impl FnOnce(&Self)) {
         let (compute, routes): (_, &[Route]) = match kind {
-            Kind::Cpu => (Compute::Cpu, &[Route::HOST_WORKER]),
+            Kind::Cpu | Kind::CpuKernels => (Compute::Cpu, &[Route::HOST_WORKER]),
             Kind::Nvidia if cfg!(windows) => (Compute::Cuda, PROTON_ROUTES),
             Kind::CudaStandIn | Kind::Nvidia => (Compute::Cuda, Route::ALL),
             Kind::HipStandIn => (Compute::Hip, &[Route::BUFFER_WORKER, Route::HOST_WORKER]),
@@ -63,12 +66,12 @@ impl Machine {
             Kind::CudaStandIn => Some(Flavour::Cuda),
             Kind::HipStandIn => Some(Flavour::Hip7),
             Kind::ZludaStandIn => Some(Flavour::Zluda),
-            Kind::Cpu | Kind::Nvidia => None,
+            Kind::Cpu | Kind::CpuKernels | Kind::Nvidia => None,
         }
         .map(StandIn::new);
         #[cfg(target_os = "linux")]
         if let Some(stand_in) = &stand_in {
-            stand_in.add_source(include_str!("../../kernels/suite.cu"));
+            stand_in.add_source(planelink_test_kernels::SUITE.source);
             // SAFETY: the stand-in is ours.
             (builder, options) = unsafe { (builder.layer(stand_in.layer()), options.driver(stand_in.path())) };
         }
@@ -145,15 +148,27 @@ impl Machine {
     }
 
     pub fn code(&self) -> &'static [u8] {
-        match self.kind {
-            Kind::HipStandIn => include_bytes!("../../kernels/suite.hsaco"),
-            Kind::ZludaStandIn => include_bytes!("../../kernels/suite.linear.ptx"),
-            _ => include_bytes!("../../kernels/suite.ptx"),
+        let compute = match self.kind {
+            Kind::HipStandIn => planelink::Compute::Hip,
+            Kind::ZludaStandIn => planelink::Compute::Zluda,
+            _ => planelink::Compute::Cuda,
+        };
+        let suite = planelink_test_kernels::SUITE;
+        planelink::Builds::new(suite.ptx, suite.linear_ptx, suite.amd).code(compute).unwrap()
+    }
+
+    pub fn module(&self) -> Module {
+        static ON_CPU: OnceLock<Module> = OnceLock::new();
+        let compile = || self.link(None).compile("suite.cu", planelink_test_kernels::SUITE.source).unwrap();
+        if self.kind == Kind::CpuKernels {
+            ON_CPU.get_or_init(compile).clone()
+        } else {
+            Module::new(self.code()).unwrap()
         }
     }
 
     pub fn launch(&self, entry: &str) -> Launch {
-        Launch::new(&Module::new(self.code()).unwrap(), entry)
+        Launch::new(&self.module(), entry)
     }
 
     /// The job as a kernel, or on the CPU back end as a callback.

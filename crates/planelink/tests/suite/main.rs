@@ -11,10 +11,13 @@ mod choice;
 #[path = "d3d12/cases.rs"]
 mod d3d12;
 mod data;
+#[cfg(not(windows))]
+mod demands;
 mod formats;
 mod machine;
 #[cfg(target_os = "linux")]
 mod present;
+mod programs;
 mod shapes;
 mod works;
 
@@ -53,6 +56,10 @@ macro_rules! on_any_back_end {
             calls::a_frame_reports_its_route_and_time
             works::sampling_is_bilinear
             works::a_host_callback_runs_on_any_back_end
+            programs::fills_and_copies_touch_only_their_ranges
+            programs::planes_are_cleared_and_copied_across_formats
+            programs::bad_steps_are_refused
+            programs::a_callback_that_lags_gets_its_own_frames_values
             choice::the_fastest_route_is_taken_and_explained
             choice::a_forced_route_never_falls_back
             choice::bad_bindings_are_refused
@@ -74,8 +81,18 @@ macro_rules! with_kernels {
         on_any_back_end!($(#[$attribute])* $kind);
         cases!($(#[$attribute])* $kind:
             works::a_chain_keeps_scratch_and_takes_variables
-            works::a_stream_callback_gets_its_planes
+            programs::a_long_chain_runs_in_order_with_each_frames_values
+            programs::a_kernel_finds_a_frames_values_by_name
             works::a_closed_kernel_takes_pointers
+        );
+    };
+}
+
+macro_rules! with_a_driver {
+    ($(#[$attribute:meta])* $kind:ident) => {
+        with_kernels!($(#[$attribute])* $kind);
+        cases!($(#[$attribute])* $kind:
+            works::a_stream_callback_gets_its_planes
             choice::bad_kernels_are_refused
         );
     };
@@ -83,7 +100,7 @@ macro_rules! with_kernels {
 
 macro_rules! with_inline_kernels {
     ($(#[$attribute:meta])* $kind:ident) => {
-        with_kernels!($(#[$attribute])* $kind);
+        with_a_driver!($(#[$attribute])* $kind);
         cases!($(#[$attribute])* $kind:
             calls::recorded_frames_run_in_place
         );
@@ -96,6 +113,11 @@ mod cpu {
     on_any_back_end!(Cpu);
 }
 
+#[cfg(not(windows))]
+mod cpu_kernels {
+    with_kernels!(CpuKernels);
+}
+
 #[cfg(target_os = "linux")]
 mod cuda_stand_in {
     with_inline_kernels!(CudaStandIn);
@@ -103,12 +125,12 @@ mod cuda_stand_in {
 
 #[cfg(target_os = "linux")]
 mod hip_stand_in {
-    with_kernels!(HipStandIn);
+    with_a_driver!(HipStandIn);
 }
 
 #[cfg(target_os = "linux")]
 mod zluda_stand_in {
-    with_kernels!(ZludaStandIn);
+    with_a_driver!(ZludaStandIn);
 }
 
 /// On an NVIDIA GPU or its stand-in, with the bridge.
@@ -130,5 +152,6 @@ mod gpu {
     cases!(#[ignore = "needs an NVIDIA GPU"] Nvidia:
         works::a_closed_kernel_takes_textures_and_surfaces
         works::source_is_compiled_at_run_time
+        demands::a_kernel_gets_what_it_asks_for_and_inline_only_what_is_safe
     );
 }

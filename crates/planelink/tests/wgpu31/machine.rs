@@ -80,7 +80,7 @@ impl Machine {
         #[cfg(target_os = "linux")]
         let (layer, options) = match &stand_in {
             Some(stand_in) => {
-                stand_in.add_source(include_str!("../../kernels/suite.cu"));
+                stand_in.add_source(planelink_test_kernels::SUITE.source);
                 // SAFETY: the stand-in is ours.
                 (Some(stand_in.layer()), unsafe { options.driver(stand_in.path()) })
             }
@@ -165,11 +165,8 @@ impl Machine {
 
     /// One of the suite's kernels, unless this is the CPU back end.
     pub fn kernel(&self, link: &mut Link, entry: &str, input: Plane, output: Plane) -> Option<Work> {
-        let code: &[u8] = match self.kind {
-            Kind::Cpu | Kind::D3d12 => return None,
-            Kind::HipStandIn => include_bytes!("../../kernels/suite.hsaco"),
-            _ => include_bytes!("../../kernels/suite.ptx"),
-        };
+        let suite = planelink_test_kernels::SUITE;
+        let code = planelink::Builds::new(suite.ptx, suite.linear_ptx, suite.amd).code(link.compute())?;
         let launch = Launch::new(&Module::new(code).unwrap(), entry).over(output).argument(input).argument(output);
         // SAFETY: the kernel header keeps every access within the planes.
         Some(unsafe { link.kernels([launch]) }.unwrap())

@@ -9,16 +9,13 @@ use crate::{printed, scores, showcase};
 
 const COMPARISON: &str = "--compare --size 192x108 --frames 12";
 
-/// The stand-ins run the kernels' own source, and the command's own `upscale`.
+/// The stand-ins run the kernels' own source.
 #[test]
 fn the_kernels_do_what_the_cpu_back_end_does() {
     let on_cpu = scores(&printed(showcase(COMPARISON).arg("--cpu")));
-    let folder = tempfile::tempdir().unwrap();
-    let source = folder.path().join("temporal.cu");
-    std::fs::write(&source, include_str!("../../kernels/temporal.cu")).unwrap();
     for (flavour, route) in [(Flavour::Cuda, "image+inline"), (Flavour::Hip7, "buffer+worker")] {
         let stand_in = StandIn::new(flavour);
-        let report = printed(stand_in.attach(&mut showcase(COMPARISON), &format!("source={}", source.display())));
+        let report = printed(stand_in.attach(&mut showcase(COMPARISON), ""));
         assert!(report.contains(route), "{report}");
         assert!(
             scores(&report).iter().zip(on_cpu).all(|(ours, theirs)| (ours - theirs).abs() < 0.05),

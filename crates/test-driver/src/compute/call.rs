@@ -13,7 +13,7 @@ use crate::settings::Flavour;
 
 /// Exports each function under the given names, and defines `find`, which looks a name up.
 ///
-/// `find` gives an unexported twin, which a preloaded library cannot interpose.
+/// `find` gives an unexported copy, which a preloaded library cannot interpose.
 macro_rules! entry_points {
     ($(
         #[export($kind:ident: $($name:ident),+ $(,)?)]
@@ -28,8 +28,8 @@ macro_rules! entry_points {
         )*
         pub(super) fn find(name: &str) -> Option<*const std::ffi::c_void> {
             $($(if name == stringify!($name) {
-                entry_points!(@function twin $kind $body $name $args);
-                return Some(twin as *const _);
+                entry_points!(@function hidden $kind $body $name $args);
+                return Some(hidden as *const _);
             })+)*
             None
         }
@@ -223,6 +223,8 @@ impl Out<c_char> {
 pub(super) struct In<T>(*const T);
 
 impl<T: Copy> In<T> {
+    pub const NULL: Self = Self(std::ptr::null());
+
     pub fn pointer(self) -> Option<*const T> {
         (!self.0.is_null()).then_some(self.0)
     }

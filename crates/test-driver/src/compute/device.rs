@@ -23,8 +23,8 @@ fn name_of(call: &Call, gpu: Gpu) -> String {
 /// HIP's UUID, which ZLUDA passes on, never equals Vulkan's.
 fn uuid_of(call: &Call, gpu: Gpu) -> [u8; 16] {
     match (call.flavour, gpu) {
-        (Flavour::Cuda, Gpu::Twin) => lock(&call.machine.settings).twin_uuid,
-        (_, Gpu::Twin) => *b"7a31c09e55d2b846",
+        (Flavour::Cuda, Gpu::Paired) => lock(&call.machine.settings).paired_uuid,
+        (_, Gpu::Paired) => *b"7a31c09e55d2b846",
         (_, Gpu::Other) => *b"e04b6f1d92a7c358",
     }
 }
@@ -56,7 +56,7 @@ fn attributes(call: &Call, gpu: Gpu) -> [(i32, i32, u32); 23] {
         (51, 82, 32), // texture pitch alignment
         (75, 23, major),
         (76, 61, minor),
-        (97, 75, 99 << 10), // shared memory of a block, on request
+        (97, 75, crate::kernels::MOST_SHARED), // shared memory of a block, on request
     ]
 }
 

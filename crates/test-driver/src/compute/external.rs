@@ -132,7 +132,7 @@ impl Object for ImportedSemaphore {
 fn open_import(call: &Call, fd: RawFd) -> Outcome<(FileId, Option<Export>)> {
     let file = FileId::of(fd).ok_or_else(|| call.misuse(INVALID_VALUE, format!("fd {fd} is not open")))?;
     lock(&call.machine.ledger).watch_descriptor(fd);
-    if device::gpu(call, context::current_device(call))? != Gpu::Twin {
+    if device::gpu(call, context::current_device(call))? != Gpu::Paired {
         return Err(call.misuse(UNKNOWN, "the current device is not the GPU that exported this"));
     }
     Ok((file, lock(&call.machine.exports).get(&file).cloned()))

@@ -53,7 +53,7 @@ fn find_anywhere(name: &str) -> Option<*const c_void> {
 const LATE_SECOND_VERSIONS: [(&str, i32); 3] =
     [("cuGetProcAddress", 12000), ("cuDeviceGetUuid", 11040), ("cuEventElapsedTime", 12080)];
 
-/// A function for the per-thread default stream is its plain twin here: that stream is the legacy one.
+/// A function for the per-thread default stream is the plain one here: that stream is the legacy one.
 fn resolve(name: &str, version: i32) -> Option<*const c_void> {
     let too_early = LATE_SECOND_VERSIONS.iter().any(|&(late, since)| late == name && version < since);
     let second = if too_early { None } else { find_anywhere(&format!("{name}_v2")) };

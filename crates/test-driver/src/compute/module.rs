@@ -143,11 +143,25 @@ entry_points!(
     #[export(Context: cuFuncGetAttribute, hipFuncGetAttribute)]
     fn attribute(call: &Call, out: Out<i32>, attribute: i32, function: u64) -> Outcome {
         const MOST_THREADS: i32 = 0;
-        call.get::<Function>(function).and_then(|_| out.set(if attribute == MOST_THREADS { 1024 } else { 0 }))
+        const STATIC_SHARED: i32 = 1;
+        let function = call.get::<Function>(function)?;
+        out.set(match attribute {
+            MOST_THREADS => 1024,
+            STATIC_SHARED => function.needs.static_shared as i32,
+            _ => 0,
+        })
     }
 
     #[export(Context: cuFuncSetAttribute)]
-    fn set_attribute(call: &Call, function: u64, _attribute: i32, _value: i32) -> Outcome {
-        call.get::<Function>(function).map(drop)
+    fn set_attribute(call: &Call, function: u64, attribute: i32, value: u32) -> Outcome {
+        const MOST_DYNAMIC_SHARED: i32 = 8;
+        let function = call.get::<Function>(function)?;
+        if attribute == MOST_DYNAMIC_SHARED {
+            if value.saturating_add(function.needs.static_shared) > crate::kernels::MOST_SHARED {
+                return Err(INVALID_VALUE);
+            }
+            function.shared_limit.store(value, std::sync::atomic::Ordering::SeqCst);
+        }
+        Ok(())
     }
 );

@@ -2,7 +2,9 @@
 
 use std::ffi::CStr;
 use std::ops::Range;
+use std::sync::atomic::AtomicU32;
 
+use super::needs::{DEFAULT_SHARED, Needs};
 use super::{Parameter, pack};
 use crate::ledger::Object;
 use crate::machine::Machine;
@@ -33,6 +35,9 @@ pub(crate) struct Function {
     pub layout: Vec<Range<usize>>,
     /// The module or library that it came from.
     pub module: u64,
+    pub needs: Needs,
+    /// The most dynamic shared memory that CUDA gives it on a stream.
+    pub shared_limit: AtomicU32,
 }
 
 impl Object for Function {
@@ -120,21 +125,27 @@ impl Code {
             }
             _ => return None,
         };
-        Some(Function { name: name.to_owned(), layout: pack(&parameters), module })
+        let needs = ptx_entry(&self.text(), name).map(Needs::of).unwrap_or_default();
+        let shared_limit = DEFAULT_SHARED.saturating_sub(needs.static_shared).into();
+        Some(Function { name: name.to_owned(), layout: pack(&parameters), module, needs, shared_limit })
     }
 }
 
-fn ptx_parameters(text: &str, name: &str) -> Option<Vec<Parameter>> {
-    let after_name = text.split(".entry").skip(1).find_map(|entry| {
+/// What follows an entry's name, up to the next entry.
+fn ptx_entry<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.split(".entry").skip(1).find_map(|entry| {
         let rest = entry.trim_start().strip_prefix(name)?;
         rest.starts_with(|next: char| next.is_whitespace() || "({".contains(next)).then_some(rest.trim_start())
-    })?;
-    let Some(list) = after_name.strip_prefix('(') else { return Some(Vec::new()) };
+    })
+}
+
+fn ptx_parameters(text: &str, name: &str) -> Option<Vec<Parameter>> {
+    let Some(list) = ptx_entry(text, name)?.strip_prefix('(') else { return Some(Vec::new()) };
     list.split_once(')')?.0.split(',').filter(|item| !item.trim().is_empty()).map(ptx_parameter).collect()
 }
 
 /// Reads `.param .align 8 .b8 name[48]` or `.param .u64 .ptr .align 1 name`.
-fn ptx_parameter(declaration: &str) -> Option<Parameter> {
+pub(super) fn ptx_parameter(declaration: &str) -> Option<Parameter> {
     let words: Vec<&str> = declaration.split_whitespace().collect();
     let bits = |word: &str| word.strip_prefix('.')?.strip_prefix(['b', 'u', 's', 'f'])?.parse::<usize>().ok();
     let (type_at, element) = words.iter().enumerate().find_map(|(at, word)| Some((at, bits(word)? / 8)))?;

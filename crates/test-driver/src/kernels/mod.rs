@@ -1,6 +1,7 @@
 //! Kernels as host code.
 
 pub(crate) mod code;
+pub(crate) mod needs;
 mod plane;
 mod reaching;
 pub(crate) mod source;
@@ -14,6 +15,9 @@ use crate::image::{Image, Surface, Texture};
 use crate::machine::{Machine, lock};
 use crate::memory::Span;
 use crate::settings::Settings;
+
+/// The shared memory that a block can be given on a stream.
+pub(crate) const MOST_SHARED: u32 = 227 << 10;
 
 /// Why a kernel stopped. As on a GPU, it spoils the context, or loses the Vulkan device for an inline launch.
 #[derive(Clone, Debug)]
@@ -90,6 +94,7 @@ pub(crate) fn host_version(machine: &Machine, name: &str) -> Option<Kernel> {
 }
 
 /// One launch, as its host version sees it. The host version does the work of the whole grid.
+#[derive(Clone)]
 pub struct Launch {
     pub(crate) machine: &'static Machine,
     pub(crate) function: Arc<code::Function>,
@@ -99,6 +104,10 @@ pub struct Launch {
     pub block: [u32; 3],
     /// Bytes of dynamic shared memory.
     pub shared_bytes: u32,
+    /// The blocks of a cluster, where the launch gave them.
+    pub cluster: Option<[u32; 3]>,
+    /// Whether all blocks run at once.
+    pub cooperative: bool,
     /// The arguments, packed as the kernel's parameters lie.
     pub arguments: Vec<u8>,
 }
@@ -150,7 +159,7 @@ impl Launch {
     pub(crate) fn is_within_limits(&self) -> bool {
         let threads: u64 = self.block.iter().map(|&count| u64::from(count.min(2048))).product();
         let grid_fits = self.grid.iter().zip([i32::MAX as u32, 65535, 65535]).all(|(&n, most)| (1..=most).contains(&n));
-        grid_fits && (1..=1024).contains(&threads) && self.block[2] <= 64 && self.shared_bytes <= 227 * 1024
+        grid_fits && (1..=1024).contains(&threads) && self.block[2] <= 64 && self.shared_bytes <= MOST_SHARED
     }
 
     pub(crate) fn run(&self) -> Result<(), Fault> {
@@ -159,6 +168,9 @@ impl Launch {
         }
         let name = &self.function.name;
         let outcome = match host_version(self.machine, name) {
+            _ if self.function.needs.grid_barrier && !self.cooperative => {
+                Err(Fault::illegal("it has a barrier across its grid, but its launch is not cooperative".into()))
+            }
             Some(kernel) => (kernel.body)(self),
             None => Err(Fault::illegal("it has no host version: see `StandIn::add_kernel`".into())),
         };

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
+use planelink_test_kernels::KERNEL_HEADER as HEADER;
+
 use super::plane::Plane;
 use super::{Fault, Kernel, Launch, Parameter};
 
-const HEADER: &str = include_str!("../../../planelink/kernels/planelink_kernel.h");
 const ADAPTER: &str = include_str!("host.cpp");
-pub(crate) const BUILT_IN: &str = include_str!("../../../planelink-cli/kernels/builtin.cu");
 
 const POINTER: u32 = 1;
 const PLANE: u32 = 2;

@@ -15,8 +15,8 @@ use super::device::{self, Device};
 use super::{Hook, counted, list};
 use crate::compute::packed_arguments;
 use crate::image::{Image, Surface, Texture};
-use crate::kernels::Launch;
 use crate::kernels::code::{Code, Format, Function};
+use crate::kernels::{Fault, Launch};
 use crate::ledger::Object;
 use crate::machine::{MACHINE, lock};
 use crate::stream::Queue;
@@ -97,7 +97,7 @@ pub(super) fn serve(device: &Arc<Device>, command_buffers: impl Iterator<Item = 
                 MACHINE.violation(format!("{} is destroyed before its inline launch runs", launch.function.name));
             }
             if !device.lost.load(Ordering::SeqCst)
-                && let Err(fault) = launch.run()
+                && let Err(fault) = run(&launch)
             {
                 fault.violation.into_iter().for_each(|text| MACHINE.violation(text));
                 let is_silent = lock(&MACHINE.settings).silent_loss;
@@ -111,6 +111,14 @@ pub(super) fn serve(device: &Arc<Device>, command_buffers: impl Iterator<Item = 
             }
             let _ = device.next.reset_event(reached).and_then(|()| device.next.set_event(finished));
         });
+    }
+}
+
+/// The driver checks none of these rules as it records. It runs the kernel wrongly, or loses the device.
+fn run(launch: &Launch) -> Result<(), Fault> {
+    match launch.function.needs.breaks_inline(launch.shared_bytes) {
+        Some(rule) => Err(Fault::illegal(format!("kernel {} runs inline, but {rule}", launch.function.name))),
+        None => launch.run(),
     }
 }
 
@@ -175,7 +183,8 @@ unsafe fn describe_launch(info: &vk::CuLaunchInfoNVX) -> Result<Launch, String> 
     let arguments = unsafe { packed_arguments(&function, parameters, extra, 0) }?;
     let grid = [info.grid_dim_x, info.grid_dim_y, info.grid_dim_z];
     let block = [info.block_dim_x, info.block_dim_y, info.block_dim_z];
-    let launch = Launch { machine: &MACHINE, function, grid, block, shared_bytes: info.shared_mem_bytes, arguments };
+    let (shared_bytes, cluster, cooperative) = (info.shared_mem_bytes, None, false);
+    let launch = Launch { machine: &MACHINE, function, grid, block, shared_bytes, cluster, cooperative, arguments };
     if launch.is_within_limits() { Ok(launch) } else { Err(format!("no GPU takes a grid of {grid:?} by {block:?}")) }
 }
 

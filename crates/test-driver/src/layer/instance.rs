@@ -153,7 +153,7 @@ unsafe extern "system" fn properties(physical: vk::PhysicalDevice, out: *mut vk:
 
 unsafe extern "system" fn properties2(physical: vk::PhysicalDevice, out: *mut vk::PhysicalDeviceProperties2) {
     use vk::StructureType as Type;
-    let uuid = lock(&MACHINE.settings).twin_uuid;
+    let uuid = lock(&MACHINE.settings).paired_uuid;
     // SAFETY: the next layer fills the struct in, and its chain is there to be written.
     unsafe {
         (of(physical).next.fp_v1_1().get_physical_device_properties2)(physical, out);
@@ -167,7 +167,7 @@ unsafe extern "system" fn properties2(physical: vk::PhysicalDevice, out: *mut vk
             chain,
             Type::PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT,
         ) {
-            [(*pci).pci_domain, (*pci).pci_bus, (*pci).pci_device] = Gpu::Twin.pci_address();
+            [(*pci).pci_domain, (*pci).pci_bus, (*pci).pci_device] = Gpu::Paired.pci_address();
             (*pci).pci_function = 0;
         }
     }

@@ -75,7 +75,7 @@ impl Copy {
         let manifest = format!(
             r#"{{"file_format_version": "1.1.2", "layer": {{"name": "{layer}", "type": "GLOBAL",
             "library_path": {library:?}, "api_version": "1.4.0", "implementation_version": "1",
-            "description": "Makes lavapipe the twin of a stand-in compute driver"}}}}"#
+            "description": "Makes lavapipe the graphics side of a stand-in compute driver"}}}}"#
         );
         fs::create_dir(&folder)
             .and_then(|()| fs::write(&library, bytes))

@@ -25,8 +25,8 @@ use crate::settings::{self, Flavour};
 ///
 /// | Setting | Meaning |
 /// |---|---|
-/// | `gpus=other,twin` | The compute devices, in order. `twin` is the Vulkan device's own GPU, and the default |
-/// | `uuid=HEX` | The twin's UUID, to pair it with a Vulkan device that does not have the layer |
+/// | `gpus=other,paired` | The compute devices, in order. `paired` is the Vulkan device's own GPU, and the default |
+/// | `uuid=HEX` | The paired device's UUID, to pair it with a Vulkan device that does not have the layer |
 /// | `semaphores=all\|binary\|none` | What the layer exports |
 /// | `hide=EXTENSION,...` | Device extensions that the layer takes away |
 /// | `loss=reported\|silent` | With `silent`, an inline fault shows only in a long wait on a fence, as on NVIDIA's driver |

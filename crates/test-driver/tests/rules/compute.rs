@@ -212,7 +212,7 @@ fn a_child_has_its_own_settings_and_report_and_hip_aborts_on_a_semaphore() {
     let hip = StandIn::new(Flavour::Hip6);
     let run = |role| {
         let mut command = std::process::Command::new(std::env::current_exe().unwrap());
-        hip.attach(command.args(["--exact", NAME]).env(ROLE, role), "gpus=other,twin;fail=hipMalloc:999");
+        hip.attach(command.args(["--exact", NAME]).env(ROLE, role), "gpus=other,paired;fail=hipMalloc:999");
         command.output().unwrap().status
     };
     assert!(run("leak").success());

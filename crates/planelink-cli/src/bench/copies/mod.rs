@@ -114,12 +114,12 @@ fn shape(given: &[u32]) -> anyhow::Result<Shape> {
     Ok(shape)
 }
 
-/// The graphics device's twin if any driver has it, and else the first compute device, since most cases need no twin.
+/// The graphics device's paired device if any driver has it, and else the first compute device, since most cases need no paired device.
 fn open_compute(apis: &[Api], gpu: Option<&Graphics>) -> anyhow::Result<Context> {
     let drivers: Vec<_> = apis.iter().map(|&api| Driver::load(api)).collect();
     let loaded = || drivers.iter().flatten();
-    let twin = |driver| Some((driver, planelink::pair(gpu?.info(), &Driver::devices(driver).ok()?).ok()?.ordinal));
-    match loaded().find_map(twin).or_else(|| loaded().next().map(|driver| (driver, 0))) {
+    let paired = |driver| Some((driver, planelink::pair(gpu?.info(), &Driver::devices(driver).ok()?).ok()?.ordinal));
+    match loaded().find_map(paired).or_else(|| loaded().next().map(|driver| (driver, 0))) {
         Some((driver, ordinal)) => Ok(Context::primary(driver, ordinal)?),
         None => {
             let errors: Vec<_> = drivers.iter().filter_map(|driver| Some(driver.as_ref().err()?.to_string())).collect();

@@ -5,11 +5,11 @@ use std::time::Instant;
 use anyhow::Context;
 use planelink::d3d12::{self, Headless, State};
 use planelink::{Link, Memory, Synchronization};
+use planelink_reference::{FORMATS, OUTPUT_TEXEL_BYTES, Reference, Size};
 use windows::Win32::Graphics::Direct3D::{Fxc::D3DCompile, ID3DBlob};
 use windows::Win32::Graphics::Direct3D12::*;
 use windows::core::{Interface, s};
 
-use super::reference::{FORMATS, OUTPUT_TEXEL_BYTES, Reference, Size};
 use super::{Call, Case, FRAMES_AHEAD, Samples};
 use crate::graphics::direct3d::{
     Application, List, borrowed, created, in_buffer, in_texture, lend, read_back, transition,

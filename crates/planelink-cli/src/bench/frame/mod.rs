@@ -2,7 +2,6 @@
 
 #[cfg(windows)]
 mod d3d12;
-mod reference;
 mod renderer;
 mod vulkan;
 
@@ -10,9 +9,9 @@ use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::bail;
 use planelink::{Compute, ErrorKind, Options, Route, Synchronization};
+use planelink_reference::{Reference, Size};
 use serde::Serialize;
 
-use self::reference::{Reference, Size};
 use crate::{
     choices::{ComputeChoice, route_parser},
     graphics::{self, Graphics},

@@ -3,8 +3,7 @@
 
 use anyhow::{Context, ensure};
 use planelink::vulkan::{Headless, Texture, ash::vk};
-
-use super::reference::{FORMATS, OUTPUT_TEXEL_BYTES, Size};
+use planelink_reference::{FORMATS, OUTPUT_TEXEL_BYTES, Size};
 
 const PATIENCE_NS: u64 = 120_000_000_000;
 

@@ -6,8 +6,9 @@ use planelink::{
     Link, Memory, Synchronization,
     vulkan::{Headless, Submission},
 };
+use planelink_reference::Reference;
 
-use super::{Call, Case, FRAMES_AHEAD, Samples, reference::Reference, renderer::Renderer};
+use super::{Call, Case, FRAMES_AHEAD, Samples, renderer::Renderer};
 
 pub fn measure(gpu: &Headless, link: &mut Link, reference: &Reference, case: &Case) -> anyhow::Result<Samples> {
     let inline = case.route.sync() == Synchronization::Inline;

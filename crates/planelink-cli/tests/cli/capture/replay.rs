@@ -77,7 +77,7 @@ fn the_compute_device_is_chosen_by_its_own_flag() {
     let rig = Rig::bare(Cuda);
     rig.write("c", super::FIRST_VERSION);
     let replay =
-        |code, options| exits(code, &mut rig.on_driver(&format!("planelink replay c {options}"), "gpus=other,twin"));
+        |code, options| exits(code, &mut rig.on_driver(&format!("planelink replay c {options}"), "gpus=other,paired"));
     replay(0, "--compute-device 1");
     assert_has(&replay(2, "--compute-device 2").1, "there is no compute device 2: cuda has 2");
     assert_has(&replay(2, "--device 1").1, "unexpected argument");

@@ -138,8 +138,8 @@ impl Machine {
         let folder = tempfile::tempdir().unwrap();
         let (source, library) = (folder.path().join("kernels.cpp"), folder.path().join("kernels.so"));
         let text = [
-            include_str!("../../../kernels/builtin.cu"),
-            include_str!("../../../kernels/tests.cu"),
+            planelink_test_kernels::BUILT_IN.source,
+            planelink_test_kernels::HEADER.source,
             "PL_KERNEL void set_thread(int x, int y) { pl_host_thread() = {x, y}; }",
         ];
         std::fs::write(&source, text.concat()).unwrap();
@@ -152,8 +152,8 @@ impl Machine {
 
     pub fn gpu() -> Self {
         let context = Context::primary(&Driver::load(Api::Cuda).unwrap(), 0).unwrap();
-        let texts = [include_str!("../../../kernels/builtin.ptx"), include_str!("../../../kernels/tests.ptx")];
-        let modules = texts.map(|text| Module::load(&context, &Code::new(text.as_bytes()).unwrap()).unwrap());
+        let texts = [planelink_test_kernels::BUILT_IN.ptx, planelink_test_kernels::HEADER.ptx];
+        let modules = texts.map(|text| Module::load(&context, &Code::new(text).unwrap()).unwrap());
         Self::Gpu { stream: Stream::new(&context).unwrap(), modules }
     }
 

@@ -206,7 +206,7 @@ fn on_hip_the_header_gets_linear_memory_even_for_a_shared_texture() {
     let gpu = builder.open().unwrap();
     let mut link = gpu.device().link(options).unwrap();
     let plane = link.plane(PlaneDesc::in_out("colour", Format::Rgba8Unorm, 8, 8)).unwrap();
-    let module = Module::new(include_bytes!("../../../kernels/builtin.hsaco")).unwrap();
+    let module = Module::new(planelink_test_kernels::BUILT_IN.amd).unwrap();
     // SAFETY: `copy` stays within its planes.
     let work =
         unsafe { link.kernels([Launch::new(&module, "copy").over(plane).argument(plane).argument(plane)]) }.unwrap();

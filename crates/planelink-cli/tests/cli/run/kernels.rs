@@ -80,7 +80,7 @@ fn what_cannot_be_had_is_an_error_and_never_a_fallback() {
     let desk = Desk::new();
     Png::small(1).write(desk.path("in.png"));
     desk.write("junk.ptx", "not a module");
-    desk.write("good.ptx", include_bytes!("../../../kernels/builtin.ptx"));
+    desk.write("good.ptx", planelink_test_kernels::BUILT_IN.ptx);
     for (args, expected) in [
         ("--compute cpu --route image+inline", "image+inline"),
         ("--compute zluda", "ZLUDA"),

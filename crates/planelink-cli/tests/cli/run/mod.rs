@@ -5,6 +5,8 @@ mod formats;
 mod kernels;
 #[cfg(target_os = "linux")]
 mod routes;
+#[cfg(target_os = "linux")]
+mod sources;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

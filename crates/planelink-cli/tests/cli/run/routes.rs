@@ -53,10 +53,10 @@ fn check_on_stand_in(flavour: Flavour, args: &str, expected: (&str, &str)) {
 fn check_modules(prepare: impl Fn(&mut Command) -> &mut Command) {
     let desk = Desk::new();
     Png::small(1).write(desk.path("in.png"));
-    let ptx = include_str!("../../../kernels/builtin.ptx");
+    let ptx = str::from_utf8(planelink_test_kernels::BUILT_IN.ptx).unwrap();
     desk.write("good.ptx", ptx);
     desk.write("cut.ptx", &ptx[..ptx.len() / 20]);
-    desk.write("amd.hsaco", include_bytes!("../../../kernels/builtin.hsaco"));
+    desk.write("amd.hsaco", planelink_test_kernels::BUILT_IN.amd);
     desk.write("probe.ptx", include_bytes!("../../../kernels/probe.ptx"));
 
     for route in ["", "--route buffer+semaphore"] {

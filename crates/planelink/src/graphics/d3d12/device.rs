@@ -15,7 +15,7 @@ use super::{
     proton::{self, Proton},
     state,
 };
-use crate::{Error, GraphicsInfo, Link, Options, Result, graphics::GraphicsSide};
+use crate::{Error, GraphicsInfo, Options, Result, graphics::GraphicsSide};
 
 const EXPORT_VARIABLE: &str = "PLANELINK_D3D12_EXPORT";
 
@@ -131,18 +131,12 @@ impl Device {
         matches!(self.backend, Backend::Proton(_))
     }
 
-    /// Pairs the device with its compute twin.
-    pub fn link(&self, options: Options) -> Result<Link> {
-        let options = options.resolve()?;
-        Link::new(self.side(&options)?, options)
-    }
-
     /// `options` have been resolved.
-    pub(crate) fn side(&self, options: &Options) -> Result<Box<dyn GraphicsSide>> {
-        Ok(match &self.backend {
-            Backend::Native(native) => Box::new(native::Side::new(native.clone(), self.export, options)?),
-            Backend::Proton(proton) => Box::new(proton::Side::new(proton, options)?),
-        })
+    pub(crate) fn side(&self, options: &Options) -> Result<GraphicsSide> {
+        match &self.backend {
+            Backend::Native(native) => native::side(native, self.export, options),
+            Backend::Proton(proton) => proton.side(options),
+        }
     }
 }
 

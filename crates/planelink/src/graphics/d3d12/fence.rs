@@ -15,7 +15,7 @@ use windows::Win32::{
 };
 
 use super::com::{self, Checked, List};
-use crate::{Error, Result, error::lock, graphics::Semaphore};
+use crate::{Error, Result, error::lock, timeline::Semaphore};
 
 /// How long the last user of a queue waits for it, before it leaks what the GPU may still use.
 const LAST_WAIT: Duration = Duration::from_secs(2);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ash::vk::{self, AccessFlags as Access, ImageLayout, PipelineStageFlags as Stage};
 
-use super::{Revocable, courier::while_alive, device::Gpu, image::Image};
+use super::{Revocable, device::Gpu, foreign::while_alive, image::Image};
 
 /// What runs on one side of a barrier.
 ///

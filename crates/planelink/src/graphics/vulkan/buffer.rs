@@ -10,9 +10,8 @@ use super::{
     memory::{OwnedBuffer, Purpose, not_shared},
 };
 use crate::{
-    Error, Resource, Result,
-    graphics::{self, ExportedMemory, Object},
-    resource::{Extent, Facts},
+    Error, Resource, Result, plan,
+    resource::{ExportedMemory, Extent, Facts, Object},
 };
 
 /// Describes a range of one of the application's buffers.
@@ -210,7 +209,7 @@ impl Buffer {
 
     /// The mapping of a host-visible shared buffer, and otherwise null.
     pub fn mapped(&self) -> *mut u8 {
-        self.range.owned.as_ref().map_or(std::ptr::null_mut(), graphics::Buffer::mapped)
+        self.range.owned.as_ref().map_or(std::ptr::null_mut(), plan::Buffer::mapped)
     }
 
     /// A new handle to a shared buffer's memory, with what importing it takes.

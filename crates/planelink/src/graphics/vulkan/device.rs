@@ -11,15 +11,11 @@ use ash::vk::{self, Handle};
 use planelink_driver::SemaphoreKind;
 
 use super::{
-    Courier, HandleKind, QueueLock, Requirements, export,
+    ForeignQueue, HandleKind, QueueLock, Requirements, export,
     queue::Queue,
     requirements::{INLINE_EXTENSIONS, identify},
-    side::VulkanSide,
 };
-use crate::{
-    Error, GraphicsInfo, Link, Options, Result,
-    graphics::{Abilities, GraphicsSide},
-};
+use crate::{Error, GraphicsInfo, Result, graphics::Abilities};
 
 /// Lets the copy shader move whole 16-byte texels, and keeps most widths free of padding.
 const PITCH_ALIGNMENT: u32 = 16;
@@ -36,7 +32,7 @@ pub struct DeviceDesc {
     storage_write_without_format: bool,
     lock: Option<Arc<dyn QueueLock>>,
     pub(super) validated: Option<Arc<std::sync::Mutex<vk::Queue>>>,
-    pub(crate) courier: Option<Arc<dyn Courier>>,
+    pub(crate) foreign: Option<Arc<dyn ForeignQueue>>,
     /// Taking the lock waits for earlier submissions, and so can last as long as the queue is held up.
     pub(crate) lock_drains_queue: bool,
     owner: Option<Arc<dyn Any + Send + Sync>>,
@@ -62,7 +58,7 @@ impl DeviceDesc {
             storage_write_without_format: false,
             lock: None,
             validated: None,
-            courier: None,
+            foreign: None,
             lock_drains_queue: false,
             owner: None,
         }
@@ -221,10 +217,10 @@ impl Device {
             pitch_alignment: PITCH_ALIGNMENT,
         };
         let mut queue = Queue::new(&raw, desc.queue, desc.family, desc.lock)?;
-        (queue.validated, queue.courier) = (desc.validated, desc.courier);
-        // Only an inline kernel is known to lose a device silently. A courier takes no fence, synchronization
+        (queue.validated, queue.foreign) = (desc.validated, desc.foreign);
+        // Only an inline kernel is known to lose a device silently. A foreign queue takes no fence, synchronization
         // validation cannot take a wait beside another thread's submission, and a probe must not block its caller.
-        let probes = abilities.inline.is_ok() && queue.courier.is_none() && queue.validated.is_none();
+        let probes = abilities.inline.is_ok() && queue.foreign.is_none() && queue.validated.is_none();
         queue.loss.enabled = probes && !desc.lock_drains_queue;
         Ok(Self(Arc::new(Gpu {
             queue,
@@ -251,15 +247,10 @@ impl Device {
         &self.0.info
     }
 
-    /// Pairs the device with its compute twin.
-    pub fn link(&self, options: Options) -> Result<Link> {
-        let options = options.resolve()?;
-        Link::new(self.side(&options)?, options)
-    }
-
-    /// `options` have been resolved.
-    pub(crate) fn side(&self, options: &Options) -> Result<Box<dyn GraphicsSide>> {
-        Ok(Box::new(VulkanSide::new(&self.0, options)?))
+    /// Returns a progress value that follows all that has been submitted.
+    #[cfg(feature = "wgpu31")]
+    pub(crate) fn mark_progress(&self) -> Result<u64> {
+        self.0.mark_progress()
     }
 }
 

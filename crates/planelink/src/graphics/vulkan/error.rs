@@ -29,3 +29,7 @@ impl<T> Call<T> for VkResult<T> {
         })
     }
 }
+
+pub(super) fn foreign_object() -> Error {
+    Error::invalid("the object belongs to another graphics API than the link")
+}

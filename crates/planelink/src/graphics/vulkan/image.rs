@@ -6,9 +6,9 @@ use ash::vk::{self, FormatFeatureFlags as Feature, ImageAspectFlags as Aspect, I
 
 use super::{
     Revocable, TextureDesc,
-    courier::while_alive,
     device::Gpu,
     error::Call,
+    foreign::while_alive,
     formats::{NO_IMAGE_FORMAT, view_format},
     memory::{Allocation, not_shared},
     owned::Owned,
@@ -16,8 +16,7 @@ use super::{
 use crate::{
     Error, Format, Rect, Result,
     error::lock,
-    graphics::{ExportedMemory, Object},
-    resource::{Extent, Facts, Fidelity},
+    resource::{ExportedMemory, Extent, Facts, Fidelity, Object},
 };
 
 /// How a shader or an inline kernel looks at an image.

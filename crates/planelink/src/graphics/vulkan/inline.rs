@@ -15,7 +15,7 @@ use super::{
     image::{Image, ViewKind},
     owned::Owned,
 };
-use crate::{Error, Launch, Result, graphics::InlineKernel};
+use crate::{Error, Result, graphics::InlineKernel, plan};
 
 // The keys of a CUDA launch's `extra` list.
 const BUFFER_POINTER: usize = 1;
@@ -58,7 +58,8 @@ pub(super) fn load(gpu: &Arc<Gpu>, code: &Code, entries: &[&str]) -> Result<Vec<
 impl Function {
     /// # Safety
     /// `commands` is open and outside a render pass, and the kernel is sound with these arguments.
-    pub unsafe fn launch(&self, commands: vk::CommandBuffer, launch: &Launch, grid: [u32; 3], arguments: &[u8]) {
+    pub unsafe fn launch(&self, commands: vk::CommandBuffer, call: &plan::Call<'_, Box<dyn InlineKernel>>) {
+        let plan::Call { launch, grid, arguments, .. } = *call;
         let size = arguments.len();
         let extra: [*const c_void; 5] = [
             ptr::without_provenance(BUFFER_POINTER),

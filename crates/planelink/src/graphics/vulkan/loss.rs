@@ -15,7 +15,7 @@ use std::{
 use ash::vk;
 
 use super::{device::Gpu, error::Call};
-use crate::{ErrorKind, Result, error::lock, link::spawn};
+use crate::{ErrorKind, Result, error::lock, system::spawn};
 
 const FENCE_WAIT: Duration = Duration::from_millis(1500);
 

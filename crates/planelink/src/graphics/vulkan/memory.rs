@@ -7,7 +7,8 @@ use ash::vk::{self, MemoryPropertyFlags as Property};
 use super::{HandleKind, device::Gpu, error::Call, export::Exports, owned::Owned};
 use crate::{
     Error, Result,
-    graphics::{self, ExportedMemory, Placement},
+    plan::{self, Placement},
+    resource::{ExportedMemory, Object},
 };
 
 /// What an allocation is for.
@@ -171,18 +172,18 @@ impl OwnedBuffer {
     pub fn holding(gpu: &Arc<Gpu>, contents: &[u8]) -> Result<Self> {
         let buffer = Self::on_host(gpu, contents.len() as u64)?;
         // SAFETY: the new mapping is exactly this long.
-        unsafe { graphics::Buffer::mapped(&buffer).copy_from_nonoverlapping(contents.as_ptr(), contents.len()) };
+        unsafe { plan::Buffer::mapped(&buffer).copy_from_nonoverlapping(contents.as_ptr(), contents.len()) };
         Ok(buffer)
     }
 }
 
-impl graphics::Object for OwnedBuffer {
+impl Object for OwnedBuffer {
     fn export(&self) -> Result<ExportedMemory> {
         self.allocation.export()
     }
 }
 
-impl graphics::Buffer for OwnedBuffer {
+impl plan::Buffer for OwnedBuffer {
     fn address(&self) -> u64 {
         self.address
     }

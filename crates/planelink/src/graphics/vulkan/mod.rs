@@ -9,10 +9,10 @@
 mod barriers;
 mod buffer;
 mod copy;
-mod courier;
 mod device;
 mod error;
 mod export;
+mod foreign;
 mod formats;
 mod headless;
 mod image;
@@ -22,6 +22,7 @@ mod memory;
 mod owned;
 mod queue;
 mod record;
+mod recorder;
 mod requirements;
 mod reuse;
 mod semaphore;
@@ -33,17 +34,16 @@ mod transfer;
 /// The version of `ash` whose types this module speaks.
 pub use ash;
 pub use buffer::{Buffer, BufferDesc, SharedBufferDesc};
-pub(crate) use courier::{Courier, Revocable};
 pub use device::{Device, DeviceDesc};
 pub use export::HandleKind;
+pub(crate) use foreign::{ForeignQueue, Revocable};
 pub use formats::{format_from_vk, format_to_vk};
 pub use headless::{Headless, HeadlessBuilder};
 pub use queue::QueueLock;
 pub use requirements::Requirements;
 pub use semaphore::SharedSemaphore;
-#[cfg(feature = "wgpu31")]
-pub(crate) use side::VulkanSide;
 pub use submission::Submission;
+pub(crate) use submission::UnsubmittedEnd;
 pub use texture::{Texture, TextureDesc};
 pub use transfer::Readback;
 

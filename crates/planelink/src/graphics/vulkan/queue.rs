@@ -11,7 +11,7 @@ use std::{
 
 use ash::vk::{self, ObjectType};
 
-use super::{Courier, device::Gpu, error::Call, loss::LossProbe, owned::Owned};
+use super::{ForeignQueue, device::Gpu, error::Call, loss::LossProbe, owned::Owned};
 use crate::{Error, ErrorKind, Result, error::lock};
 
 /// How long a wait of our own lasts before it asks whether the device is lost.
@@ -45,7 +45,7 @@ pub(super) struct Queue {
     /// The queue's lock, on a device of ours under the validation layer.
     pub validated: Option<Arc<Mutex<vk::Queue>>>,
     /// With one, we never use `raw`.
-    pub courier: Option<Arc<dyn Courier>>,
+    pub foreign: Option<Arc<dyn ForeignQueue>>,
     /// Dropped objects, each with the progress value after which nothing can use it.
     pub retired: Mutex<VecDeque<(u64, ObjectType, u64)>>,
     pub loss: LossProbe,
@@ -58,7 +58,7 @@ impl Queue {
         // SAFETY: the device has timeline semaphores enabled.
         let progress = unsafe { device.create_semaphore(&info, None) }.of("vkCreateSemaphore")?;
         let (submitted, turn, retired, loss) = Default::default();
-        Ok(Self { raw, family, progress, submitted, turn, lock, validated: None, courier: None, retired, loss })
+        Ok(Self { raw, family, progress, submitted, turn, lock, validated: None, foreign: None, retired, loss })
     }
 }
 
@@ -117,26 +117,20 @@ impl Gpu {
         Turn { gpu: self, next_progress: self.queue.submitted.load(Ordering::SeqCst) + 1, _guard: guard }
     }
 
-    /// Returns a progress value that follows all that has been submitted. The courier's next submission signals it.
-    pub fn promise_progress(&self, courier: &dyn Courier) -> u64 {
-        let turn = self.turn();
-        courier.promise(self.queue.progress, turn.next_progress);
-        self.queue.submitted.store(turn.next_progress, Ordering::SeqCst);
-        turn.next_progress
-    }
-
     /// Whoever looks at the progress must not depend on the application submitting again.
-    fn keep_promise(&self, timeline: vk::Semaphore) -> Result<()> {
-        let courier = self.queue.courier.as_ref().filter(|_| timeline == self.queue.progress);
-        courier.map_or(Ok(()), |courier| courier.keep_promise(timeline))
+    fn submit_staged(&self, timeline: vk::Semaphore) -> Result<()> {
+        let foreign = self.queue.foreign.as_ref().filter(|_| timeline == self.queue.progress);
+        foreign.map_or(Ok(()), |foreign| foreign.submit_staged(timeline))
     }
 
     /// Returns a progress value that follows all that has been submitted.
     pub fn mark_progress(&self) -> Result<u64> {
-        match &self.queue.courier {
-            Some(courier) => Ok(self.promise_progress(&**courier)),
-            None => self.submit_plain(&[]),
-        }
+        let Some(foreign) = &self.queue.foreign else { return self.submit_plain(&[]) };
+        // Its next submission signals the value.
+        let turn = self.turn();
+        foreign.stage(self.queue.progress, turn.next_progress);
+        self.queue.submitted.store(turn.next_progress, Ordering::SeqCst);
+        Ok(turn.next_progress)
     }
 
     /// Submits finished command buffers of ours, or none. Returns the progress value that follows them.
@@ -152,9 +146,9 @@ impl Gpu {
 
     /// Records and submits commands that run once, without waiting for them.
     pub fn run_once(self: &Arc<Self>, record: impl FnOnce(vk::CommandBuffer)) -> Result<u64> {
-        if let Some(courier) = &self.queue.courier {
+        if let Some(foreign) = &self.queue.foreign {
             let mut record = Some(record);
-            courier.run(&mut |commands| record.take().into_iter().for_each(|record| record(commands)))?;
+            foreign.run(&mut |commands| record.take().into_iter().for_each(|record| record(commands)))?;
             return self.mark_progress();
         }
         let (_pool, commands) = self.command_buffers(1)?;
@@ -189,7 +183,7 @@ impl Gpu {
 
     pub fn timeline_value(&self, timeline: vk::Semaphore) -> Result<u64> {
         self.queue.loss.verdict()?;
-        self.keep_promise(timeline)?;
+        self.submit_staged(timeline)?;
         // SAFETY: callers pass a live timeline of this device.
         let value = self.queue.one_at_a_time(|| unsafe { self.raw.get_semaphore_counter_value(timeline) });
         // A driver can report a lost device as success, by raising every timeline to the top.
@@ -199,7 +193,7 @@ impl Gpu {
 
     /// Returns whether the value was reached in time.
     pub fn wait_timeline(&self, timeline: vk::Semaphore, value: u64, timeout: Duration) -> Result<bool> {
-        self.keep_promise(timeline)?;
+        self.submit_staged(timeline)?;
         if self.queue.validated.is_some() {
             let started = Instant::now();
             while self.timeline_value(timeline)? < value {

@@ -8,8 +8,8 @@ use super::{
     barriers::{Barriers, Families, Scope},
     buffer::Range,
     copy::{Copier, Dispatch, End},
-    courier::while_alive,
     device::Gpu,
+    foreign::while_alive,
     image::Image,
     inline::Function,
     memory::OwnedBuffer,
@@ -17,12 +17,10 @@ use super::{
 };
 use crate::{
     Error, Memory, Result,
-    compute::StagingKind,
-    graphics::{Buffer, Recording, Steps},
-    link::PlaneUse,
+    graphics::{Recording, Steps},
+    plan::{Buffer, PlaneUse, StagingKind},
     plane::Footprint,
     route::{Mover, Path},
-    work::Entry,
 };
 
 /// Which way a copy goes. It indexes [`Path::movers`].
@@ -54,16 +52,14 @@ pub(super) fn own_buffer(buffer: &dyn Buffer) -> Result<&OwnedBuffer> {
 
 /// Keeps its allocations from frame to frame.
 #[derive(Default)]
-pub(super) struct Recorder {
+pub(super) struct StepWriter {
     copier: Copier,
     moves: Vec<Move>,
     barriers: Barriers,
     rows: Vec<vk::BufferCopy>,
-    /// The application has just recorded a barrier that leads to compute shaders. It holds for one recording.
-    pub follows_barrier: bool,
 }
 
-impl Recorder {
+impl StepWriter {
     /// Works out a plane's copy, if it has one that way, and creates what it needs.
     pub fn plan_move(&mut self, gpu: &Arc<Gpu>, index: usize, plane: &PlaneUse, way: Way) -> Result<Option<Move>> {
         let (Some(mover), Some(staging)) = (plane.path.movers()[way as usize], &plane.staging) else { return Ok(None) };
@@ -121,7 +117,7 @@ impl Recorder {
     /// # Safety
     /// `commands` is open and outside a render pass, and the frame's resources outlive its execution.
     pub unsafe fn record(&mut self, gpu: &Gpu, commands: vk::CommandBuffer, steps: Steps, frame: &Recording<'_>) {
-        let follows_barrier = std::mem::take(&mut self.follows_barrier);
+        let follows_barrier = frame.follows_barrier;
         let Self { moves, barriers, rows, .. } = self;
         let is_mapped = |plane: &PlaneUse| plane.resource.object::<Arc<Range>>().is_some_and(|range| range.is_mapped());
         barriers.host = frame.plan.route.memory() == Memory::Host || frame.planes.iter().any(is_mapped);
@@ -144,7 +140,7 @@ impl Recorder {
     }
 }
 
-/// Commands being recorded. It exists only within [`Recorder::record`], whose caller vouches for them.
+/// Commands being recorded. It exists only within [`StepWriter::record`], whose caller vouches for them.
 struct Pass<'a> {
     gpu: &'a Gpu,
     commands: vk::CommandBuffer,
@@ -265,16 +261,14 @@ impl Pass<'_> {
         for (image, before, during, _) in in_place() {
             self.barriers.transition(image, before, during);
         }
-        if frame.plan.grids.is_empty() {
+        if frame.program.is_none_or(|loaded| loaded.program.launch_count() == 0) {
             self.barrier(Scope::Compute);
         }
-        for (kernel, grid, arguments) in frame.plan.launches() {
+        for call in frame.program.iter().flat_map(|loaded| loaded.calls(&frame.plan.planes, &frame.plan.arguments)) {
             self.barrier(Scope::Compute);
-            if let Entry::Inline(function) = &kernel.entry
-                && let Some(function) = (&**function as &dyn Any).downcast_ref::<Function>()
-            {
+            if let Some(function) = (&**call.kernel as &dyn Any).downcast_ref::<Function>() {
                 // SAFETY: see the type. Whoever made the work vouched for its kernels.
-                unsafe { function.launch(self.commands, &kernel.launch, grid, arguments) };
+                unsafe { function.launch(self.commands, &call) };
             }
         }
         for (image, _, during, after) in in_place() {

@@ -3,7 +3,14 @@
 
 use std::sync::{Arc, Weak};
 
-use crate::{Access, Rect, compute::Staging, graphics::Steps, link::PlaneUse, resource::Backing, route::Path};
+use crate::{
+    Rect,
+    graphics::Steps,
+    plan::{Buffer, PlaneUse, Staging},
+    plane::Shape,
+    resource::Backing,
+    route::Path,
+};
 
 #[derive(Default)]
 pub(super) struct Contents {
@@ -12,26 +19,39 @@ pub(super) struct Contents {
 }
 
 /// All that a plane's commands depend on. The weak references keep no GPU memory, but stop a new object from taking
-/// the address of an old one. A copy belongs to one plane at one size, so it stands for the plane's shape.
+/// the address of an old one.
 struct Recorded {
     resource: Weak<Backing>,
     staging: Option<Weak<Staging>>,
-    usage: Usage,
+    unconverted: Option<Weak<dyn Buffer>>,
+    usage: ([u64; 2], Rect, Path, Shape),
 }
 
-type Usage = ([u64; 2], Rect, Path, Access);
+impl Recorded {
+    fn of(plane: &PlaneUse) -> Self {
+        // Every field is named, so that a new one must be thought about. Those left out matter only to the work.
+        #[rustfmt::skip]
+        let PlaneUse {
+            resource, staging, unconverted, rect, path, shape,
+            plane: _, name: _, needs: _, import: _, view: _, filtered_texture: _,
+        } = plane;
+        Self {
+            resource: Arc::downgrade(&resource.shared),
+            staging: staging.as_ref().map(Arc::downgrade),
+            unconverted: unconverted.as_ref().map(Arc::downgrade),
+            usage: (resource.states, *rect, *path, *shape),
+        }
+    }
 
-fn usage_of(plane: &PlaneUse) -> Usage {
-    (plane.resource.states, plane.rect, plane.path, plane.shape.access)
+    fn key(&self) -> impl PartialEq + use<> {
+        let unconverted = self.unconverted.as_ref().map(|buffer| buffer.as_ptr().addr());
+        (self.resource.as_ptr(), self.staging.as_ref().map(Weak::as_ptr), unconverted, self.usage)
+    }
 }
 
 impl Contents {
     pub fn are(&self, steps: Steps, planes: &[PlaneUse]) -> bool {
-        let same = |(old, new): (&Recorded, &PlaneUse)| {
-            old.resource.as_ptr() == Arc::as_ptr(&new.resource.shared)
-                && old.staging.as_ref().map(Weak::as_ptr) == new.staging.as_ref().map(Arc::as_ptr)
-                && old.usage == usage_of(new)
-        };
+        let same = |(old, new): (&Recorded, &PlaneUse)| old.key() == Recorded::of(new).key();
         self.steps == Some(steps) && self.planes.len() == planes.len() && self.planes.iter().zip(planes).all(same)
     }
 
@@ -46,10 +66,6 @@ impl Contents {
             return;
         }
         self.steps = Some(steps);
-        self.planes.extend(planes.iter().map(|plane| Recorded {
-            resource: Arc::downgrade(&plane.resource.shared),
-            staging: plane.staging.as_ref().map(Arc::downgrade),
-            usage: usage_of(plane),
-        }));
+        self.planes.extend(planes.iter().map(Recorded::of));
     }
 }

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    graphics::{Marker, Semaphore},
+    timeline::{Marker, Semaphore},
 };
 
 /// A Vulkan semaphore that CUDA or HIP can import, for those who want the parts without a link.

@@ -1,18 +1,24 @@
-//! Lets the application put its own commands, semaphores and fence into a frame's submissions.
+//! Submits frames, with whatever commands, semaphores and fence the application puts around them.
+
+use std::{any::Any, sync::Arc, time::Duration};
 
 use ash::vk;
 
-use super::side::VulkanSide;
-use crate::{Binding, Error, FrameId, Link, Result, Work};
+use super::{SharedSemaphore, device::Gpu, error::foreign_object, recorder::command_buffer, semaphore::Progress};
+use crate::{
+    Result,
+    graphics::{Batch, Extras, Half, Submit},
+    timeline::Semaphore,
+};
 
-/// What the application adds to a frame in [`Link::submit_with`].
+/// What the application adds to a frame in [`Link::submit_with`](crate::Link::submit_with).
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Submission<'a> {
-    pub(super) waits: &'a [(vk::Semaphore, u64)],
-    pub(super) before: &'a [vk::CommandBuffer],
-    pub(super) after: &'a [vk::CommandBuffer],
-    pub(super) signals: &'a [(vk::Semaphore, u64)],
-    pub(super) fence: vk::Fence,
+    waits: &'a [(vk::Semaphore, u64)],
+    before: &'a [vk::CommandBuffer],
+    after: &'a [vk::CommandBuffer],
+    signals: &'a [(vk::Semaphore, u64)],
+    fence: vk::Fence,
 }
 
 impl<'a> Submission<'a> {
@@ -57,67 +63,100 @@ impl<'a> Submission<'a> {
     }
 }
 
-impl Link {
-    /// [`submit`](Self::submit), with the application's own command buffers, semaphores and fence in the same
-    /// submissions. That saves the time that the GPU and the CPU spend on submissions of their own.
-    ///
-    /// After an error, the fence and the semaphores will not be signalled.
-    ///
-    /// # Safety
-    /// All that `submission` names is valid for `vkQueueSubmit` on the link's queue.
-    pub unsafe fn submit_with(
-        &mut self,
-        submission: Submission<'_>,
-        work: &Work,
-        bindings: &[Binding<'_>],
-    ) -> Result<FrameId> {
-        let wrong_api = || Error::invalid("the link is not a Vulkan one");
-        self.side::<VulkanSide>().ok_or_else(wrong_api)?.extras.set(submission);
-        let frame = self.submit(work, bindings);
-        let extras = &mut self.side::<VulkanSide>().ok_or_else(wrong_api)?.extras;
-        let failure = extras.failure.take();
-        extras.set(Submission::new());
-        frame.and_then(|frame| failure.map_or(Ok(frame), Err))
+/// The end of a [`Submission`] whose start is on the queue, kept because the queue would not take it then.
+pub(crate) struct UnsubmittedEnd {
+    after: Vec<vk::CommandBuffer>,
+    signals: Vec<(vk::Semaphore, u64)>,
+    fence: vk::Fence,
+}
+
+impl UnsubmittedEnd {
+    pub fn of(submission: &Submission<'_>) -> Self {
+        Self { after: submission.after.to_vec(), signals: submission.signals.to_vec(), fence: submission.fence }
+    }
+
+    pub fn submission(&self) -> Submission<'_> {
+        Submission::new().after(&self.after).signal(&self.signals).fence(self.fence)
     }
 }
 
-/// A [`Submission`], held while its frame is submitted.
-#[derive(Default)]
-pub(super) struct Extras {
-    pub waits: Vec<(vk::Semaphore, u64)>,
-    pub before: Vec<vk::CommandBuffer>,
-    pub after: Vec<vk::CommandBuffer>,
-    pub signals: Vec<(vk::Semaphore, u64)>,
-    pub fence: vk::Fence,
-    /// The frame's slot, once its first half is submitted. Other frames' second halves can come before that.
-    pub slot: Option<usize>,
-    /// Why the second half, which carries the fence, was not submitted.
-    pub failure: Option<Error>,
+pub(super) struct Submitter {
+    progress: Progress,
+    batches: [BatchArrays; 2],
+    patience: Duration,
 }
 
-impl Extras {
-    fn set(&mut self, submission: Submission<'_>) {
-        submission.waits.clone_into(&mut self.waits);
-        submission.before.clone_into(&mut self.before);
-        submission.after.clone_into(&mut self.after);
-        submission.signals.clone_into(&mut self.signals);
-        (self.fence, self.slot, self.failure) = (submission.fence, None, None);
+impl Submitter {
+    pub fn new(gpu: &Arc<Gpu>, patience: Duration) -> Self {
+        Self { progress: Progress(gpu.clone()), batches: Default::default(), patience }
+    }
+}
+
+impl Submit for Submitter {
+    unsafe fn submit(&mut self, batches: &mut [Batch<'_>], extras: &mut Extras<'_>) -> Result<u64> {
+        let raw = |(semaphore, value): (&dyn Semaphore, u64)| {
+            let semaphore = (semaphore as &dyn Any).downcast_ref::<SharedSemaphore>();
+            semaphore.map(|semaphore| (semaphore.raw(), value)).ok_or_else(foreign_object)
+        };
+        let extras = if let Extras::Vulkan(submission) = extras { *submission } else { Submission::new() };
+        let (gpu, ends) = (&self.progress.0, batches.iter().any(|batch| batch.last));
+        let turn = gpu.turn();
+        for (batch, arrays) in batches.iter().zip(&mut self.batches) {
+            arrays.clear();
+            if batch.half == Half::Before {
+                extras.waits.iter().for_each(|wait| arrays.wait(*wait));
+                arrays.commands.extend(extras.before);
+            }
+            batch.wait.map(raw).transpose()?.into_iter().for_each(|wait| arrays.wait(wait));
+            arrays.commands.extend(batch.encoded.commands.map(command_buffer).transpose()?);
+            batch.signal.map(raw).transpose()?.into_iter().for_each(|signal| arrays.signal(signal));
+            if batch.last {
+                arrays.signal((gpu.queue.progress, turn.next_progress));
+                arrays.commands.extend(extras.after);
+                extras.signals.iter().for_each(|signal| arrays.signal(*signal));
+            }
+        }
+        let [first, second] = &self.batches;
+        let (mut first_values, mut second_values) = (first.values(), second.values());
+        let infos = [first.info(&mut first_values), second.info(&mut second_values)];
+        // SAFETY: the caller vouches for the batches and the extras.
+        unsafe { turn.submit(&infos[..batches.len()], if ends { extras.fence } else { vk::Fence::null() }, ends) }
+    }
+
+    fn takes(&self, extras: &Extras<'_>) -> bool {
+        matches!(extras, Extras::None | Extras::Vulkan(_))
+    }
+
+    fn progress(&self) -> &dyn Semaphore {
+        &self.progress
+    }
+
+    fn collect(&self, all: bool) {
+        if let Err(error) = self.progress.0.collect(if all { self.patience } else { Duration::ZERO }) {
+            log::debug!("dropped Vulkan objects stay for now: {error}");
+        }
+    }
+}
+
+impl Drop for Submitter {
+    fn drop(&mut self) {
+        self.collect(true);
     }
 }
 
 /// The arrays of one `VkSubmitInfo`, kept from frame to frame.
 #[derive(Default)]
-pub(super) struct BatchArrays {
+struct BatchArrays {
     waits: Vec<vk::Semaphore>,
     wait_values: Vec<u64>,
     wait_stages: Vec<vk::PipelineStageFlags>,
-    pub commands: Vec<vk::CommandBuffer>,
+    commands: Vec<vk::CommandBuffer>,
     signals: Vec<vk::Semaphore>,
     signal_values: Vec<u64>,
 }
 
 impl BatchArrays {
-    pub fn clear(&mut self) {
+    fn clear(&mut self) {
         self.waits.clear();
         self.wait_values.clear();
         self.wait_stages.clear();
@@ -126,24 +165,24 @@ impl BatchArrays {
         self.signal_values.clear();
     }
 
-    pub fn wait(&mut self, (semaphore, value): (vk::Semaphore, u64)) {
+    fn wait(&mut self, (semaphore, value): (vk::Semaphore, u64)) {
         self.waits.push(semaphore);
         self.wait_values.push(value);
         self.wait_stages.push(vk::PipelineStageFlags::ALL_COMMANDS);
     }
 
-    pub fn signal(&mut self, (semaphore, value): (vk::Semaphore, u64)) {
+    fn signal(&mut self, (semaphore, value): (vk::Semaphore, u64)) {
         self.signals.push(semaphore);
         self.signal_values.push(value);
     }
 
-    pub fn values(&self) -> vk::TimelineSemaphoreSubmitInfo<'_> {
+    fn values(&self) -> vk::TimelineSemaphoreSubmitInfo<'_> {
         vk::TimelineSemaphoreSubmitInfo::default()
             .wait_semaphore_values(&self.wait_values)
             .signal_semaphore_values(&self.signal_values)
     }
 
-    pub fn info<'a>(&'a self, values: &'a mut vk::TimelineSemaphoreSubmitInfo<'_>) -> vk::SubmitInfo<'a> {
+    fn info<'a>(&'a self, values: &'a mut vk::TimelineSemaphoreSubmitInfo<'_>) -> vk::SubmitInfo<'a> {
         vk::SubmitInfo::default()
             .wait_semaphores(&self.waits)
             .wait_dst_stage_mask(&self.wait_stages)

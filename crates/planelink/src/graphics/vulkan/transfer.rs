@@ -7,7 +7,7 @@ use ash::vk::{self, ImageLayout};
 use super::{
     Headless, barriers::Barriers, buffer::Range, image::Image, memory::OwnedBuffer, record::Way, texture::layouts_of,
 };
-use crate::{Error, Rect, Resource, Result, graphics::Buffer, resource::Extent};
+use crate::{Error, Rect, Resource, Result, plan::Buffer, resource::Extent};
 
 const READBACK_PATIENCE: Duration = Duration::from_secs(600);
 

@@ -5,7 +5,7 @@
 
 use std::sync::Mutex;
 
-use super::{postbox::Postbox, wgpu};
+use super::{queue::WgpuQueue, wgpu};
 use crate::{Result, error::lock};
 use wgpu::{BufferUsages, TextureUsages as Usage};
 
@@ -30,13 +30,13 @@ pub(super) enum Read {
 pub(super) struct Readers(Mutex<Vec<(wgpu::BindingType, wgpu::ComputePipeline)>>);
 
 impl Readers {
-    fn pipeline(&self, post: &Postbox, ty: wgpu::BindingType) -> Result<wgpu::ComputePipeline> {
+    fn pipeline(&self, queue: &WgpuQueue, ty: wgpu::BindingType) -> Result<wgpu::ComputePipeline> {
         let mut known = lock(&self.0);
         if let Some((_, pipeline)) = known.iter().find(|(known, _)| *known == ty) {
             return Ok(pipeline.clone());
         }
-        let (device, label) = (&post.device, Some("planelink"));
-        let pipeline = post.checked(|| {
+        let (device, label) = (&queue.device, Some("planelink"));
+        let pipeline = queue.checked(|| {
             let entry =
                 wgpu::BindGroupLayoutEntry { binding: 0, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None };
             let group = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &[entry] });
@@ -55,7 +55,7 @@ impl Readers {
         Ok(pipeline)
     }
 
-    pub fn read_of(&self, post: &Postbox, texture: &wgpu::Texture, mip_level: u32, layer: u32) -> Result<Read> {
+    pub fn read_of(&self, queue: &WgpuQueue, texture: &wgpu::Texture, mip_level: u32, layer: u32) -> Result<Read> {
         let (usage, format, view_dimension) = (texture.usage(), texture.format(), wgpu::TextureViewDimension::D2);
         let view = |aspect| {
             texture.create_view(&wgpu::TextureViewDescriptor {
@@ -77,14 +77,14 @@ impl Readers {
             };
             wgpu::BindingType::Texture { sample_type, view_dimension, multisampled: false }
         } else if usage.contains(Usage::RENDER_ATTACHMENT) {
-            return post.checked(|| Read::Pass(view(wgpu::TextureAspect::All)));
+            return queue.checked(|| Read::Pass(view(wgpu::TextureAspect::All)));
         } else {
             return Ok(if usage.contains(Usage::COPY_SRC) { Read::Copy { mip_level, layer } } else { Read::Nothing });
         };
-        let pipeline = self.pipeline(post, ty)?;
-        post.checked(|| {
+        let pipeline = self.pipeline(queue, ty)?;
+        queue.checked(|| {
             let resource = wgpu::BindingResource::TextureView(&view(plane_aspect(format)));
-            let group = post.device.create_bind_group(&wgpu::BindGroupDescriptor {
+            let group = queue.device.create_bind_group(&wgpu::BindGroupDescriptor {
                 label: Some("planelink"),
                 layout: &pipeline.get_bind_group_layout(0),
                 entries: &[wgpu::BindGroupEntry { binding: 0, resource }],

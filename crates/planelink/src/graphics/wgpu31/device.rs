@@ -7,17 +7,17 @@ use super::on_d3d12;
 use super::{
     clearing::Readers,
     on_vulkan,
-    postbox::Postbox,
-    side::{Carrier, WgpuSide},
+    queue::WgpuQueue,
+    side::{self, Around, Carrier},
     wgpu,
 };
-use crate::{Binding, Error, ErrorKind, FrameId, GraphicsInfo, Link, Options, Resource, Result, Work};
+use crate::{Error, ErrorKind, GraphicsInfo, Options, Resource, Result, graphics::GraphicsSide};
 
 /// The graphics API beneath wgpu.
 pub(super) trait Backend: Send + Sync {
     fn info(&self) -> &GraphicsInfo;
-    /// Whether the link's commands go to the queue apart from wgpu's, and so may touch only twins.
-    fn needs_twins(&self) -> bool;
+    /// Whether the link's commands go to the queue apart from wgpu's, and so may touch only shadow copies.
+    fn needs_shadow_copies(&self) -> bool;
     /// The state in which frames find a texture and leave it, or why it cannot be a plane's.
     fn resting_state(&self, texture: &wgpu::Texture) -> Result<wgpu::TextureUses>;
     /// # Safety
@@ -32,7 +32,7 @@ pub(super) trait Backend: Send + Sync {
     /// # Safety
     /// The buffer is this device's, and outlives the result.
     unsafe fn wrap_buffer(&self, range: wgpu::BufferSlice<'_>, pitch: Option<u32>) -> Result<Resource>;
-    fn carrier(&self, options: &Options) -> Result<Carrier>;
+    fn side(&self, options: &Options) -> Result<(GraphicsSide, Carrier)>;
 }
 
 /// A wgpu device and its queue, which other threads may go on using.
@@ -40,7 +40,7 @@ pub(super) trait Backend: Send + Sync {
 pub struct Device {
     pub(super) backend: Arc<dyn Backend>,
     pub(super) readers: Arc<Readers>,
-    pub(super) post: Arc<Postbox>,
+    pub(super) queue: Arc<WgpuQueue>,
 }
 
 pub(super) fn not_opened(kind: ErrorKind, cause: &dyn fmt::Display) -> Error {
@@ -61,23 +61,23 @@ impl Device {
     /// Borrows a device that an engine has opened already. On Vulkan, unless that enabled more than wgpu does by
     /// itself, the fastest routes are closed.
     pub fn new(adapter: &wgpu::Adapter, device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Self> {
-        let post = Arc::new(Postbox::new(device.clone(), queue.clone()));
+        let queue = Arc::new(WgpuQueue::new(device.clone(), queue.clone()));
         let backend: Arc<dyn Backend> = match adapter.get_info().backend {
             #[cfg(all(windows, feature = "d3d12"))]
-            wgpu::Backend::Dx12 => Arc::new(on_d3d12::OnD3d12::new(&post)?),
-            _ => Arc::new(on_vulkan::OnVulkan::new(adapter, &post)?),
+            wgpu::Backend::Dx12 => Arc::new(on_d3d12::OnD3d12::new(&queue)?),
+            _ => Arc::new(on_vulkan::OnVulkan::new(adapter, &queue)?),
         };
-        Ok(Self { backend, readers: Arc::default(), post })
+        Ok(Self { backend, readers: Arc::default(), queue })
     }
 
     /// wgpu's device.
     pub fn device(&self) -> &wgpu::Device {
-        &self.post.device
+        &self.queue.device
     }
 
     /// wgpu's queue.
     pub fn queue(&self) -> &wgpu::Queue {
-        &self.post.queue
+        &self.queue.queue
     }
 
     /// What the device is.
@@ -85,38 +85,15 @@ impl Device {
         self.backend.info()
     }
 
-    /// Pairs the device with its compute twin. Frames go through [`Link::submit`] or [`Self::submit_between`].
-    pub fn link(&self, options: Options) -> Result<Link> {
-        let options = options.resolve()?;
-        Link::new(Box::new(WgpuSide::new(self, &options)?), options)
+    /// `options` have been resolved.
+    pub(crate) fn side(&self, options: &Options) -> Result<GraphicsSide> {
+        let (beneath, carrier) = self.backend.side(options)?;
+        Ok(side::over(beneath, carrier, &self.queue))
     }
 
-    /// Submits `before`, a frame, and `after`. On Vulkan's `inline` routes that is one submission, where
-    /// [`Link::submit`] between two of the application's makes three.
-    ///
-    /// After an error `after` has not been submitted. Nor has `before`, unless the error is about `after`.
-    pub fn submit_between(
-        &self,
-        link: &mut Link,
-        before: impl IntoIterator<Item = wgpu::CommandBuffer>,
-        work: &Work,
-        bindings: &[Binding<'_>],
-        after: impl IntoIterator<Item = wgpu::CommandBuffer>,
-    ) -> Result<FrameId> {
-        let around = [Vec::from_iter(before), Vec::from_iter(after)];
-        self.side_of(link)?.around = around;
-        let frame = link.submit(work, bindings);
-        let [_, after] = std::mem::take(&mut self.side_of(link)?.around);
-        let frame = frame?;
-        if !after.is_empty() {
-            self.post.submit(after).map_err(|error| error.during("the commands after the frame"))?;
-        }
-        Ok(frame)
-    }
-
-    fn side_of<'a>(&self, link: &'a mut Link) -> Result<&'a mut WgpuSide> {
-        let side = link.side::<WgpuSide>().filter(|side| Arc::ptr_eq(&side.post, &self.post));
-        side.ok_or_else(|| Error::invalid("the link belongs to another device"))
+    /// The application's commands for either side of a frame.
+    pub(crate) fn around(&self, before: Vec<wgpu::CommandBuffer>, after: Vec<wgpu::CommandBuffer>) -> Around<'_> {
+        Around { queue: &self.queue, before, after }
     }
 }
 

@@ -10,13 +10,14 @@ mod device;
 #[cfg(all(windows, feature = "d3d12"))]
 mod on_d3d12;
 mod on_vulkan;
-mod postbox;
+mod queue;
 mod resources;
+mod shadow_copies;
 mod side;
-mod twins;
 
 pub use device::Device;
 pub use resources::{Buffer, Texture};
+pub(crate) use side::Around;
 /// The version of `wgpu` whose types this module speaks.
 pub use wgpu31 as wgpu;
 

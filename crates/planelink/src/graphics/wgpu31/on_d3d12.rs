@@ -5,12 +5,12 @@ use windows::{Win32::Graphics::Direct3D12::*, core::Interface};
 
 use super::{
     device::{Backend, not_opened},
-    postbox::{Postbox, ready},
+    queue::{WgpuQueue, ready},
     resources::{destroyed, foreign_texture, no_such_format},
     side::Carrier,
     wgpu,
 };
-use crate::{Error, ErrorKind, Format, GraphicsInfo, Options, Resource, Result, d3d12};
+use crate::{Error, ErrorKind, Format, GraphicsInfo, Options, Resource, Result, d3d12, graphics::GraphicsSide};
 
 pub(super) struct OnD3d12(d3d12::Device);
 
@@ -22,9 +22,9 @@ pub(super) fn open(adapter: &wgpu::Adapter, desc: &wgpu::DeviceDescriptor<'_>) -
 }
 
 impl OnD3d12 {
-    pub fn new(post: &Postbox) -> Result<Self> {
+    pub fn new(owner: &WgpuQueue) -> Result<Self> {
         // SAFETY: they are only asked for their objects.
-        let raw = unsafe { post.device.as_hal::<Dx12>().zip(post.queue.as_hal::<Dx12>()) };
+        let raw = unsafe { owner.device.as_hal::<Dx12>().zip(owner.queue.as_hal::<Dx12>()) };
         let (device, queue) = raw
             .filter(|(device, queue)| device.raw_queue() == queue.as_raw())
             .ok_or_else(|| Error::invalid("the wgpu adapter, device and queue do not belong together"))?;
@@ -44,7 +44,7 @@ impl Backend for OnD3d12 {
         self.0.info()
     }
 
-    fn needs_twins(&self) -> bool {
+    fn needs_shadow_copies(&self) -> bool {
         true
     }
 
@@ -72,7 +72,7 @@ impl Backend for OnD3d12 {
     }
 
     unsafe fn wrap_buffer(&self, range: wgpu::BufferSlice<'_>, pitch: Option<u32>) -> Result<Resource> {
-        // SAFETY: as for a texture. A twin is used whole, and decays to the common state after every submission.
+        // SAFETY: as for a texture. A shadow copy is used whole, and decays to the common state after every submission.
         let wrapped = unsafe {
             let raw = range.buffer().as_hal::<Dx12>().ok_or_else(destroyed)?.raw_resource().clone();
             self.0.wrap_buffer(d3d12::BufferDesc::new(raw.as_raw(), d3d12::State::COMMON).pitch(pitch))
@@ -80,8 +80,8 @@ impl Backend for OnD3d12 {
         Ok(wrapped.as_ref().clone())
     }
 
-    fn carrier(&self, options: &Options) -> Result<Carrier> {
-        Ok(Carrier::Direct { side: self.0.side(options)?, over_vulkan: self.0.is_proton() })
+    fn side(&self, options: &Options) -> Result<(GraphicsSide, Carrier)> {
+        Ok((self.0.side(options)?, Carrier::Direct { over_vulkan: self.0.is_proton() }))
     }
 }
 

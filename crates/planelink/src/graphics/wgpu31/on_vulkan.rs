@@ -8,14 +8,15 @@ use wgpu::{BufferUsages, TextureUsages as Usage, TextureUses as State};
 use super::{
     Vulkan,
     device::{Backend, not_opened},
-    postbox::Postbox,
+    queue::WgpuQueue,
     resources::{destroyed, foreign_texture, no_such_format},
     side::Carrier,
     wgpu,
 };
 use crate::{
     Error, ErrorKind, GraphicsInfo, Options, Resource, Result,
-    vulkan::{self, Revocable, VulkanSide},
+    graphics::GraphicsSide,
+    vulkan::{self, Revocable},
 };
 
 /// wgpu enables the feature only along with the extension that it came from.
@@ -75,8 +76,8 @@ pub(super) fn open(adapter: &wgpu::Adapter, desc: &wgpu::DeviceDescriptor<'_>) -
 }
 
 impl OnVulkan {
-    pub fn new(adapter: &wgpu::Adapter, post: &Arc<Postbox>) -> Result<Self> {
-        let Postbox { device, queue, .. } = &**post;
+    pub fn new(adapter: &wgpu::Adapter, owner: &Arc<WgpuQueue>) -> Result<Self> {
+        let WgpuQueue { device, queue, .. } = &**owner;
         // SAFETY: they are only asked about themselves.
         let raw = unsafe { (adapter.as_hal::<Vulkan>(), device.as_hal::<Vulkan>(), queue.as_hal::<Vulkan>()) };
         let (Some(raw_adapter), Some(raw), Some(raw_queue)) = raw else { return Err(not_vulkan(adapter)) };
@@ -90,10 +91,10 @@ impl OnVulkan {
         let mut desc = vulkan::DeviceDesc::new(instance, physical, raw.raw_device(), raw.raw_queue(), family)
             .extensions(extensions.iter().copied())
             .buffer_device_address(extensions.contains(&DEVICE_ADDRESS))
-            .owner(post.clone());
-        desc.courier = Some(post.clone());
+            .owner(owner.clone());
+        desc.foreign = Some(owner.clone());
         // SAFETY: the description is wgpu's own, which enables timelines on Vulkan 1.2. The owner keeps the device
-        // alive, and with a courier nothing of ours uses the queue.
+        // alive, and with a foreign queue nothing of ours uses the queue.
         Ok(Self { device: unsafe { vulkan::Device::new(desc) }?, adapter: adapter.clone() })
     }
 }
@@ -103,7 +104,7 @@ impl Backend for OnVulkan {
         self.device.info()
     }
 
-    fn needs_twins(&self) -> bool {
+    fn needs_shadow_copies(&self) -> bool {
         false
     }
 
@@ -162,8 +163,8 @@ impl Backend for OnVulkan {
         Ok(wrapped.as_ref().clone())
     }
 
-    fn carrier(&self, options: &Options) -> Result<Carrier> {
-        Ok(Carrier::Wgpu(Box::new(VulkanSide::of(&self.device, options)?)))
+    fn side(&self, options: &Options) -> Result<(GraphicsSide, Carrier)> {
+        Ok((self.device.side(options)?, Carrier::Wgpu(self.device.clone())))
     }
 }
 

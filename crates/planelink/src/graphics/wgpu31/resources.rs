@@ -10,7 +10,7 @@ use wgpu::{BufferUsages, TextureUsages as Usage, TextureUses as State};
 use super::{
     Device, Vulkan,
     clearing::{self, Read},
-    twins, wgpu,
+    shadow_copies, wgpu,
 };
 use crate::{Error, Format, Resource, Result, resource::Extent};
 
@@ -50,7 +50,7 @@ impl Part {
     }
 }
 
-/// What wgpu knows a [`Resource`] as. With a twin, that is what the resource's raw handle names.
+/// What wgpu knows a [`Resource`] as. With a shadow copy, that is what the resource's raw handle names.
 pub(super) enum Tracked {
     Texture {
         part: Part,
@@ -58,12 +58,12 @@ pub(super) enum Tracked {
         state: State,
         /// Only an attachment can be discarded, and need clearing again.
         read_each_frame: Option<Read>,
-        twin: Option<wgpu::Texture>,
+        shadow_copy: Option<wgpu::Texture>,
     },
     Buffer {
         buffer: wgpu::Buffer,
         range: Range<u64>,
-        twin: Option<wgpu::Buffer>,
+        shadow_copy: Option<wgpu::Buffer>,
     },
 }
 
@@ -163,29 +163,30 @@ impl Device {
                 "a texture of {levels} mip levels and {layers} layers has no level {mip_level} of layer {layer}"
             )));
         }
-        let (post, state) = (&self.post, self.backend.resting_state(texture)?);
+        let (queue, state) = (&self.queue, self.backend.resting_state(texture)?);
         let part = Part { texture: texture.clone(), mip_level, layer };
 
         // Either way, this is also where wgpu refuses a texture of another device.
-        let (twin, read) = match self.backend.needs_twins() {
-            true => (Some(twins::of_texture(post, part.as_image_copy())?), None),
+        let (shadow_copy, read) = match self.backend.needs_shadow_copies() {
+            true => (Some(shadow_copies::of_texture(queue, part.as_image_copy())?), None),
             false => (None, Some(self.settle(&part, state)?)),
         };
-        let (used, mip_level, layer) = twin.as_ref().map_or((texture, mip_level, layer), |twin| (twin, 0, 0));
+        let (used, mip_level, layer) =
+            shadow_copy.as_ref().map_or((texture, mip_level, layer), |shadow_copy| (shadow_copy, 0, 0));
         // SAFETY: wgpu has taken it as this device's. The resource holds it, and every frame sees to its state.
         let resource = unsafe { self.backend.wrap_texture(used, state, mip_level, layer) }?;
         let Extent::Image { format, width, height } = resource.facts().extent else { return Err(destroyed()) };
         let read_each_frame = read.filter(|_| texture.usage().contains(Usage::RENDER_ATTACHMENT));
-        Tracked::Texture { part, state, read_each_frame, twin }.attach_to(&resource);
+        Tracked::Texture { part, state, read_each_frame, shadow_copy }.attach_to(&resource);
         Ok(Texture { resource, format, size: [width, height] })
     }
 
     /// Has wgpu clear the part, if that is still to do, and put it into `state`. Returns the read that made it clear.
     fn settle(&self, part: &Part, state: State) -> Result<Read> {
-        let (post, texture) = (&self.post, &part.texture);
-        let read = self.readers.read_of(post, texture, part.mip_level, part.layer)?;
-        post.submit([post.encode(|encoder| {
-            clearing::read_textures(&post.device, encoder, once((texture, &read)));
+        let (queue, texture) = (&self.queue, &part.texture);
+        let read = self.readers.read_of(queue, texture, part.mip_level, part.layer)?;
+        queue.submit([queue.encode(|encoder| {
+            clearing::read_textures(&queue.device, encoder, once((texture, &read)));
             encoder.transition_resources(empty(), once(part.transition(state)));
         })?])?;
         Ok(read)
@@ -196,7 +197,7 @@ impl Device {
     /// The buffer needs `COPY_SRC` usage, and `COPY_DST` too if the work writes it. The range starts at a multiple of
     /// 16 bytes, and its size is a multiple of 4. On Direct3D 12 the buffer cannot be mappable.
     pub fn wrap_buffer(&self, range: wgpu::BufferSlice<'_>, pitch: impl Into<Option<u32>>) -> Result<Buffer> {
-        let (post, buffer, start, bytes) = (&self.post, range.buffer(), range.offset(), range.size());
+        let (queue, buffer, start, bytes) = (&self.queue, range.buffer(), range.offset(), range.size());
         if !buffer.usage().contains(BufferUsages::COPY_SRC) {
             return Err(Error::invalid("a plane's buffer needs COPY_SRC usage"));
         }
@@ -206,12 +207,13 @@ impl Device {
             )));
         }
         // This is also where wgpu refuses a buffer that is mapped, destroyed, or of another device.
-        post.submit([post.encode(|encoder| clearing::read_buffer(&post.device, encoder, range))?])?;
-        let twin = self.backend.needs_twins().then(|| twins::of_buffer(post, range)).transpose()?;
-        let used = twin.as_ref().map_or(range, |twin| twin.slice(..));
+        queue.submit([queue.encode(|encoder| clearing::read_buffer(&queue.device, encoder, range))?])?;
+        let shadow_copy =
+            self.backend.needs_shadow_copies().then(|| shadow_copies::of_buffer(queue, range)).transpose()?;
+        let used = shadow_copy.as_ref().map_or(range, |shadow_copy| shadow_copy.slice(..));
         // SAFETY: as for a texture.
         let resource = unsafe { self.backend.wrap_buffer(used, pitch.into()) }?;
-        Tracked::Buffer { buffer: buffer.clone(), range: start..start + bytes, twin }.attach_to(&resource);
+        Tracked::Buffer { buffer: buffer.clone(), range: start..start + bytes, shadow_copy }.attach_to(&resource);
         Ok(Buffer { resource, bytes })
     }
 }

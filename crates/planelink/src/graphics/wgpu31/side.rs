@@ -3,57 +3,78 @@
 use std::{any::Any, mem::take, sync::Arc, time::Duration};
 
 use ash::vk;
-use planelink_driver::{Code, SemaphoreKind};
 
 use super::{
-    Device,
-    postbox::Postbox,
+    queue::WgpuQueue,
     resources::{Tracked, make_ready},
-    twins, wgpu,
+    shadow_copies, wgpu,
 };
 use crate::{
-    Commands, Error, GraphicsInfo, Options, Resource, Result,
-    graphics::{
-        Abilities, Batch, Buffer, GraphicsSide, Half, InlineKernel, Marker, Placement, Recording, Semaphore, Steps,
-    },
-    link::PlaneUse,
-    vulkan::{SharedSemaphore, VulkanSide},
+    Commands, Error, Result,
+    graphics::{Batch, Encoded, Extras, GraphicsSide, Half, Record, Recording, Steps, Submit},
+    plan::PlaneUse,
+    timeline::{Marker, Semaphore},
+    vulkan::{self, SharedSemaphore},
 };
 
-/// The side that records, and who takes its commands to the queue.
+/// Who takes our commands to the queue.
 pub(super) enum Carrier {
     /// They go right behind wgpu's transitions, in the same submission.
-    Wgpu(Box<VulkanSide>),
-    /// The side submits them itself, between wgpu's copies to the twins and its copies back.
+    Wgpu(vulkan::Device),
+    /// The side beneath submits them itself, between wgpu's copies to the shadow copies and its copies back.
     #[cfg_attr(not(all(windows, feature = "d3d12")), allow(dead_code))]
-    Direct { side: Box<dyn GraphicsSide>, over_vulkan: bool },
+    Direct { over_vulkan: bool },
 }
 
-pub(super) struct WgpuSide {
-    /// What wgpu is to submit for each half of each slot.
-    encoded: Vec<[Vec<wgpu::CommandBuffer>; 2]>,
-    /// The application's commands before and after the frame that is being submitted.
-    pub around: [Vec<wgpu::CommandBuffer>; 2],
-    carrier: Carrier,
-    pub post: Arc<Postbox>,
+/// The application's commands before and after a frame. Each list is emptied as it is submitted.
+pub(crate) struct Around<'a> {
+    pub(super) queue: &'a Arc<WgpuQueue>,
+    pub(super) before: Vec<wgpu::CommandBuffer>,
+    pub(super) after: Vec<wgpu::CommandBuffer>,
 }
 
-impl WgpuSide {
-    pub fn new(device: &Device, options: &Options) -> Result<Self> {
-        Ok(Self {
-            encoded: (0..options.frames_in_flight).map(|_| Default::default()).collect(),
-            around: Default::default(),
-            carrier: device.backend.carrier(options)?,
-            post: device.post.clone(),
-        })
-    }
-
-    fn beneath(&self) -> &dyn GraphicsSide {
-        match &self.carrier {
-            Carrier::Wgpu(side) => &**side,
-            Carrier::Direct { side, .. } => &**side,
+impl Around<'_> {
+    /// Submits the commands after the frame, unless they went with it.
+    pub(crate) fn finish(self) -> Result<()> {
+        if self.after.is_empty() {
+            return Ok(());
         }
+        self.queue.submit(self.after).map_err(|error| error.during("the commands after the frame"))
     }
+}
+
+/// wgpu's command buffers for one half of a frame: those ahead of what the side beneath submits, and those behind.
+#[derive(Default)]
+struct Own {
+    ahead: Vec<wgpu::CommandBuffer>,
+    behind: Vec<wgpu::CommandBuffer>,
+}
+
+struct Recorder {
+    beneath: Box<dyn Record>,
+    is_direct: bool,
+    queue: Arc<WgpuQueue>,
+}
+
+struct Submitter {
+    beneath: Box<dyn Submit>,
+    carrier: Carrier,
+    queue: Arc<WgpuQueue>,
+}
+
+pub(super) fn over(beneath: GraphicsSide, carrier: Carrier, queue: &Arc<WgpuQueue>) -> GraphicsSide {
+    let is_direct = matches!(carrier, Carrier::Direct { .. });
+    GraphicsSide {
+        recorder: Box::new(Recorder { beneath: beneath.recorder, is_direct, queue: queue.clone() }),
+        queue: Box::new(Submitter { beneath: beneath.queue, carrier, queue: queue.clone() }),
+        ..beneath
+    }
+}
+
+/// Takes one of the two lists out of each batch.
+fn taken(batches: &mut [Batch<'_>], list: fn(&mut Own) -> &mut Vec<wgpu::CommandBuffer>) -> Vec<wgpu::CommandBuffer> {
+    let owns = batches.iter_mut().filter_map(|batch| batch.encoded.of_face.as_mut()?.downcast_mut());
+    owns.flat_map(|own| take(list(own))).collect()
 }
 
 fn tracked(plane: &PlaneUse) -> Option<&Tracked> {
@@ -77,145 +98,107 @@ fn check_distinct(planes: &[PlaneUse]) -> Result<()> {
     Ok(())
 }
 
-impl GraphicsSide for WgpuSide {
-    fn info(&self) -> &GraphicsInfo {
-        self.beneath().info()
-    }
-
-    fn abilities(&self) -> &Abilities {
-        self.beneath().abilities()
-    }
-
-    fn owns(&self, resource: &Resource) -> bool {
-        self.beneath().owns(resource)
-    }
-
-    fn create_buffer(&self, bytes: u64, placement: Placement) -> Result<Box<dyn Buffer>> {
-        self.beneath().create_buffer(bytes, placement)
-    }
-
-    fn initialize(&self, buffer: &dyn Buffer, contents: Option<&[u8]>) -> Result<()> {
-        self.beneath().initialize(buffer, contents)
-    }
-
-    fn create_semaphore(&self, kind: SemaphoreKind, exportable: bool) -> Result<Arc<dyn Semaphore>> {
-        self.beneath().create_semaphore(kind, exportable)
-    }
-
-    fn create_marker(&self) -> Result<Arc<dyn Marker>> {
-        self.beneath().create_marker()
-    }
-
-    fn load_inline(&self, code: &Code, entries: &[&str]) -> Result<Vec<Box<dyn InlineKernel>>> {
-        self.beneath().load_inline(code, entries)
-    }
-
+impl Record for Recorder {
     fn prepare(&mut self, plane: &mut PlaneUse, inline: bool) -> Result<()> {
         tracked(plane).ok_or_else(|| Error::invalid("its resource is not wgpu's"))?.check_alive()?;
-        match &mut self.carrier {
-            Carrier::Wgpu(side) => side.prepare(plane, inline),
-            Carrier::Direct { side, .. } => side.prepare(plane, inline),
-        }
+        self.beneath.prepare(plane, inline)
     }
 
-    unsafe fn record(&mut self, _: Commands, _: Steps, _: &Recording<'_>, _: &dyn Marker) -> Result<()> {
+    unsafe fn record(&mut self, _: Commands, _: Steps, _: &Recording<'_>, _: Option<&dyn Marker>) -> Result<()> {
         Err(Error::unavailable("wgpu would not see a frame in a raw command buffer; use Device::submit_between"))
     }
 
-    fn encode(&mut self, half: Half, steps: Steps, frame: &Recording<'_>) -> Result<()> {
-        let (post, encoded) = (&self.post, &mut self.encoded[frame.slot]);
-        check_distinct(frame.planes)?;
-        match &mut self.carrier {
-            Carrier::Wgpu(side) => {
-                // Each half has transitions of its own, since another thread's submission can come between the two.
-                let used = frame.planes.iter().filter(|plane| match half {
-                    Half::Before => steps.launch || plane.shape.access.reads(),
-                    Half::After => plane.shape.access.writes(),
-                });
-                let transitions = post.encode(|encoder| make_ready(&post.device, encoder, used.filter_map(tracked)))?;
-                // SAFETY: the command buffer is open and empty, and goes to this queue right behind the transitions.
-                let commands = post.encode_raw(|commands| unsafe { side.encode_into(commands, steps, frame) })?;
-                encoded[half as usize] = vec![transitions, commands];
+    fn encode(&mut self, half: Half, steps: Steps, frame: &Recording<'_>) -> Result<Encoded> {
+        let Self { beneath, queue, .. } = self;
+        let (planes, mut own, mut commands) = (frame.planes, Own::default(), None);
+        check_distinct(planes)?;
+        if self.is_direct {
+            commands = beneath.encode(half, steps, frame)?.commands;
+            if steps.copy_in {
+                let copy = |encoder: &mut _| planes.iter().for_each(|plane| shadow_copies::copy_in(encoder, plane));
+                own.ahead.push(queue.encode(copy)?);
             }
-            Carrier::Direct { side, .. } => {
-                side.encode(half, steps, frame)?;
-                if half == Half::Before {
-                    let ahead =
-                        post.encode(|encoder| frame.planes.iter().for_each(|plane| twins::copy_in(encoder, plane)));
-                    let outputs = frame.planes.iter().filter(|plane| plane.shape.access.writes());
-                    let behind = outputs.map(|plane| post.encode(|encoder| twins::copy_out(encoder, plane)));
-                    *encoded = [vec![ahead?], behind.collect::<Result<_>>()?];
-                }
+            for plane in planes.iter().filter(|plane| steps.copy_out && plane.shape.access.writes()) {
+                own.behind.push(queue.encode(|encoder| shadow_copies::copy_out(encoder, plane))?);
             }
+        } else {
+            // Each half has transitions of its own, since another thread's submission can come between the two.
+            let used = planes.iter().filter(|plane| match half {
+                Half::Before => steps.launch || plane.shape.access.reads(),
+                Half::After => plane.shape.access.writes(),
+            });
+            own.ahead.push(queue.encode(|encoder| make_ready(&queue.device, encoder, used.filter_map(tracked)))?);
+            // SAFETY: the command buffer is open and empty, and goes to this queue right behind the transitions.
+            own.ahead.push(queue.encode_raw(|raw| unsafe { beneath.record(raw.into(), steps, frame, None) })?);
         }
-        Ok(())
+        Ok(Encoded { commands, of_face: Some(Box::new(own)) })
     }
 
-    fn submit(&mut self, slot: usize, batches: &[Batch<'_>]) -> Result<u64> {
-        let Self { encoded, around: [before, after], carrier, post } = self;
-        let side = match carrier {
-            Carrier::Wgpu(side) => side,
-            Carrier::Direct { side, .. } => {
-                let [ahead, behind] = &mut encoded[slot];
-                if !ahead.is_empty() {
-                    post.submit(before.drain(..).chain(ahead.drain(..)))?;
-                }
-                let progress = side.submit(slot, batches)?;
-                if batches.iter().any(|batch| batch.last) {
-                    // Each goes alone, so that an output that was destroyed meanwhile takes no other with it.
-                    for error in behind.drain(..).filter_map(|copy| post.submit([copy]).err()) {
-                        log::warn!("an output went while its frame was being submitted: {error}");
-                    }
-                }
-                return Ok(progress);
+    fn finished(&self, slot: usize, planes: &[PlaneUse]) -> Option<Duration> {
+        self.beneath.finished(slot, planes)
+    }
+}
+
+impl Submit for Submitter {
+    unsafe fn submit(&mut self, batches: &mut [Batch<'_>], extras: &mut Extras<'_>) -> Result<u64> {
+        let Self { beneath, carrier, queue } = self;
+        let Some((first, rest)) = batches.split_first() else { return Ok(0) };
+        let (starts, ends, wait) = (first.half == Half::Before, batches.iter().any(|batch| batch.last), first.wait);
+        let waits_midway = rest.iter().any(|batch| batch.wait.is_some());
+        let mut around = if let (Extras::Wgpu(around), true) = (extras, starts) { Some(around) } else { None };
+        let before = around.as_mut().map(|around| take(&mut around.before)).unwrap_or_default();
+        let ours = taken(batches, |own| &mut own.ahead);
+
+        let Carrier::Wgpu(device) = carrier else {
+            if !ours.is_empty() {
+                queue.submit(before.into_iter().chain(ours))?;
             }
+            // SAFETY: the batches' own command buffers are those of the side beneath.
+            let progress = unsafe { beneath.submit(batches, &mut Extras::None) }?;
+            // Each goes alone, so that an output that was destroyed meanwhile takes no other with it.
+            for error in taken(batches, |own| &mut own.behind).into_iter().filter_map(|copy| queue.submit([copy]).err())
+            {
+                log::warn!("an output went while its frame was being submitted: {error}");
+            }
+            return Ok(progress);
         };
         // Two batches make one submission, which wgpu takes or refuses whole. They come together only if neither waits.
-        let Some((first, rest)) = batches.split_first() else { return Ok(0) };
-        if rest.iter().any(|batch| batch.wait.is_some()) {
+        if waits_midway {
             return Err(Error::invalid("wgpu cannot wait in the middle of a submission"));
         }
-        let (starts, ends) = (first.half == Half::Before, batches.iter().any(|batch| batch.last));
-        let ours: Vec<_> = batches.iter().flat_map(|batch| take(&mut encoded[slot][batch.half as usize])).collect();
         // A second half that wgpu refused has failed its frame. Its wait is queued, so a retry has only to end it.
         if !ours.is_empty() {
-            let before = if starts { take(before) } else { Vec::new() };
-            let after = if starts && ends { take(after) } else { Vec::new() };
+            let after = around.filter(|_| ends).map(|around| take(&mut around.after)).unwrap_or_default();
             let commands = before.into_iter().chain(ours).chain(after);
-            match first.wait {
-                Some(wait) => post.submit_after(raw(wait)?, commands)?,
-                None => post.submit(commands)?,
+            match wait {
+                Some(wait) => queue.submit_after(raw(wait)?, commands)?,
+                None => queue.submit(commands)?,
             }
         }
         for signal in batches.iter().filter_map(|batch| batch.signal) {
-            post.signal(raw(signal)?)?;
+            queue.signal(raw(signal)?)?;
         }
-        Ok(if ends { side.promise_progress(&**post) } else { 0 })
+        if ends { device.mark_progress() } else { Ok(0) }
+    }
+
+    fn takes(&self, extras: &Extras<'_>) -> bool {
+        match extras {
+            Extras::Wgpu(around) => Arc::ptr_eq(around.queue, &self.queue),
+            other => matches!(other, Extras::None),
+        }
     }
 
     /// wgpu chains its submissions with binary semaphores, and Vulkan lets none depend on a signal that is yet to come.
     /// vkd3d-proton ends up on a Vulkan queue too.
     fn can_wait_before_signal(&self) -> bool {
-        matches!(self.carrier, Carrier::Direct { over_vulkan: false, .. })
-    }
-
-    fn finished(&self, planes: &[PlaneUse]) {
-        self.beneath().finished(planes);
+        matches!(self.carrier, Carrier::Direct { over_vulkan: false })
     }
 
     fn progress(&self) -> &dyn Semaphore {
-        self.beneath().progress()
+        self.beneath.progress()
     }
 
-    fn gpu_time(&self, slot: usize) -> Option<Duration> {
-        self.beneath().gpu_time(slot)
-    }
-
-    fn collect(&self) {
-        self.beneath().collect();
-    }
-
-    fn collect_all(&self) {
-        self.beneath().collect_all();
+    fn collect(&self, all: bool) {
+        self.beneath.collect(all);
     }
 }

@@ -10,7 +10,7 @@ use planelink_driver::{Context, ExternalMemory, Handle, MappedBuffer, Stream};
 
 use super::{Stay, position};
 use crate::{
-    Access, Result,
+    Access, Result, Values,
     publish::{
         PlaneInfo,
         transport::SharedMemory,
@@ -117,6 +117,7 @@ pub struct Frame {
     value: u64,
     number: u64,
     planes: Vec<FramePlane>,
+    values: Values,
     /// A bit for each plane that was asked for.
     taken: u64,
     streams: Vec<Stream>,
@@ -124,13 +125,18 @@ pub struct Frame {
 }
 
 impl Frame {
-    pub(super) fn new(stay: Arc<Stay>, value: u64, number: u64, planes: Vec<FramePlane>) -> Self {
-        Self { stay, value, number, planes, taken: 0, streams: Vec::new(), over: false }
+    pub(super) fn new(stay: Arc<Stay>, value: u64, number: u64, planes: Vec<FramePlane>, values: Values) -> Self {
+        Self { stay, value, number, planes, values, taken: 0, streams: Vec::new(), over: false }
     }
 
     /// The renderer's [number](crate::FrameId::number) for it.
     pub fn number(&self) -> u64 {
         self.number
+    }
+
+    /// The values that the renderer made it with.
+    pub fn values(&self) -> &Values {
+        &self.values
     }
 
     /// One of its planes. A frame fails if an output was never asked for, since that would show an older frame.

@@ -156,8 +156,9 @@ impl Consumer {
                 Ok(Some((Message::Goodbye { reason, text }, _))) => {
                     return line.note_goodbye(reason, &text).map(|()| None);
                 }
-                Ok(Some((Message::Frame { value, number, with_semaphores, planes }, handles))) => {
-                    self.unpack(value, number, with_semaphores, &planes, handles)
+                Ok(Some((Message::Frame { value, number, with_semaphores, planes, values }, handles))) => {
+                    let planes = self.unpack(value, with_semaphores, &planes, handles);
+                    planes.map(|planes| Frame::new(self.stay.clone(), value, number, planes, values))
                 }
                 Ok(Some((other, _))) => Err(line.connection.out_of_turn(&other)),
                 Err(error) => Err(error),
@@ -169,11 +170,10 @@ impl Consumer {
     fn unpack(
         &mut self,
         value: u64,
-        number: u64,
         semaphores: bool,
         placed: &[Placed],
         handles: Vec<Handle>,
-    ) -> Result<Frame> {
+    ) -> Result<Vec<FramePlane>> {
         let Stay { line, planes, streams, frame_held } = &*self.stay;
         let needs_semaphores = self.route.sync() == Synchronization::Semaphore && self.last_value == 0;
         if value <= self.last_value || placed.len() != planes.len() || semaphores != needs_semaphores {
@@ -196,7 +196,7 @@ impl Consumer {
         }
         (self.last_value, self.asked) = (value, self.mode == Mode::EveryFrame);
         frame_held.store(true, Ordering::Release);
-        Ok(Frame::new(self.stay.clone(), value, number, shown))
+        Ok(shown)
     }
 }
 

@@ -8,10 +8,9 @@ use std::sync::{
 use planelink_driver::Handle;
 
 use crate::{
-    Access, Error, Memory, Rect, Result,
-    compute::{Staging, StagingKind},
-    graphics::GraphicsSide,
-    link::PlaneUse,
+    Access, Error, Memory, Rect, Result, Values,
+    graphics::Create,
+    plan::{PlaneUse, Staging, StagingKind},
     plane::{Footprint, Shape},
     publish::{
         transport::SharedMemory,
@@ -44,6 +43,7 @@ struct SharedBuffer {
 /// What the consumer gets of one frame.
 pub(crate) struct Contents {
     pub(super) number: u64,
+    pub(super) values: Values,
     pub(super) planes: Vec<Filled>,
 }
 
@@ -55,7 +55,7 @@ pub(super) struct Filled {
 
 impl Pool {
     /// A buffer that neither side is using.
-    pub fn take(&mut self, plane: &PlaneUse, graphics: &dyn GraphicsSide) -> Result<Filled> {
+    pub fn take(&mut self, plane: &PlaneUse, graphics: &dyn Create) -> Result<Filled> {
         let footprint = plane.shape.footprint(graphics.abilities().pitch_alignment);
         let free = |buffer: &Arc<SharedBuffer>| Arc::strong_count(buffer) + Arc::strong_count(&buffer.staging) == 2;
         let index = self.buffers.iter().position(free).unwrap_or(self.buffers.len());
@@ -66,24 +66,24 @@ impl Pool {
         Ok(Filled { buffer: self.buffers[index].clone(), access: plane.shape.access, rect: plane.rect })
     }
 
-    pub fn blank(&mut self, plane: &PlaneUse, graphics: &dyn GraphicsSide) -> Result<Arc<Staging>> {
+    pub fn blank(&mut self, plane: &PlaneUse, graphics: &dyn Create) -> Result<Arc<Staging>> {
         let footprint = plane.shape.footprint(graphics.abilities().pitch_alignment);
         if let Some(blank) = self.blank.as_ref().filter(|blank| blank.footprint == footprint) {
             return Ok(blank.clone());
         }
-        let blank = Staging::new(StagingKind::Inline, footprint, graphics, None)?;
+        let blank = graphics.create_staging(StagingKind::Inline, footprint)?;
         graphics.initialize(&*blank.buffer, None)?;
         Ok(self.blank.insert(Arc::new(blank)).clone())
     }
 }
 
 impl SharedBuffer {
-    fn new(index: usize, footprint: Footprint, memory: Memory, graphics: &dyn GraphicsSide) -> Result<Self> {
+    fn new(index: usize, footprint: Footprint, memory: Memory, graphics: &dyn Create) -> Result<Self> {
         let on_host = memory == Memory::Host;
         let kind = if on_host { StagingKind::Host } else { StagingKind::Shared };
         Ok(Self {
             index: index.try_into().map_err(|_| Error::unavailable("a plane has too many buffers in use"))?,
-            staging: Arc::new(Staging::new(kind, footprint, graphics, None)?),
+            staging: Arc::new(graphics.create_staging(kind, footprint)?),
             mirror: on_host.then(|| SharedMemory::new(footprint.bytes)).transpose()?,
             sent: AtomicBool::new(false),
         })

@@ -10,8 +10,8 @@ use std::{
 use super::{Contents, Session, session::State};
 use crate::{
     Error, ErrorKind, Result,
-    link::Timelines,
     publish::{Mode, disconnected, wire::Reason},
+    timeline::Timelines,
 };
 
 const SLICE: Duration = Duration::from_millis(20);

@@ -13,11 +13,11 @@ use planelink_driver::SemaphoreKind;
 
 use super::buffers::{Contents, Pool};
 use crate::{
-    Error, ErrorKind, Result, Route, Synchronization,
-    compute::Staging,
+    Error, ErrorKind, Result, Route, Synchronization, Values,
+    compute::Job,
     error::lock,
-    graphics::GraphicsSide,
-    link::{FramePlan, PlaneUse, Timelines, release},
+    graphics::Create,
+    plan::{PlaneUse, Staging},
     plane::Shape,
     publish::{
         Mode,
@@ -25,14 +25,14 @@ use crate::{
         disconnected,
         wire::{Layout, Message, Offer, Reason},
     },
-    timeline::Ledger,
+    timeline::{Ledger, Timelines, release},
 };
 
 pub(crate) struct Session {
     pub route: Route,
     pub mode: Mode,
     /// The verdicts of frames that the queue waits for. It is given no jobs.
-    pub ledger: Arc<Ledger<Arc<FramePlan>>>,
+    pub ledger: Arc<Ledger<Job>>,
     pub(super) connection: Arc<Connection>,
     pub(super) timeout: Duration,
     pub(super) timelines: OnceLock<Timelines>,
@@ -132,7 +132,7 @@ impl Session {
         self.layouts[index].apply(shape)
     }
 
-    pub fn timelines(&self, graphics: &dyn GraphicsSide) -> Result<&Timelines> {
+    pub fn timelines(&self, graphics: &dyn Create) -> Result<&Timelines> {
         if let Some(timelines) = self.timelines.get() {
             return Ok(timelines);
         }
@@ -142,7 +142,13 @@ impl Session {
     }
 
     /// Finds the buffers for a frame whose planes have their paths.
-    pub fn pack(self: &Arc<Self>, number: u64, planes: &[PlaneUse], graphics: &dyn GraphicsSide) -> Result<Parcel> {
+    pub fn pack(
+        self: &Arc<Self>,
+        number: u64,
+        values: &Values,
+        planes: &[PlaneUse],
+        graphics: &dyn Create,
+    ) -> Result<Parcel> {
         if self.is_overdue() {
             let stalled = format!("the consumer has not asked for a frame for over {:?}", self.timeout);
             self.state().waiting.clear();
@@ -151,7 +157,7 @@ impl Session {
         self.timelines(graphics)?;
         let mut pools = lock(&self.pools);
         let planes = pools.iter_mut().zip(planes).map(|(pool, plane)| pool.take(plane, graphics));
-        let contents = Arc::new(Contents { number, planes: planes.collect::<Result<_>>()? });
+        let contents = Arc::new(Contents { number, values: values.clone(), planes: planes.collect::<Result<_>>()? });
         let mut state = self.state();
         // The pacer stays for as long as there are parcels, but may have gone already.
         if let Some(ended) = &state.ended {
@@ -166,7 +172,7 @@ impl Session {
         self.state().newest_result.clone()
     }
 
-    pub fn blank(&self, index: usize, plane: &PlaneUse, graphics: &dyn GraphicsSide) -> Result<Arc<Staging>> {
+    pub fn blank(&self, index: usize, plane: &PlaneUse, graphics: &dyn Create) -> Result<Arc<Staging>> {
         lock(&self.pools)[index].blank(plane, graphics)
     }
 
@@ -208,7 +214,8 @@ impl Session {
         }
         let planes = contents.planes.iter().map(|plane| plane.describe(&mut handles)).collect::<Result<_>>()?;
         state.delivered.push_back(value);
-        let frame = Message::Frame { value, number: contents.number, with_semaphores: semaphores.is_some(), planes };
+        let (number, values) = (contents.number, contents.values.clone());
+        let frame = Message::Frame { value, number, with_semaphores: semaphores.is_some(), planes, values };
         self.connection.send(&frame, &handles)
     }
 

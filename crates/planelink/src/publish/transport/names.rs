@@ -5,7 +5,7 @@ use std::{
     io,
     os::{
         fd::OwnedFd,
-        unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
+        unix::fs::{MetadataExt, PermissionsExt},
     },
     path::{Path, PathBuf},
     time::Duration,
@@ -18,7 +18,7 @@ use rustix::{
 };
 
 use super::Channel;
-use crate::{Error, Result};
+use crate::{Error, Result, system::make_private};
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 const BACKLOG: i32 = 16;
@@ -39,17 +39,8 @@ fn folder() -> Result<PathBuf> {
         let runtime = variable("XDG_RUNTIME_DIR").filter(own);
         runtime.map_or_else(|| format!("/tmp/planelink-{user}").into(), |runtime| runtime.join("planelink"))
     });
-    make_private(&folder, user).map_err(|error| failure(&folder, error))?;
+    make_private(&folder).map_err(|error| failure(&folder, error))?;
     Ok(folder)
-}
-
-fn make_private(folder: &Path, user: u32) -> io::Result<()> {
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let found = fs::symlink_metadata(folder)?;
-    if found.is_dir() && found.uid() == user && found.mode() & 0o077 == 0 {
-        return Ok(());
-    }
-    Err(io::Error::other("it must be a folder of yours with mode 700"))
 }
 
 fn open_socket(path: &Path) -> io::Result<(OwnedFd, SocketAddrUnix)> {

@@ -9,7 +9,7 @@ mod timer;
 use std::{any::Any, sync::Arc, time::Duration};
 
 use planelink_driver::{Code, SemaphoreKind};
-use windows::Win32::Graphics::Direct3D12::*;
+use windows::{Win32::Graphics::Direct3D12::*, core::Interface};
 
 use self::{
     convert::Converter,
@@ -25,10 +25,11 @@ use super::{
 use crate::{
     Commands, Compute, Error, GraphicsInfo, Options, Resource, Result,
     graphics::{
-        Abilities, Batch, Buffer, GraphicsSide, Half, InlineKernel, Marker, Placement, Recording, Semaphore, Steps,
+        Abilities, Batch, Create, Encoded, Extras, GraphicsSide, Half, InlineKernel, Record, Recording, Steps, Submit,
     },
-    link::PlaneUse,
+    plan::{Buffer, Placement, PlaneUse},
     resource::{Extent, Facts},
+    timeline::{Marker, Semaphore},
 };
 
 const PITCH_ALIGNMENT: u32 = D3D12_TEXTURE_DATA_PITCH_ALIGNMENT;
@@ -81,48 +82,57 @@ impl Native {
     }
 }
 
-pub(super) struct Side {
+struct Creator {
     native: Arc<Native>,
     abilities: Abilities,
     forced: Option<Export>,
+}
+
+struct Recorder {
+    native: Arc<Native>,
     /// Each slot's lists, before the work and after it.
     lists: Retiring<Vec<[List; 2]>>,
     converter: Retiring<Option<Converter>>,
     timer: Retiring<Option<Timer>>,
+}
+
+struct Submitter {
+    queue: Arc<Queue>,
     progress: Retiring<Fence>,
     submitted: u64,
 }
 
-impl Side {
-    pub fn new(native: Arc<Native>, forced: Option<Export>, options: &Options) -> Result<Self> {
-        let (queue, slots) = (&native.queue, options.frames_in_flight);
-        let device = &queue.device;
-        // Only trying tells what a device will share.
-        let verdict = |attempt: &dyn Fn() -> Result<()>| match options.compute {
-            Some(Compute::Cpu) => Err("the CPU back end was chosen".to_owned()),
-            _ => attempt().map_err(|error| error.to_string()),
-        };
-        let abilities = Abilities {
-            inline: Err(NO_INLINE.to_owned()),
-            shader_copies: convert::compiler().map(drop).map_err(|error| error.to_string()),
-            export_memory: verdict(&|| native.sharing.resource(device, &com::buffer_desc(4), forced).map(drop)),
-            export_timelines: verdict(&|| native.sharing.fence(device).map(drop)),
-            export_binary_semaphores: Err("Direct3D 12 has no binary semaphores".to_owned()),
-            timelines_are_fences: true,
-            pitch_alignment: PITCH_ALIGNMENT,
-        };
-        let lists = (0..slots).map(|_| Ok([List::new(device, &queue.raw)?, List::new(device, &queue.raw)?]));
-        Ok(Self {
-            abilities,
-            forced,
-            lists: Retiring::new(queue, lists.collect::<Result<_>>()?),
-            converter: Retiring::new(queue, None),
-            timer: Retiring::new(queue, options.timing.then(|| Timer::new(queue, slots)).transpose()?),
-            progress: Retiring::new(queue, Fence::new(device, D3D12_FENCE_FLAG_NONE)?),
-            submitted: 0,
-            native,
-        })
-    }
+pub(super) fn side(native: &Arc<Native>, forced: Option<Export>, options: &Options) -> Result<GraphicsSide> {
+    let (queue, slots) = (&native.queue, options.frames_in_flight);
+    let device = &queue.device;
+    // Only trying tells what a device will share.
+    let verdict = |attempt: &dyn Fn() -> Result<()>| match options.compute {
+        Some(Compute::Cpu) => Err("the CPU back end was chosen".to_owned()),
+        _ => attempt().map_err(|error| error.to_string()),
+    };
+    let abilities = Abilities {
+        inline: Err(NO_INLINE.to_owned()),
+        shader_copies: convert::compiler().map(drop).map_err(|error| error.to_string()),
+        export_memory: verdict(&|| native.sharing.resource(device, &com::buffer_desc(4), forced).map(drop)),
+        export_timelines: verdict(&|| native.sharing.fence(device).map(drop)),
+        export_binary_semaphores: Err("Direct3D 12 has no binary semaphores".to_owned()),
+        timelines_are_fences: true,
+        pitch_alignment: PITCH_ALIGNMENT,
+    };
+    let lists = (0..slots).map(|_| Ok([List::new(device, &queue.raw)?, List::new(device, &queue.raw)?]));
+    let recorder = Recorder {
+        native: native.clone(),
+        lists: Retiring::new(queue, lists.collect::<Result<_>>()?),
+        converter: Retiring::new(queue, None),
+        timer: Retiring::new(queue, options.timing.then(|| Timer::new(queue, slots)).transpose()?),
+    };
+    let progress = Retiring::new(queue, Fence::new(device, D3D12_FENCE_FLAG_NONE)?);
+    Ok(GraphicsSide {
+        info: native.info.clone(),
+        device: Box::new(Creator { native: native.clone(), abilities, forced }),
+        recorder: Box::new(recorder),
+        queue: Box::new(Submitter { queue: queue.clone(), progress, submitted: 0 }),
+    })
 }
 
 /// The queue may still have to wait for or signal a fence that a lane has dropped.
@@ -148,11 +158,7 @@ fn own<T: Any>(object: &dyn Any) -> Result<&T> {
     object.downcast_ref().ok_or_else(|| Error::invalid("the object belongs to another graphics API"))
 }
 
-impl GraphicsSide for Side {
-    fn info(&self) -> &GraphicsInfo {
-        &self.native.info
-    }
-
+impl Create for Creator {
     fn abilities(&self) -> &Abilities {
         &self.abilities
     }
@@ -196,7 +202,9 @@ impl GraphicsSide for Side {
     fn load_inline(&self, _: &Code, _: &[&str]) -> Result<Vec<Box<dyn InlineKernel>>> {
         Err(Error::unavailable(NO_INLINE))
     }
+}
 
+impl Record for Recorder {
     fn prepare(&mut self, plane: &mut PlaneUse, _inline: bool) -> Result<()> {
         self.prepare_plane(plane)
     }
@@ -206,33 +214,42 @@ impl GraphicsSide for Side {
         commands: Commands,
         steps: Steps,
         frame: &Recording<'_>,
-        marker: &dyn Marker,
+        marker: Option<&dyn Marker>,
     ) -> Result<()> {
         // SAFETY: the caller vouches for the list and for the states of the resources.
         unsafe {
-            let (list, flag) = (super::list_of(commands)?, own::<Flag>(marker)?);
+            let (list, flag) = (super::list_of(commands)?, marker.map(|marker| own::<Flag>(marker)).transpose()?);
             self.record_steps(&list, steps, frame);
-            flag.raise(&list);
+            flag.into_iter().for_each(|flag| flag.raise(&list));
         }
         Ok(())
     }
 
-    fn encode(&mut self, half: Half, steps: Steps, frame: &Recording<'_>) -> Result<()> {
+    fn encode(&mut self, half: Half, steps: Steps, frame: &Recording<'_>) -> Result<Encoded> {
         let (list, device) = (&self.lists[frame.slot][half as usize], &self.native.queue.device);
         // SAFETY: the slot is not in use, and whoever wrapped the resources vouched for their states.
         unsafe { self.record_steps(list.open(device)?, steps, frame) };
-        list.close(device)
+        list.close(device).map(|()| super::commands(list.list.as_raw()).into())
     }
 
-    fn submit(&mut self, slot: usize, batches: &[Batch<'_>]) -> Result<u64> {
+    fn finished(&self, slot: usize, _: &[PlaneUse]) -> Option<Duration> {
+        // SAFETY: the timer has a place for every slot.
+        unsafe { self.timer.as_ref()?.elapsed(slot) }
+    }
+}
+
+impl Submit for Submitter {
+    unsafe fn submit(&mut self, batches: &mut [Batch<'_>], _: &mut Extras<'_>) -> Result<u64> {
         // These calls fail only on a removed device, where nothing runs any more.
-        let queue = &self.native.queue.raw;
+        let queue = &self.queue.raw;
         for batch in batches {
             if let Some((fence, value)) = batch.wait {
                 own::<Retiring<Fence>>(fence)?.wait_on(queue, value)?;
             }
-            // SAFETY: the list was closed by `encode`, and the slot keeps the frame's plan until it has run.
-            unsafe { self.lists[slot][batch.half as usize].execute(queue) };
+            if let Some(commands) = batch.encoded.commands {
+                // SAFETY: the list was closed by `encode`, and the slot keeps the frame's plan until it has run.
+                unsafe { queue.ExecuteCommandLists(&[Some(super::list_of(commands)?.into())]) };
+            }
             if let Some((fence, value)) = batch.signal {
                 own::<Retiring<Fence>>(fence)?.signal_on(queue, value)?;
             }
@@ -248,16 +265,7 @@ impl GraphicsSide for Side {
         &self.progress
     }
 
-    fn gpu_time(&self, slot: usize) -> Option<Duration> {
-        // SAFETY: the timer has a place for every slot.
-        unsafe { self.timer.as_ref()?.elapsed(slot) }
-    }
-
-    fn collect(&self) {
-        self.native.queue.collect();
-    }
-
-    fn collect_all(&self) {
-        self.native.queue.collect_all();
+    fn collect(&self, all: bool) {
+        if all { self.queue.collect_all() } else { self.queue.collect() }
     }
 }

@@ -8,13 +8,14 @@ use super::{Native, sharing::Exported};
 use crate::{
     Error, Result,
     graphics::{
-        Buffer, ExportedMemory, Marker, Object,
+        Buffer, Marker,
         d3d12::{
             com::{self, HostBuffer},
             fence::Queue,
             transfer::{Direction, Rows, copy_rows},
         },
     },
+    resource::{ExportedMemory, Object},
 };
 
 /// Something of ours that is freed only once the queue has run all that was submitted before it was dropped.

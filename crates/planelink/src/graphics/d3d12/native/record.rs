@@ -5,21 +5,21 @@ use std::any::Any;
 use windows::Win32::Graphics::Direct3D12::*;
 
 use super::{
-    PITCH_ALIGNMENT, Side,
+    PITCH_ALIGNMENT, Recorder,
     convert::{Converter, Texels},
     objects::{Allocation, Bound, Retiring},
 };
 use crate::{
     Error, Result,
     graphics::{
-        Buffer, Recording, Steps,
+        Recording, Steps,
         d3d12::{
             resources::Subject,
             state::{Held, Purpose, State},
             transfer::{Direction, Rows, Subresource, copy_rows, copy_texture},
         },
     },
-    link::PlaneUse,
+    plan::{Buffer, PlaneUse},
     route::{Mover, Path},
 };
 
@@ -38,7 +38,7 @@ fn held(plane: &PlaneUse) -> Option<Held<'_>> {
     Some(Subject::of(&plane.resource)?.held(State::unpack(plane.resource.states)))
 }
 
-impl Side {
+impl Recorder {
     /// Creates all that [`Self::record_steps`] needs for the plane, which then cannot fail.
     pub(super) fn prepare_plane(&mut self, plane: &PlaneUse) -> Result<()> {
         let queue = &self.native.queue;

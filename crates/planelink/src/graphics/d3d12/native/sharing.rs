@@ -20,13 +20,11 @@ use windows::{
 use crate::{
     Error, ErrorKind, Result,
     error::lock,
-    graphics::{
-        ExportedMemory,
-        d3d12::{
-            com::{self, Checked},
-            fence::{Fence, duplicate},
-        },
+    graphics::d3d12::{
+        com::{self, Checked},
+        fence::{Fence, duplicate},
     },
+    resource::ExportedMemory,
 };
 
 /// A way to share a buffer with the compute side on Windows. They are tried in this order.

@@ -7,7 +7,6 @@ use std::{ffi::c_void, sync::Arc};
 
 use ash::vk::{self, Handle, ImageUsageFlags as Usage};
 pub(super) use interop::is_vkd3d_proton;
-pub(super) use side::Side;
 use windows::Win32::Graphics::Direct3D12::*;
 
 use self::interop::Interop;
@@ -65,7 +64,7 @@ impl Proton {
 
     pub unsafe fn layout(&self, texture: &ID3D12Resource, state: State) -> vk::ImageLayout {
         // SAFETY: passed on to the caller.
-        unsafe { self.shared.interop.layout(texture, legacy_twin(state)) }
+        unsafe { self.shared.interop.layout(texture, legacy_state(state)) }
     }
 
     pub unsafe fn wrap_texture(
@@ -106,7 +105,7 @@ impl Proton {
 }
 
 /// The legacy state that vkd3d-proton gives the same image layout. It has no query for an enhanced one.
-fn legacy_twin(state: State) -> D3D12_RESOURCE_STATES {
+fn legacy_state(state: State) -> D3D12_RESOURCE_STATES {
     let layout = match state {
         State::Legacy(state) => return D3D12_RESOURCE_STATES(state),
         State::Enhanced { layout, .. } => D3D12_BARRIER_LAYOUT(layout),

@@ -6,7 +6,7 @@ use super::*;
 use crate::{
     Delivery, ErrorKind, PlaneDesc, Rect, Route,
     d3d12::{BufferDesc, commands, fence::Fence, resources::Subject},
-    graphics::Semaphore,
+    timeline::Semaphore,
 };
 
 fn planes(link: &mut Link, format: Format, width: u32, height: u32) -> [Plane; 2] {

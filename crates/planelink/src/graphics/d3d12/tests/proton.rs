@@ -6,7 +6,7 @@ use crate::{
     d3d12::{SharedBufferDesc, commands},
 };
 
-const KERNELS: &str = include_str!("../../../../../planelink-cli/kernels/builtin.ptx");
+const KERNELS: &[u8] = planelink_test_kernels::BUILT_IN.ptx;
 
 fn open() -> Headless {
     let gpu = Headless::builder().open().unwrap();

@@ -6,7 +6,7 @@ use super::{driver::Picky, *};
 use crate::{
     ErrorKind, PlaneDesc, Route,
     d3d12::{Export, SharedBufferDesc, fence::Fence},
-    graphics::Semaphore,
+    timeline::Semaphore,
 };
 
 pub(super) const FORMAT: Format = Format::Rgba16Float;

@@ -8,7 +8,7 @@ use super::{
     sharing::{FORMAT, Rig, SIZE, on_stand_in, stream_copy},
     *,
 };
-use crate::{Binding, ErrorKind, PlaneDesc, Status, View, d3d12::fence::Fence, graphics::Semaphore};
+use crate::{Binding, ErrorKind, PlaneDesc, Status, View, d3d12::fence::Fence, timeline::Semaphore};
 
 fn impatient_link(gpu: &Headless, compute: Compute) -> Link {
     gpu.device().link(on_stand_in(compute).timeout(Duration::from_secs(1))).unwrap()

@@ -1,0 +1,174 @@
+//! An effect as a user names it, and the work that it becomes.
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
+
+use planelink::{Error, ErrorKind, Launch, Link, Module, Plane, Result, Work};
+
+use crate::temporal;
+
+/// The largest file that is read as a kernel.
+const MOST_BYTES: u64 = 1 << 30;
+
+/// An effect. As text it is `copy`, `upscale`, `temporal` or `FILE:ENTRY`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Effect {
+    /// [`copy`](crate::copy).
+    Copy,
+    /// [`upscale`](crate::upscale).
+    Upscale,
+    /// The [`temporal`] upscaler.
+    Temporal,
+    /// A kernel that takes `(pl_plane in, pl_plane out)` and perhaps a `pl_frame`, with a thread for each output texel.
+    Kernel {
+        /// A `.cu` or `.hip` source, or anything that [`Module::new`] takes.
+        path: PathBuf,
+        /// The kernel's name.
+        entry: String,
+    },
+}
+
+impl FromStr for Effect {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match (text, text.rsplit_once(':')) {
+            ("copy", _) => Ok(Self::Copy),
+            ("upscale", _) => Ok(Self::Upscale),
+            ("temporal", _) => Ok(Self::Temporal),
+            // The colon of C:\blur.cu starts no entry.
+            (_, Some((path, entry))) if !path.is_empty() && !entry.is_empty() && !entry.contains(['/', '\\']) => {
+                // The entry of blur.cu:filters::blur has a namespace.
+                let mut start = path.len();
+                while let Some(outer) = text[..start].strip_suffix(':').and_then(|rest| rest.rfind(':')) {
+                    start = outer;
+                }
+                Ok(Self::Kernel { path: text[..start].into(), entry: text[start + 1..].to_owned() })
+            }
+            _ => Err(invalid("expected copy, upscale or FILE:ENTRY, such as blur.cu:blur")),
+        }
+    }
+}
+
+impl fmt::Display for Effect {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Copy => out.write_str("copy"),
+            Self::Upscale => out.write_str("upscale"),
+            Self::Temporal => out.write_str("temporal"),
+            Self::Kernel { path, entry } => write!(out, "{}:{entry}", path.display()),
+        }
+    }
+}
+
+/// The planes that a program offers to an effect.
+#[derive(Clone, Copy, Debug)]
+pub struct Planes {
+    colour: Plane,
+    output: Plane,
+    depth_and_motion: Option<(Plane, Plane)>,
+}
+
+impl Planes {
+    /// What every effect needs.
+    pub fn new(colour: Plane, output: Plane) -> Self {
+        Self { colour, output, depth_and_motion: None }
+    }
+
+    /// What the temporal upscaler needs too.
+    #[must_use]
+    pub fn depth_and_motion(mut self, depth: Plane, motion: Plane) -> Self {
+        self.depth_and_motion = Some((depth, motion));
+        self
+    }
+}
+
+/// An effect whose file, if it has one, has been read and compiled for a link's back end.
+#[derive(Clone, Debug)]
+pub struct Loaded(Kind);
+
+#[derive(Clone, Debug)]
+enum Kind {
+    Plain(fn(&mut Link, Plane, Plane) -> Result<Work>),
+    Temporal,
+    Kernel { launch: Launch, source: Option<String> },
+}
+
+impl Effect {
+    /// Reads and compiles what the effect needs. That is slow, so it is apart from [`Loaded::work`].
+    pub fn load(&self, link: &Link) -> Result<Loaded> {
+        Ok(Loaded(match self {
+            Self::Copy => Kind::Plain(crate::copy),
+            Self::Upscale => Kind::Plain(crate::upscale),
+            Self::Temporal => Kind::Temporal,
+            Self::Kernel { path, entry } => {
+                let (module, source) = read_module(path, link)?;
+                Kind::Kernel { launch: Launch::new(&module, entry), source }
+            }
+        }))
+    }
+}
+
+impl Loaded {
+    /// The text of a kernel that was compiled from source.
+    pub fn source(&self) -> Option<&str> {
+        if let Kind::Kernel { source, .. } = &self.0 { source.as_deref() } else { None }
+    }
+
+    /// Makes the effect's work on these planes.
+    ///
+    /// # Safety
+    /// A kernel from a file is sound, as for [`Link::kernels`]. The built-in effects are.
+    pub unsafe fn work(&self, link: &mut Link, Planes { colour, output, depth_and_motion }: Planes) -> Result<Work> {
+        match (&self.0, depth_and_motion) {
+            (Kind::Plain(work), _) => work(link, colour, output),
+            (Kind::Temporal, Some((depth, motion))) => temporal::work(link, colour, depth, motion, output),
+            (Kind::Temporal, None) => Err(invalid("it needs a renderer's depth and motion, and there is only colour")),
+            // SAFETY: the caller's promise.
+            (Kind::Kernel { launch, .. }, _) => unsafe {
+                link.kernels([launch.clone().over(output).argument(colour).argument(output).frame_if_taken()])
+            },
+        }
+    }
+}
+
+fn invalid(why: impl ToString) -> Error {
+    Error::new(ErrorKind::Invalid, why.to_string())
+}
+
+fn read_module(path: &Path, link: &Link) -> Result<(Module, Option<String>)> {
+    let file = path.metadata().map_err(invalid)?;
+    if !file.is_file() {
+        return Err(invalid("not a regular file"));
+    }
+    if file.len() > MOST_BYTES {
+        return Err(invalid("a kernel's file has at most 1 GiB"));
+    }
+    let bytes = std::fs::read(path).map_err(invalid)?;
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    if extension != "cu" && extension != "hip" {
+        return Ok((Module::new(bytes)?, None));
+    }
+    let source = String::from_utf8(bytes).map_err(|_| invalid("the source is not UTF-8 text"))?;
+    Ok((link.compile(&path.to_string_lossy(), &source)?, Some(source)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Effect;
+
+    #[test]
+    fn the_entry_follows_the_last_single_colon() {
+        for (path, entry) in [(r"C:\k.cu", "blur"), ("a:b/k.cu", "outer::inner::blur")] {
+            let effect = format!("{path}:{entry}").parse::<Effect>().unwrap();
+            assert_eq!(effect, Effect::Kernel { path: path.into(), entry: entry.into() });
+        }
+        for text in [r"C:\k.cu", "k.cu", "k.cu:", ":blur", "sharpen"] {
+            assert!(text.parse::<Effect>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! Effects for any [`Link`](planelink::Link), on every back end: the built-in ones, and a kernel named by its file.
+//!
+//! ```no_run
+//! # fn example(link: &mut planelink::Link, colour: planelink::Plane, output: planelink::Plane) -> planelink::Result<()> {
+//! let work = planelink_effects::upscale(link, colour, output)?;
+//! # Ok(()) }
+//! ```
+
+mod built_in;
+mod effect;
+pub mod temporal;
+
+pub use built_in::{copy, upscale};
+pub use effect::{Effect, Loaded, Planes};

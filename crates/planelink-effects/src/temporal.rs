@@ -1,0 +1,48 @@
+//! A temporal upscaler. Each frame's samples fall on other spots, and a history at full size gathers them.
+
+use planelink::{Argument, Builds, CpuKernels, Launch, Link, Plane, Result, Scratch, Work, include_builds};
+
+unsafe extern "C" {
+    #[link_name = "planelink_effects_0_1_temporal"]
+    safe static ON_CPU: CpuKernels;
+}
+
+static BUILDS: Builds = include_builds!("../kernels/temporal").cpu(&ON_CPU);
+
+/// For each input texel, two of the kernels' `Survey`.
+const SURVEY_BYTES: u64 = 2 * 48;
+/// For each output texel, two of `Rgba16Float`.
+const HISTORY_BYTES: u64 = 2 * 8;
+
+/// The value, a `[f32; 2]`, that says where each sample lies from its texel's centre, in input texels.
+pub const JITTER: &str = "jitter";
+/// The value, a `u32`, that counts the frames which the history has seen. 0 discards the history, as a cut or a
+/// change of size must.
+pub const AGE: &str = "age";
+
+/// A jitter for the frame of this age: the R2 sequence, whose every run of points covers a pixel evenly.
+pub fn jitter(age: u32) -> [f32; 2] {
+    [0.754_877_666_246_692_7, 0.569_840_290_998_053_2].map(|step| (0.5 + step * f64::from(age)).fract() as f32 - 0.5)
+}
+
+/// Makes the upscaler's work, and sets [`JITTER`] and [`AGE`] to 0 if the link does not have them yet.
+///
+/// The inputs have one size. Depth is greater where a surface is nearer, and motion leads from a pixel to where it
+/// was, as a share of the picture's size. The history has room for the planes' sizes now; a frame that uses more is
+/// enlarged without it.
+pub fn work(link: &mut Link, colour: Plane, depth: Plane, motion: Plane, output: Plane) -> Result<Work> {
+    let (jitter, age) = (link.values().get(JITTER).unwrap_or([0f32; 2]), link.values().get(AGE).unwrap_or(0u32));
+    link.set_value(JITTER, jitter)?;
+    link.set_value(AGE, age)?;
+    let texels = |plane| link.plane_size(plane).map(|[width, height]| u64::from(width) * u64::from(height));
+    let room = [texels(colour)?, texels(output)?];
+    let (surveys, history) = (Scratch::zeroed(SURVEY_BYTES * room[0]), Scratch::zeroed(HISTORY_BYTES * room[1]));
+
+    let module = BUILDS.module(link.compute())?;
+    let survey = Launch::new(&module, "survey").over(colour).argument(colour).argument(depth).argument(motion);
+    let accumulate = Launch::new(&module, "accumulate").over(output).argument(colour).argument(output);
+    let launches = [survey.argument(&surveys), accumulate.argument(&surveys).argument(&history)]
+        .map(|launch| launch.value(room).argument(Argument::value(JITTER)).argument(Argument::value(AGE)));
+    // SAFETY: the kernels keep to their planes, and to the room that they are told the scratch has.
+    unsafe { link.kernels(launches) }
+}

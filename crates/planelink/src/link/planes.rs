@@ -1,0 +1,219 @@
+//! A link's planes: their shapes, the copies that each has, and the checks of a frame's bindings.
+
+use std::sync::Arc;
+
+use super::{frees::DeferredFrees, unique_number};
+use crate::{
+    Binding, Error, Plane, PlaneDesc, Rect, Result,
+    graphics::Create,
+    plan::{Buffer, KernelPlane, Placement, PlaneUse, Staging, StagingKind},
+    plane::{Footprint, Shape},
+    resource::Extent,
+    route::{Needs, Path},
+};
+
+const MOST_PLANES: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Planes(Vec<PlaneState>);
+
+pub(super) struct PlaneState {
+    plane: Plane,
+    pub name: Arc<str>,
+    pub shape: Shape,
+    copies: Vec<PooledCopy>,
+    /// The texture's own bytes, between a transfer and a conversion.
+    unconverted: Option<Arc<dyn Buffer>>,
+    /// Why no buffer could be shared for this plane at this size.
+    pub sharing_failed: Option<String>,
+}
+
+struct PooledCopy {
+    staging: Arc<Staging>,
+    /// Its users each lie whole in one command buffer, so the queue's order keeps them apart and they can share it.
+    serial: bool,
+}
+
+/// Two planes on one resource would each change its layout, and might write over each other.
+pub(super) fn check_apart<'a>(mut others: impl Iterator<Item = &'a PlaneUse>, used: &PlaneUse) -> Result<()> {
+    others.find(|other| Arc::ptr_eq(&other.resource.shared, &used.resource.shared)).map_or(Ok(()), |other| {
+        let names = format!("\"{}\" and \"{}\"", other.name, used.name);
+        Err(Error::invalid(format!("planes {names} have the same resource; use one in-out plane")))
+    })
+}
+
+impl Planes {
+    pub fn add(&mut self, desc: PlaneDesc) -> Result<Plane> {
+        desc.shape.validate(&desc.name)?;
+        Ok(self.0.push_mut(PlaneState::new(Plane(unique_number()), desc.name.into(), desc.shape)).plane)
+    }
+
+    /// Returns whether the size has changed.
+    pub fn resize(&mut self, plane: Plane, width: u32, height: u32, frees: &mut DeferredFrees) -> Result<bool> {
+        let old = self.get_mut(plane)?;
+        let shape = Shape { width, height, ..old.shape };
+        if shape == old.shape {
+            return Ok(false);
+        }
+        shape.validate(&old.name)?;
+        let new = PlaneState::new(plane, old.name.clone(), shape);
+        std::mem::replace(old, new).retire(frees);
+        Ok(true)
+    }
+
+    pub fn remove(&mut self, plane: Plane, frees: &mut DeferredFrees) -> Result<()> {
+        self.index(plane).map(|index| self.0.swap_remove(index).retire(frees))
+    }
+
+    pub fn remove_all(&mut self, frees: &mut DeferredFrees) {
+        self.0.drain(..).for_each(|state| state.retire(frees));
+    }
+
+    fn index(&self, plane: Plane) -> Result<usize> {
+        let index = self.0.iter().position(|state| state.plane == plane);
+        index.ok_or_else(|| Error::invalid("a plane was removed, or belongs to another link"))
+    }
+
+    pub fn get(&self, plane: Plane) -> Result<&PlaneState> {
+        self.index(plane).map(|index| &self.0[index])
+    }
+
+    pub fn get_mut(&mut self, plane: Plane) -> Result<&mut PlaneState> {
+        self.index(plane).map(|index| &mut self.0[index])
+    }
+
+    /// Lists each plane once, with all that is asked of it.
+    pub fn merge(&self, uses: impl IntoIterator<Item = (Plane, Needs)>) -> Result<Vec<(Plane, Needs)>> {
+        let mut planes: Vec<(Plane, Needs)> = Vec::new();
+        for (plane, more) in uses {
+            self.index(plane)?;
+            match planes.iter_mut().find(|(known, _)| *known == plane) {
+                Some((_, needs)) => {
+                    needs.pointer |= more.pointer;
+                    needs.surface |= more.surface;
+                    needs.texture |= more.texture;
+                    needs.array |= more.array;
+                }
+                None => planes.push((plane, more)),
+            }
+        }
+        if planes.len() > MOST_PLANES {
+            return Err(Error::invalid(format!("work can have at most {MOST_PLANES} planes")));
+        }
+        Ok(planes)
+    }
+
+    /// Appends the use of each of `wanted` to `planes`.
+    pub fn bind(
+        &self,
+        device: &dyn Create,
+        wanted: &[(Plane, Needs)],
+        bindings: &[Binding<'_>],
+        planes: &mut Vec<PlaneUse>,
+    ) -> Result<()> {
+        for (plane, needs) in wanted {
+            let state = self.get(*plane)?;
+            let mut own = bindings.iter().filter(|binding| binding.plane == *plane);
+            let (Some(binding), None) = (own.next(), own.next()) else {
+                return Err(Error::invalid(format!("plane \"{}\" must be bound exactly once", state.name)));
+            };
+            let used = state.use_of(device, *needs, binding)?;
+            check_apart(planes.iter(), &used)?;
+            planes.push(used);
+        }
+        Ok(())
+    }
+}
+
+impl PlaneState {
+    fn new(plane: Plane, name: Arc<str>, shape: Shape) -> Self {
+        Self { plane, name, shape, copies: Vec::new(), unconverted: None, sharing_failed: None }
+    }
+
+    fn retire(self, frees: &mut DeferredFrees) {
+        let has_view =
+            |copy: &&PooledCopy| matches!(copy.staging.kind, StagingKind::Shared | StagingKind::HostForStream);
+        self.copies.iter().filter(has_view).for_each(|copy| frees.keep(&copy.staging));
+    }
+
+    /// A copy that no frame in flight is using, or that this one may share. A new one goes through `attach`.
+    pub fn copy(
+        &mut self,
+        device: &dyn Create,
+        (kind, serial): (StagingKind, bool),
+        attach: impl FnOnce(&mut Staging) -> Result<()>,
+    ) -> Result<Arc<Staging>> {
+        let usable = |copy: &&mut PooledCopy| {
+            copy.staging.kind == kind && (Arc::strong_count(&copy.staging) == 1 || serial && copy.serial)
+        };
+        if let Some(copy) = self.copies.iter_mut().find(usable) {
+            copy.serial = serial;
+            return Ok(copy.staging.clone());
+        }
+        let mut staging = device.create_staging(kind, self.shape.footprint(device.abilities().pitch_alignment))?;
+        attach(&mut staging)?;
+        Ok(self.copies.push_mut(PooledCopy { staging: Arc::new(staging), serial }).staging.clone())
+    }
+
+    pub fn unconverted(&mut self, device: &dyn Create) -> Result<Arc<dyn Buffer>> {
+        let Footprint { bytes, .. } = self.shape.stored_footprint(device.abilities().pitch_alignment);
+        let buffer = match self.unconverted.take() {
+            Some(buffer) => buffer,
+            None => device.create_buffer(bytes, Placement::Private)?.into(),
+        };
+        Ok(self.unconverted.insert(buffer).clone())
+    }
+
+    /// Checks one binding.
+    pub fn use_of(&self, device: &dyn Create, needs: Needs, binding: &Binding<'_>) -> Result<PlaneUse> {
+        let shape = self.shape;
+        let invalid = |fault: String| Err(Error::invalid(format!("plane \"{}\": {fault}", self.name)));
+        if !device.owns(binding.resource) {
+            return invalid("its resource belongs to another device".to_owned());
+        }
+        let texel = shape.stored.texel_bytes();
+        let (whole, bounds) = match binding.resource.facts().extent {
+            Extent::Image { format, .. } if format != shape.stored => {
+                return invalid(format!("it is {:?}, but its texture is {format:?}", shape.stored));
+            }
+            Extent::Image { width, height, .. } => ([width, height], [width, height]),
+            Extent::Linear { pitch: Some(pitch), .. } if pitch % texel != 0 => {
+                return invalid(format!("its buffer's pitch of {pitch} bytes is not a whole number of texels"));
+            }
+            Extent::Linear { pitch, .. } => {
+                ([shape.width, shape.height], [pitch.map_or(shape.width, |pitch| pitch / texel), u32::MAX])
+            }
+        };
+        let rect = binding.rect.unwrap_or(Rect::new(0, 0, whole[0], whole[1]));
+        if !rect.lies_within(bounds[0], bounds[1]) {
+            return invalid(format!("{rect:?} is empty or leaves its resource"));
+        }
+        if rect.width > shape.width || rect.height > shape.height {
+            let sizes = format!("{}x{} is larger than its {}x{}", rect.width, rect.height, shape.width, shape.height);
+            return invalid(format!("{sizes}; resize the plane first"));
+        }
+        let used = PlaneUse {
+            plane: self.plane,
+            name: self.name.clone(),
+            shape,
+            needs,
+            rect,
+            path: Path::Direct,
+            import: None,
+            resource: binding.resource.clone(),
+            staging: None,
+            unconverted: None,
+            view: KernelPlane::default(),
+            filtered_texture: 0,
+        };
+        if let (Some((start, pitch)), Extent::Linear { bytes, .. }) =
+            (used.place_in_buffer(), used.resource.facts().extent)
+        {
+            let end = start + u64::from(rect.height - 1) * u64::from(pitch) + u64::from(rect.width * texel);
+            if end > bytes {
+                return invalid(format!("it needs {end} bytes, but its buffer has {bytes}"));
+            }
+        }
+        Ok(used)
+    }
+}

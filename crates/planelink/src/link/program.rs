@@ -1,0 +1,259 @@
+//! Decides where a program runs, and loads its kernels and its scratch there.
+
+use std::{collections::HashMap, sync::Arc};
+
+use planelink_driver::{Code, Demands, Feature, Function, Parameter};
+
+use super::{Link, Work, steps::Lowered, work::Body};
+use crate::{
+    Compute, Error, ErrorKind, Launch, Module, Plane, Result, Route, Scratch, Synchronization,
+    compute::{
+        StreamProgram, Task,
+        cpu::{CpuProgram, CpuScratch},
+        stream_scratch,
+    },
+    error::lock,
+    graphics::InlineKernel,
+    plan::{ArgumentKind, Grid, Loaded, ModuleCode, Placed, Placement, Program, Runner, allow_inline},
+    route::Needs,
+};
+
+/// A program that has been checked, with each of its kernels listed once.
+struct Draft {
+    lowered: Lowered,
+    planes: Vec<(Plane, Needs)>,
+    kernels: Vec<Kernel>,
+    /// For each launch, its kernel.
+    kernel_of: Vec<usize>,
+}
+
+struct Kernel {
+    module: Module,
+    /// The module's own name for it.
+    entry: String,
+    parameters: Option<Vec<Parameter>>,
+    demands: Option<Demands>,
+}
+
+impl Link {
+    pub(super) fn load_program(&mut self, lowered: Lowered) -> Result<Work> {
+        let draft = self.draft(lowered)?;
+        if self.compute() == Compute::Cpu {
+            let program = self.load_on_cpu(&draft)?;
+            return Ok(
+                self.work(draft.planes, Body::Task(Arc::new(Task::CpuProgram(program)), "it runs on the CPU".into()))
+            );
+        }
+        let forced_inline = self.options.route.is_some_and(|route| route.sync() == Synchronization::Inline);
+        let why_not_inline = match self.load_inline(&draft) {
+            Ok(kernels) => {
+                let program = self.pack_program(&draft, Runner::Inline, |_| None)?;
+                return Ok(self.work(draft.planes, Body::Inline(Loaded { program, kernels })));
+            }
+            Err(error) if forced_inline || error.kind() == ErrorKind::DeviceLost => return Err(error),
+            Err(error) => match &self.compute.paired_device {
+                Ok(_) => error.to_string(),
+                Err(reason) => return Err(error.during(format_args!("no stream can run it ({reason}), and inline"))),
+            },
+        };
+        let kernels = self.load_on_stream(&draft)?;
+        let program = self.pack_program(&draft, Runner::Stream, |kernel| kernels[kernel].parameters())?;
+        let task =
+            Arc::new(Task::StreamProgram(StreamProgram::new(self.compute.context()?, Loaded { program, kernels })?));
+        self.frees.keep(&task);
+        Ok(self.work(draft.planes, Body::Task(task, why_not_inline)))
+    }
+
+    fn draft(&self, mut lowered: Lowered) -> Result<Draft> {
+        let (mut kernels, mut kernel_of, mut known) = (Vec::new(), Vec::new(), HashMap::new());
+        for launch in &mut lowered.launches {
+            let key = (Arc::as_ptr(&launch.module.0), launch.entry.clone());
+            let index = *known.entry(key).or_insert(kernels.len());
+            if index == kernels.len() {
+                kernels.push(self.kernel(launch).map_err(|error| in_kernel(launch, &error))?);
+            }
+            complete(launch, &kernels[index], self.compute()).map_err(|error| in_kernel(launch, &error))?;
+            kernel_of.push(index);
+        }
+        let uses = lowered.launches.iter().flat_map(|launch| {
+            let grid = if let Grid::Over(plane) = launch.grid { Some((plane, Needs::default())) } else { None };
+            let needs = |argument: &ArgumentKind| Some((argument.plane()?, needs_of(argument, self.compute())));
+            grid.into_iter().chain(launch.arguments.iter().filter_map(needs))
+        });
+        Ok(Draft { planes: self.planes.merge(uses)?, lowered, kernels, kernel_of })
+    }
+
+    fn kernel(&self, Launch { module, entry, .. }: &Launch) -> Result<Kernel> {
+        let device = self.compute_device();
+        let entry = match (&*module.0, self.compute() == Compute::Cpu, &device) {
+            (ModuleCode::Gpu(_), true, Err(reason)) => {
+                return Err(Error::unavailable(format!(
+                    "compiled kernels need a GPU, but the link has the CPU back end, which builds them from source: {reason}"
+                )));
+            }
+            (ModuleCode::Cpu(_), false, _) => {
+                return Err(Error::invalid(format!("it was built for the CPU, but the link has {}", self.compute())));
+            }
+            _ => module.entry(entry)?,
+        };
+        let architecture = device.ok().map(|device| &*device.architecture);
+        let demands = code_of(module).ok().and_then(|code| code.demands(entry, architecture));
+        Ok(Kernel { module: module.clone(), entry: entry.to_owned(), parameters: module.parameters(entry)?, demands })
+    }
+
+    fn load_inline(&self, draft: &Draft) -> Result<Vec<Box<dyn InlineKernel>>> {
+        if let Some(route) = self.options.route.filter(|route| route.sync() != Synchronization::Inline) {
+            return Err(Error::unavailable(format!("{route} was forced")));
+        }
+        self.link_allows(Route::IMAGE_INLINE).map_err(Error::unavailable)?;
+        for (launch, kernel) in draft.lowered.launches.iter().zip(&draft.kernel_of) {
+            allow_inline(launch, draft.kernels[*kernel].demands.as_ref())
+                .map_err(|why| Error::unavailable(format!("kernel \"{}\" needs a stream: it {why}", launch.entry)))?;
+        }
+        let on_stream =
+            |scratch: &Scratch| scratch.0.placed.get().is_some_and(|placed| placed.runner == Runner::Stream);
+        if draft.lowered.launches.iter().flat_map(scratch_of).any(on_stream) {
+            return Err(Error::unavailable("it shares scratch memory with work that runs on a stream"));
+        }
+        load_by_module(&draft.kernels, |code, entries| self.graphics.device.load_inline(code, entries))
+    }
+
+    fn load_on_stream(&mut self, draft: &Draft) -> Result<Vec<Function>> {
+        let context = self.compute.context()?;
+        let functions = load_by_module(&draft.kernels, |code, entries| {
+            let loaded = planelink_driver::Module::load(context, code)?;
+            Ok(entries.iter().map(|entry| loaded.function(entry)).collect::<Result<_, _>>()?)
+        })?;
+        for (launch, kernel) in draft.lowered.launches.iter().zip(&draft.kernel_of) {
+            let most = functions[*kernel].max_threads();
+            if launch.block.iter().product::<u32>() > most {
+                let fault = format!("it takes at most {most} threads a block, not {:?}", launch.block);
+                return Err(in_kernel(launch, &Error::invalid(fault)));
+            }
+        }
+        Ok(functions)
+    }
+
+    fn load_on_cpu(&mut self, draft: &Draft) -> Result<CpuProgram> {
+        let kernels = draft.kernels.iter().filter_map(|Kernel { module, entry, .. }| match &*module.0 {
+            ModuleCode::Cpu(code) => Some(code.kernel(entry).cloned()),
+            ModuleCode::Gpu(_) => None,
+        });
+        let (kernels, program) = (kernels.collect::<Result<_>>()?, self.pack_program(draft, Runner::Cpu, |_| None)?);
+        let _modules = draft.kernels.iter().map(|kernel| kernel.module.clone()).collect();
+        Ok(CpuProgram { loaded: Loaded { program, kernels }, _modules })
+    }
+
+    /// Places the scratch and packs the arguments. `from_driver` gives a kernel's parameters if a driver has told them.
+    fn pack_program<'a>(
+        &mut self,
+        draft: &'a Draft,
+        runner: Runner,
+        from_driver: impl Fn(usize) -> Option<&'a [Parameter]>,
+    ) -> Result<Program> {
+        let planes: Vec<Plane> = draft.planes.iter().map(|(plane, _)| *plane).collect();
+        let pack = |values| {
+            let mut program = Program::default();
+            for (launch, &kernel) in draft.lowered.launches.iter().zip(&draft.kernel_of) {
+                let parameters = from_driver(kernel).or(draft.kernels[kernel].parameters.as_deref());
+                program.push(launch, kernel, parameters, &planes, values).map_err(|error| in_kernel(launch, &error))?;
+            }
+            draft.lowered.checks.iter().try_for_each(|check| program.require(*check, &planes)).map(|()| program)
+        };
+        // A first pass finds what is wrong before any scratch has been tied to this link.
+        let values = self.values.clone();
+        pack(&values)?;
+        draft.lowered.launches.iter().flat_map(scratch_of).try_for_each(|scratch| self.place(scratch, runner))?;
+        pack(&values)
+    }
+
+    /// Gives scratch its memory, on the side that runs its kernels.
+    fn place(&mut self, scratch: &Scratch, runner: Runner) -> Result<()> {
+        let mut contents = lock(&scratch.0.contents);
+        match scratch.0.placed.get() {
+            Some(placed) if placed.link != self.number => {
+                return Err(Error::invalid("scratch belongs to another link"));
+            }
+            Some(placed) if placed.runner == runner => return Ok(()),
+            Some(_) => return Err(Error::unavailable("inline work and work on a stream cannot share scratch memory")),
+            None => {}
+        }
+        let bytes = scratch.0.bytes.checked_next_multiple_of(16).filter(|bytes| (1..1 << 48).contains(bytes));
+        let bytes = bytes.ok_or_else(|| Error::invalid(format!("scratch cannot have {} bytes", scratch.0.bytes)))?;
+        let (address, _memory): (u64, Box<dyn Send + Sync>) = match runner {
+            Runner::Inline => {
+                let buffer = self.graphics.device.create_buffer(bytes, Placement::Private)?;
+                self.graphics.device.initialize(&*buffer, contents.as_deref())?;
+                (buffer.address(), buffer)
+            }
+            Runner::Stream => {
+                let buffer = stream_scratch(self.compute.context()?, bytes, contents.as_deref())?;
+                self.frees.keep(&scratch.0);
+                (buffer.address(), Box::new(buffer))
+            }
+            Runner::Cpu => {
+                let memory = CpuScratch::new(bytes, contents.as_deref().unwrap_or_default())?;
+                (memory.address(), Box::new(memory))
+            }
+        };
+        scratch.0.placed.get_or_init(|| Placed { link: self.number, runner, address, _memory });
+        *contents = None;
+        Ok(())
+    }
+}
+
+/// Adds what the module says of how its kernel must be launched, and checks the launch.
+fn complete(launch: &mut Launch, kernel: &Kernel, compute: Compute) -> Result<()> {
+    if let Some(demands) = &kernel.demands {
+        if let Some(own) = demands.cluster
+            && launch.cluster.replace(own).is_some_and(|asked| asked != own)
+        {
+            return Err(Error::invalid(format!("it was compiled for clusters of {own:?} blocks")));
+        }
+        launch.cooperative.get_or_insert(demands.features.contains(&Feature::CooperativeLaunch));
+    }
+    if launch.cluster.is_some() && compute != Compute::Cuda {
+        return Err(Error::unavailable(format!("it uses thread block clusters, which the {compute} back end lacks")));
+    }
+    launch.arguments.iter().filter_map(ArgumentKind::scratch).try_for_each(|range| range.bytes().map(drop))?;
+    launch.check_shape()
+}
+
+fn code_of(module: &Module) -> Result<&Code> {
+    if let ModuleCode::Gpu(code) = &*module.0 { Ok(code) } else { Err(Error::invalid("it was built for the CPU")) }
+}
+
+/// Loads each distinct module once, and returns its kernels in their order.
+fn load_by_module<T>(kernels: &[Kernel], load: impl Fn(&Code, &[&str]) -> Result<Vec<T>>) -> Result<Vec<T>> {
+    let mut loaded: Vec<(usize, T)> = Vec::new();
+    for (first, kernel) in kernels.iter().enumerate() {
+        if loaded.iter().all(|(index, _)| *index != first) {
+            let same = kernels.iter().enumerate().filter(|(_, other)| Arc::ptr_eq(&other.module.0, &kernel.module.0));
+            let (indices, names): (Vec<usize>, Vec<&str>) = same.map(|(index, other)| (index, &*other.entry)).unzip();
+            let own = load(code_of(&kernel.module)?, &names)
+                .map_err(|error| error.during(format_args!("loading {names:?}")))?;
+            loaded.extend(indices.into_iter().zip(own));
+        }
+    }
+    loaded.sort_by_key(|(index, _)| *index);
+    Ok(loaded.into_iter().map(|(_, kernel)| kernel).collect())
+}
+
+fn in_kernel(launch: &Launch, error: &Error) -> Error {
+    error.during(format_args!("kernel \"{}\"", launch.entry))
+}
+
+fn needs_of(argument: &ArgumentKind, compute: Compute) -> Needs {
+    // The kernel header reaches surfaces only on NVIDIA, even where HIP can import an image.
+    let linear_header = matches!(argument, ArgumentKind::Described(_)) && compute != Compute::Cuda;
+    Needs {
+        pointer: linear_header || matches!(argument, ArgumentKind::Pointer(_)),
+        surface: matches!(argument, ArgumentKind::Surface(_)),
+        texture: matches!(argument, ArgumentKind::Texture(..)),
+        array: false,
+    }
+}
+
+fn scratch_of(launch: &Launch) -> impl Iterator<Item = &Scratch> {
+    launch.arguments.iter().filter_map(|argument| Some(&argument.scratch()?.scratch))
+}

@@ -1,0 +1,29 @@
+//! What a frame is to do, and all that it touches. Both sides read it, and it names neither.
+
+mod cpu_code;
+mod frame;
+mod inline;
+mod kernel_frame;
+mod launch;
+mod module;
+mod program;
+mod scratch;
+mod signature;
+mod staging;
+mod step;
+mod values;
+
+pub(crate) use cpu_code::{CpuCode, CpuKernel, Threads};
+pub(crate) use frame::{FramePlan, KernelPlane, PlaneUse};
+pub(crate) use inline::allow_inline;
+pub use launch::{Argument, Launch, Variable};
+pub(crate) use launch::{ArgumentKind, Grid};
+pub(crate) use module::ModuleCode;
+pub use module::{Builds, CPU_HEADER, CpuKernels, KERNEL_HEADER, Module};
+pub(crate) use program::{Call, Check, Loaded, Program};
+pub(crate) use scratch::{Placed, Runner};
+pub use scratch::{Scratch, ScratchRange};
+pub(crate) use staging::{Buffer, Placement, Staging, StagingKind};
+pub use step::{Place, Step};
+pub(crate) use step::{PlaceKind, StepKind};
+pub use values::{Scalar, Value, ValueType, Values};

@@ -1,0 +1,130 @@
+//! Compiled kernels, and the choice among the builds of one source.
+
+use std::{fmt, sync::Arc};
+
+use planelink_driver::{Code, Parameter};
+
+use super::CpuCode;
+use crate::{Compute, Error, Result};
+
+/// The text of `planelink_kernel.h`, with which one kernel source reads and writes planes on every route.
+pub const KERNEL_HEADER: &str = include_str!("../../kernels/planelink_kernel.h");
+
+/// The text of `planelink_cpu.h`, with which such a source is built for the CPU back end ahead of time.
+pub const CPU_HEADER: &str = include_str!("../../kernels/planelink_cpu.h");
+
+/// Compiled kernels: PTX, a cubin, a fatbin, an AMD code object or bundle, or code for the CPU back end.
+#[derive(Clone)]
+pub struct Module(pub(crate) Arc<ModuleCode>);
+
+pub(crate) enum ModuleCode {
+    Gpu(Code),
+    Cpu(CpuCode),
+}
+
+impl Module {
+    /// Recognises and copies a module. No driver sees it until it is part of some work.
+    pub fn new(bytes: impl AsRef<[u8]>) -> Result<Self> {
+        let code = Code::new(bytes.as_ref()).map_err(|error| Error::invalid(error.to_string()))?;
+        Ok(Self(Arc::new(ModuleCode::Gpu(code))))
+    }
+
+    /// The parameters of a kernel, if the module tells them.
+    pub(crate) fn parameters(&self, entry: &str) -> Result<Option<Vec<Parameter>>> {
+        Ok(match &*self.0 {
+            ModuleCode::Gpu(code) => code.parameters(self.entry(entry)?),
+            ModuleCode::Cpu(code) => Some(code.kernel(entry)?.parameters.clone()),
+        })
+    }
+
+    /// The module's own name for a kernel.
+    pub(crate) fn entry<'a>(&'a self, name: &'a str) -> Result<&'a str> {
+        match &*self.0 {
+            ModuleCode::Gpu(code) => code.entry(name).map_err(|error| {
+                let text = error.to_string();
+                Error::invalid(text.split_once(": ").map_or(&*text, |(_, why)| why))
+            }),
+            ModuleCode::Cpu(code) => code.kernel(name).map(|_| name),
+        }
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.0 {
+            ModuleCode::Gpu(code) => f.debug_tuple("Module").field(&code.kind()).finish(),
+            ModuleCode::Cpu(_) => f.write_str("Module(Cpu)"),
+        }
+    }
+}
+
+/// The table that `PL_CPU_MODULE` of `planelink_cpu.h` defines. Declare it as an `extern "C"` static.
+#[repr(C)]
+pub struct CpuKernels {
+    pub(super) version: u32,
+    pub(super) count: u32,
+    pub(super) kernels: *const super::cpu_code::RawKernel,
+}
+
+// SAFETY: the table and all that it points to are constant.
+unsafe impl Sync for CpuKernels {}
+
+/// One source, built ahead of time for each back end. [`include_builds!`](crate::include_builds) makes it.
+#[derive(Clone, Copy)]
+pub struct Builds {
+    ptx: &'static [u8],
+    linear_ptx: &'static [u8],
+    amd: &'static [u8],
+    cpu: Option<&'static CpuKernels>,
+}
+
+impl Builds {
+    /// NVIDIA code for CUDA, PTX with `PL_LINEAR_ONLY` for ZLUDA, and AMD code for HIP.
+    pub const fn new(ptx: &'static [u8], linear_ptx: &'static [u8], amd: &'static [u8]) -> Self {
+        Self { ptx, linear_ptx, amd, cpu: None }
+    }
+
+    /// Adds the build for the CPU back end.
+    #[must_use]
+    pub const fn cpu(mut self, kernels: &'static CpuKernels) -> Self {
+        self.cpu = Some(kernels);
+        self
+    }
+
+    /// The code that a GPU back end loads.
+    pub fn code(&self, compute: Compute) -> Option<&'static [u8]> {
+        match compute {
+            Compute::Cuda => Some(self.ptx),
+            Compute::Zluda => Some(self.linear_ptx),
+            Compute::Hip => Some(self.amd),
+            Compute::Cpu => None,
+        }
+    }
+
+    /// The module for a back end.
+    pub fn module(&self, compute: Compute) -> Result<Module> {
+        match (self.code(compute), self.cpu) {
+            (Some(code), _) => Module::new(code),
+            (None, Some(kernels)) => Ok(CpuCode::of_table(kernels)?.into()),
+            (None, None) => Err(Error::unavailable("these kernels were not built for the CPU back end")),
+        }
+    }
+}
+
+impl fmt::Debug for Builds {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builds").finish_non_exhaustive()
+    }
+}
+
+/// The [`Builds`] in the files `STEM.ptx`, `STEM.linear.ptx` and `STEM.hsaco`, which are found as by `include_bytes!`.
+#[macro_export]
+macro_rules! include_builds {
+    ($stem:expr) => {
+        $crate::Builds::new(
+            include_bytes!(concat!($stem, ".ptx")),
+            include_bytes!(concat!($stem, ".linear.ptx")),
+            include_bytes!(concat!($stem, ".hsaco")),
+        )
+    };
+}

@@ -1,0 +1,49 @@
+//! The kernels that only tests use, and the text of the others, so that no test reaches into another crate's folder.
+
+/// One source, and what `scripts/generate` makes of it.
+#[allow(missing_docs)]
+pub struct Kernels {
+    pub source: &'static str,
+    pub ptx: &'static [u8],
+    pub linear_ptx: &'static [u8],
+    pub amd: &'static [u8],
+}
+
+macro_rules! kernels {
+    ($name:literal) => {
+        kernels!(concat!("../sources/", $name), concat!(env!("OUT_DIR"), "/", $name))
+    };
+    (committed $stem:literal) => {
+        kernels!(concat!("../../", $stem), concat!("../../", $stem))
+    };
+    ($source:expr, $built:expr) => {
+        Kernels {
+            source: include_str!(concat!($source, ".cu")),
+            ptx: include_bytes!(concat!($built, ".ptx")),
+            linear_ptx: include_bytes!(concat!($built, ".linear.ptx")),
+            amd: include_bytes!(concat!($built, ".hsaco")),
+        }
+    };
+}
+
+/// For the tests of `planelink-driver`.
+pub const DRIVER: Kernels = kernels!("driver");
+/// For the fault and soak tests.
+pub const FAULTS: Kernels = kernels!("faults");
+/// For the tests of the kernel header.
+pub const HEADER: Kernels = kernels!("header");
+/// For the conformance suite.
+pub const SUITE: Kernels = kernels!("suite");
+/// `copy` and `upscale` of `planelink-effects`.
+pub const BUILT_IN: Kernels = kernels!(committed "planelink-effects/kernels/builtin");
+
+/// The text of `planelink_kernel.h`.
+pub const KERNEL_HEADER: &str = include_str!("../../planelink/kernels/planelink_kernel.h");
+
+/// The sources of the kernels that the libraries launch by themselves.
+pub const LIBRARY_SOURCES: [&str; 4] = [
+    BUILT_IN.source,
+    include_str!("../../planelink-effects/kernels/temporal.cu"),
+    include_str!("../../planelink/kernels/bytes.cu"),
+    include_str!("../../planelink/kernels/texels.cu"),
+];
