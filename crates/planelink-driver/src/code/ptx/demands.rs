@@ -159,6 +159,8 @@ fn body<'a>(tokens: &mut Tokens<'a>, items: &Items<'a>, item: &mut Item<'a>) {
             (Some(b"cvta"), b".param") => own.note(Feature::ParameterAddress),
             (_, b".cluster" | b"mapa" | b"getctarank" | b"clusterlaunchcontrol") => own.note(Feature::Clusters),
             (_, b"cluster") if tokens.0.starts_with(b".") => own.note(Feature::Clusters),
+            (_, b"%nclusterid" | b"%is_explicit_cluster") => own.note(Feature::Clusters),
+            (_, register) if register.starts_with(b"%cluster") => own.note(Feature::Clusters),
             (_, b".callprototype" | b".calltargets" | b"alloca") => own.note(Feature::UnboundedStack),
             (_, b"%envreg1" | b"%envreg2") => own.note(Feature::CooperativeLaunch),
             // A line of debugging information has no semicolon.
