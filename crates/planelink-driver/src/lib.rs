@@ -59,6 +59,7 @@ pub use stream::Stream;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/kernels.md")]
 #[doc = include_str!("../../../docs/parts.md")]
+#[doc = include_str!("../../../docs/programs.md")]
 #[doc = include_str!("../../../docs/vulkan.md")]
 #[doc = include_str!("../../../README.md")]
 struct Manual;

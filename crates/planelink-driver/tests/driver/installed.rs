@@ -23,7 +23,7 @@ fn compiles(api: Api, architecture: &str, kind: CodeKind) -> Code {
     assert_eq!(planes.parameters("planes"), Some(parameters(&[(0, 56), (56, 56)])));
     let examples: Vec<_> = include_str!("../../../../docs/kernels.md").split("```cpp").skip(1).collect();
     let entries = examples.iter().flat_map(|text| build(text.split("```").next().unwrap()).entries().unwrap());
-    assert_eq!(entries.collect::<Vec<_>>(), ["expose", "blur"]);
+    assert_eq!(entries.collect::<Vec<_>>(), ["expose", "pulse", "blur"]);
 
     let error = compile(api, "\nextern \"C\" __global__ void k() { unheard_of(); }", "bad.cu", &[], architecture);
     let error = error.unwrap_err();
