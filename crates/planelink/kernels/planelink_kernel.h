@@ -30,7 +30,11 @@
 #ifndef PL_KERNEL
 #define PL_KERNEL extern "C"
 #endif
+#if defined(PLANELINK_CPU_H) && defined(__clang__)
+#define PL_FUNCTION __attribute__((always_inline)) inline
+#else
 #define PL_FUNCTION inline
+#endif
 #else
 #define PL_KERNEL extern "C" __attribute__((global))
 #define PL_FUNCTION __attribute__((device, always_inline)) inline
@@ -77,9 +81,23 @@ struct pl_rgba { float r, g, b, a; };
 // A texel's bytes, little-endian from word 0. Those past its size are 0 on a load and ignored on a store.
 struct pl_bits { pl_u32 word[4]; };
 
+#if defined(PLANELINK_CPU_H) && defined(__GNUC__)
+// A CPU's compiler does not find by itself that the four channels can share each instruction.
+#define PL_LANES 1
+namespace pl_detail {
+typedef float floats __attribute__((vector_size(16)));
+typedef int integers __attribute__((vector_size(16)));
+inline floats lanes(pl_rgba v) { return floats{v.r, v.g, v.b, v.a}; }
+inline pl_rgba channels(floats v) { return {v[0], v[1], v[2], v[3]}; }
+}  // namespace pl_detail
+inline pl_rgba operator+(pl_rgba p, pl_rgba q) { return pl_detail::channels(pl_detail::lanes(p) + pl_detail::lanes(q)); }
+inline pl_rgba operator-(pl_rgba p, pl_rgba q) { return pl_detail::channels(pl_detail::lanes(p) - pl_detail::lanes(q)); }
+inline pl_rgba operator*(pl_rgba p, float s) { return pl_detail::channels(pl_detail::lanes(p) * s); }
+#else
 PL_FUNCTION pl_rgba operator+(pl_rgba p, pl_rgba q) { return {p.r + q.r, p.g + q.g, p.b + q.b, p.a + q.a}; }
 PL_FUNCTION pl_rgba operator-(pl_rgba p, pl_rgba q) { return {p.r - q.r, p.g - q.g, p.b - q.b, p.a - q.a}; }
 PL_FUNCTION pl_rgba operator*(pl_rgba p, float s) { return {p.r * s, p.g * s, p.b * s, p.a * s}; }
+#endif
 PL_FUNCTION pl_rgba operator*(float s, pl_rgba p) { return p * s; }
 
 // The thread's place in the whole grid. On the host the caller sets pl_host_thread() before calling a kernel.
@@ -217,6 +235,12 @@ struct codes { pl_u32 r, g, b, a; };
 
 PL_FUNCTION codes split(int size, pl_bits t) {
     pl_u32 low = t.word[0], high = t.word[1];
+#if defined(PL_LANES) && defined(__AVX2__)
+    if (size == 1) {
+        integers c = integers{(int)low, (int)low, (int)low, (int)low} >> integers{0, 8, 16, 24} & 0xff;
+        return {(pl_u32)c[0], (pl_u32)c[1], (pl_u32)c[2], (pl_u32)c[3]};
+    }
+#endif
     if (size == 1) return {low & 0xff, low >> 8 & 0xff, low >> 16 & 0xff, low >> 24};
     if (size == 2) return {low & 0xffff, low >> 16, high & 0xffff, high >> 16};
     return {low, high, t.word[2], t.word[3]};
@@ -239,7 +263,12 @@ PL_FUNCTION float ratio(int code, float largest) {
 #endif
 }
 PL_FUNCTION pl_rgba from_unorm(codes c, float top, float alpha_top) {
+#ifdef PL_LANES
+    integers all = {(int)c.r, (int)c.g, (int)c.b, (int)c.a};
+    return channels(__builtin_convertvector(all, floats) / floats{top, top, top, alpha_top});
+#else
     return {ratio(c.r, top), ratio(c.g, top), ratio(c.b, top), ratio(c.a, alpha_top)};
+#endif
 }
 PL_FUNCTION float from_snorm(pl_u32 code) { return ratio(code == 0x8000 ? -32767 : (short)code, 32767); }
 PL_FUNCTION float from_srgb(float v) {
@@ -248,7 +277,15 @@ PL_FUNCTION float from_srgb(float v) {
 
 PL_FUNCTION pl_u32 to_unorm(float v, float top) { return (pl_u32)nearest(clamped(v, 0.0f, 1.0f) * top); }
 PL_FUNCTION codes to_unorm(pl_rgba v, float top, float alpha_top) {
+#ifdef PL_LANES
+    floats all = lanes(v), zero = {0, 0, 0, 0}, one = zero + 1;
+    all = all > zero ? all : zero, all = all < one ? all : one;
+    // Adding 2 to the 23rd rounds to nearest, and leaves the code in the low bits.
+    integers c = (integers)(all * floats{top, top, top, alpha_top} + 8388608.0f) & 0xffff;
+    return {(pl_u32)c[0], (pl_u32)c[1], (pl_u32)c[2], (pl_u32)c[3]};
+#else
     return {to_unorm(v.r, top), to_unorm(v.g, top), to_unorm(v.b, top), to_unorm(v.a, alpha_top)};
+#endif
 }
 PL_FUNCTION pl_u32 to_snorm(float v) { return v != v ? 0 : (int)nearest(clamped(v, -1.0f, 1.0f) * 32767) & 0xffff; }
 PL_FUNCTION float to_srgb(float v) {
@@ -298,8 +335,18 @@ PL_FUNCTION pl_bits encode(int f, pl_rgba v) {
 }
 
 // Between stored values and a shader's.
+#ifdef PLANELINK_CPU_H
+// A CPU's power function is slow, and there are only 256 stored values.
+static const struct srgb_table {
+    float linear[256];
+    srgb_table() { for (int code = 0; code < 256; ++code) linear[code] = from_srgb(ratio(code, 255)); }
+} srgb_values;
+static inline float from_stored_srgb(float v) { return srgb_values.linear[(int)(v * 255 + 0.5f)]; }
+#else
+PL_FUNCTION float from_stored_srgb(float v) { return from_srgb(v); }
+#endif
 PL_FUNCTION pl_rgba to_shader(int f, pl_rgba v) {
-    return is(f, srgb) ? pl_rgba{from_srgb(v.r), from_srgb(v.g), from_srgb(v.b), v.a} : v;
+    return is(f, srgb) ? pl_rgba{from_stored_srgb(v.r), from_stored_srgb(v.g), from_stored_srgb(v.b), v.a} : v;
 }
 PL_FUNCTION pl_rgba to_stored(int f, pl_rgba v) {
     return is(f, srgb) ? pl_rgba{to_srgb(v.r), to_srgb(v.g), to_srgb(v.b), v.a} : v;

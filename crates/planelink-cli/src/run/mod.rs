@@ -31,17 +31,18 @@ Examples:
   planelink run in.png -o out.png --kernel tint.cu:tint --set gain=1.5 --set tint=1,0.9,0.8
   planelink run frames/ -o results/ --publish demo
 
-A kernel of your own gets one thread for each output pixel. As invert.cu:
+A kernel of your own gets one thread for each output pixel, and needs no GPU. It may take a third
+parameter, pl_frame frame, for frame.number, frame.time, and what --set gives:
+  pl_value(frame, \"gain\", 1.0f), pl_value_at(frame, \"tint\", 2)
+
+As invert.cu:
   #include \"planelink_kernel.h\"
   PL_KERNEL void invert(pl_plane in, pl_plane out) {
       int x = pl_thread_x(), y = pl_thread_y();
       if (!pl_contains(out, x, y)) return;
       pl_rgba c = pl_load(in, x, y);
       pl_store(out, x, y, {1 - c.r, 1 - c.g, 1 - c.b, c.a});
-  }
-
-It may take a third parameter, pl_frame frame, for frame.number, frame.time and what --set gives:
-  pl_value(frame, \"gain\", 1.0f)    pl_value_at(frame, \"tint\", 2)";
+  }";
 
 /// Pass images through a kernel, as a renderer's frames would go
 #[derive(clap::Args)]

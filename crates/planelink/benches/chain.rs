@@ -1,6 +1,6 @@
 //! Times a chain of 200 small launches on a GPU: recorded inline, and submitted to a stream.
 //!
-//!     cargo run --release -p planelink --example time_chain
+//!     cargo bench -p planelink --bench chain
 
 use std::{error::Error, time::Instant};
 
