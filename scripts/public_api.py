@@ -18,6 +18,8 @@ DECLARATION = re.compile(r'<pre class="rust item-decl">(.*?)</pre>', re.DOTALL)
 def plain(markup: str) -> str:
     markup = re.sub(r"<summary.*?</summary>|<a [^>]*class=\"tooltip\".*?</a>", "", markup, flags=re.DOTALL)
     text = " ".join(html.unescape(re.sub(r"<[^>]*>", "", re.sub(r"</?div[^>]*>", " ", markup))).split())
+    # A header's text is no part of the interface.
+    text = re.sub(r' = ".{200,}', ";", text)
     return text.replace("( ", "(").replace(", )", ")")
 
 

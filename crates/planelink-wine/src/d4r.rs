@@ -23,12 +23,6 @@ const INVALID_DEVICE: Status = 101;
 const INVALID_HANDLE: Status = 400;
 const NOT_SUPPORTED: Status = 801;
 
-planelink_driver::function_table! {
-    struct Extra {
-        fn set_current(context: *mut c_void) = "cuCtxSetCurrent", "";
-    }
-}
-
 struct State {
     /// The contexts made so far. The first serves threads that have none.
     contexts: Vec<Context>,
@@ -78,7 +72,7 @@ impl State {
 fn make_current(context: &Context) -> Result<(), Status> {
     let driver = context.driver();
     // SAFETY: the declaration is the header's, and the context is kept for good.
-    unsafe { Extra::load(driver.library(), driver.vendor()).set_current(context.raw()) }.map_err(failed)
+    unsafe { driver.functions().context_set(Object(context.raw())) }.map_err(failed)
 }
 
 fn with_context() -> Result<&'static Driver, Status> {

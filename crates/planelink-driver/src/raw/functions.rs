@@ -23,6 +23,7 @@ crate::function_table! {
         fn primary_retain(context: *mut Object, device: i32) = "cuDevicePrimaryCtxRetain", "";
         fn primary_release(device: i32) = "cuDevicePrimaryCtxRelease_v2", "";
         fn context_current(context: *mut Object) = "cuCtxGetCurrent", "";
+        fn context_set(context: Object) = "cuCtxSetCurrent", "";
         fn context_push(context: Object) = "cuCtxPushCurrent_v2", "";
         fn context_pop(context: *mut Object) = "cuCtxPopCurrent_v2", "";
         fn current_device(device: *mut i32) = "", "hipGetDevice";
