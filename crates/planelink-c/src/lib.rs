@@ -34,6 +34,8 @@ mod kernels;
 
 mod program;
 
+mod model;
+
 mod callbacks;
 
 mod publish;
@@ -49,6 +51,6 @@ mod logging;
 #[cfg(windows)]
 pub use self::d3d12::*;
 pub use self::{
-    callbacks::*, calls::*, choice::*, device::*, error::*, format::*, kernels::*, link::*, logging::*, names::*,
-    outcome::*, plane::*, program::*, publish::*, values::*, vulkan::*,
+    callbacks::*, calls::*, choice::*, device::*, error::*, format::*, kernels::*, link::*, logging::*, model::*,
+    names::*, outcome::*, plane::*, program::*, publish::*, values::*, vulkan::*,
 };

@@ -153,6 +153,7 @@ typedef struct planelink_resource planelink_resource;
 typedef struct planelink_scratch planelink_scratch;
 typedef struct planelink_stream_frame planelink_stream_frame;
 typedef struct planelink_variable planelink_variable;
+typedef struct planelink_model planelink_model;
 typedef struct planelink_vulkan_requirements planelink_vulkan_requirements;
 typedef struct planelink_work planelink_work;
 typedef int32_t planelink_result;
@@ -241,6 +242,12 @@ planelink_result planelink_link_set_value(const planelink_link *, const char *, 
 planelink_result planelink_stream_frame_value(const planelink_stream_frame *, const char *, planelink_value *);
 planelink_result planelink_host_frame_value(const planelink_host_frame *, const char *, planelink_value *);
 planelink_result planelink_link_program(const planelink_link *, const planelink_step *, size_t, planelink_work **);
+planelink_result planelink_model_open(const char *, planelink_model **);
+planelink_result planelink_model_create(const void *, size_t, planelink_model **);
+planelink_result planelink_model_plane_size(const planelink_model *, const char *, uint32_t, uint32_t, uint32_t *);
+planelink_result planelink_link_model(const planelink_link *, const planelink_model *, const char *const *,
+    const planelink_plane *, size_t, planelink_work **);
+void planelink_model_destroy(planelink_model *);
 planelink_result planelink_link_kernels(const planelink_link *, const planelink_launch *, size_t, planelink_work **);
 void planelink_work_destroy(planelink_work *);
 planelink_result planelink_link_stream_callback(const planelink_link *, const planelink_stream_callback_desc *,

@@ -6,6 +6,7 @@ mod choices;
 mod completions;
 mod graphics;
 mod images;
+mod model;
 mod output;
 mod probe;
 mod report;

@@ -7,13 +7,14 @@ use std::{
 };
 
 use planelink::{Error, ErrorKind, Launch, Link, Module, Plane, Result, Work};
+use planelink_model::Model;
 
 use crate::temporal;
 
 /// The largest file that is read as a kernel.
 const MOST_BYTES: u64 = 1 << 30;
 
-/// An effect. As text it is `copy`, `upscale`, `temporal` or `FILE:ENTRY`.
+/// An effect. As text it is `copy`, `upscale`, `temporal`, `FILE:ENTRY` or `FILE.plmodel`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Effect {
@@ -30,6 +31,8 @@ pub enum Effect {
         /// The kernel's name.
         entry: String,
     },
+    /// A recorded network. It gets the planes named `colour`, `depth` and `motion`, or the colour if it has one input.
+    Model(PathBuf),
 }
 
 impl FromStr for Effect {
@@ -40,6 +43,9 @@ impl FromStr for Effect {
             ("copy", _) => Ok(Self::Copy),
             ("upscale", _) => Ok(Self::Upscale),
             ("temporal", _) => Ok(Self::Temporal),
+            _ if Path::new(text).extension().is_some_and(|ending| ending.eq_ignore_ascii_case("plmodel")) => {
+                Ok(Self::Model(text.into()))
+            }
             // The colon of C:\blur.cu starts no entry.
             (_, Some((path, entry))) if !path.is_empty() && !entry.is_empty() && !entry.contains(['/', '\\']) => {
                 // The entry of blur.cu:filters::blur has a namespace.
@@ -61,6 +67,7 @@ impl fmt::Display for Effect {
             Self::Upscale => out.write_str("upscale"),
             Self::Temporal => out.write_str("temporal"),
             Self::Kernel { path, entry } => write!(out, "{}:{entry}", path.display()),
+            Self::Model(path) => path.display().fmt(out),
         }
     }
 }
@@ -96,6 +103,7 @@ enum Kind {
     Plain(fn(&mut Link, Plane, Plane) -> Result<Work>),
     Temporal,
     Kernel { launch: Launch, source: Option<String> },
+    Model(Model),
 }
 
 impl Effect {
@@ -105,6 +113,7 @@ impl Effect {
             Self::Copy => Kind::Plain(crate::copy),
             Self::Upscale => Kind::Plain(crate::upscale),
             Self::Temporal => Kind::Temporal,
+            Self::Model(path) => Kind::Model(Model::open(path)?),
             Self::Kernel { path, entry } => {
                 let (module, source) = read_module(path, link)?;
                 Kind::Kernel { launch: Launch::new(&module, entry), source }
@@ -119,15 +128,31 @@ impl Loaded {
         if let Kind::Kernel { source, .. } = &self.0 { source.as_deref() } else { None }
     }
 
+    /// The model, if it is one. Its work suits the planes' sizes when it is made, and is made again for others.
+    pub fn model(&self) -> Option<&Model> {
+        if let Kind::Model(model) = &self.0 { Some(model) } else { None }
+    }
+
     /// Makes the effect's work on these planes.
     ///
     /// # Safety
-    /// A kernel from a file is sound, as for [`Link::kernels`]. The built-in effects are.
+    /// A kernel or a model from a file is sound, as for [`Link::kernels`]. The built-in effects are.
     pub unsafe fn work(&self, link: &mut Link, Planes { colour, output, depth_and_motion }: Planes) -> Result<Work> {
         match (&self.0, depth_and_motion) {
             (Kind::Plain(work), _) => work(link, colour, output),
             (Kind::Temporal, Some((depth, motion))) => temporal::work(link, colour, depth, motion, output),
             (Kind::Temporal, None) => Err(invalid("it needs a renderer's depth and motion, and there is only colour")),
+            (Kind::Model(model), _) => {
+                let summary = model.summary();
+                let for_colour = if let [input] = &summary.inputs[..] { &*input.name } else { "colour" };
+                let mut planes = vec![(&*summary.outputs[0].name, output)];
+                planes.extend(
+                    depth_and_motion.into_iter().flat_map(|(depth, motion)| [("depth", depth), ("motion", motion)]),
+                );
+                planes.push((for_colour, colour));
+                // SAFETY: the caller's promise.
+                unsafe { model.work(link, &planes) }
+            }
             // SAFETY: the caller's promise.
             (Kind::Kernel { launch, .. }, _) => unsafe {
                 link.kernels([launch.clone().over(output).argument(colour).argument(output).frame_if_taken()])

@@ -1,4 +1,4 @@
-//! The Python package's native module: a thin edge over [`planelink::publish::Consumer`].
+//! The Python package's native module: a thin edge over [`planelink::publish::Consumer`], and over models.
 #![cfg(target_os = "linux")]
 
 mod device;
@@ -7,6 +7,7 @@ mod errors;
 mod frame;
 mod layout;
 mod link;
+mod model;
 mod plane;
 mod values;
 mod write;
@@ -17,6 +18,8 @@ use pyo3::prelude::*;
 fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(link::connect, module)?)?;
+    module.add_class::<model::Model>()?;
+    module.add_class::<model::Trial>()?;
     module.add_class::<link::Link>()?;
     module.add_class::<frame::Frame>()?;
     module.add_class::<plane::PlaneInfo>()?;

@@ -32,7 +32,7 @@ FORMATS = {
 
 def signatures(scope, prefix):
     for node in scope.body:
-        if isinstance(node, ast.ClassDef):
+        if isinstance(node, ast.ClassDef) and node.name not in ("_Model", "_Trial"):
             yield from signatures(node, f"{prefix}{node.name}.")
         elif isinstance(node, ast.FunctionDef):
             is_property = "property" in map(ast.unparse, node.decorator_list)

@@ -64,7 +64,11 @@ struct Args {
     size: Option<Size>,
     /// The upscaler
     #[arg(long, value_enum, default_value_t = Method::Temporal)]
+    #[arg(default_value_if("model", clap::builder::ArgPredicate::IsPresent, "spatial"))]
     upscaler: Method,
+    /// Upscale each frame with this network, which planelink.export recorded, in place of the spatial upscaler
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["upscaler", "gap", "publish"])]
+    model: Option<PathBuf>,
     /// Upscale on the CPU even if the GPU has CUDA or HIP
     #[arg(long)]
     cpu: bool,
@@ -80,11 +84,11 @@ impl Args {
 
     fn renderer(&self, adapter: &wgpu::Adapter) -> Result<Renderer> {
         let gpu = gpu::open(adapter, wgpu::Features::empty())?;
-        let mut renderer = Renderer::new(gpu, self.options().timing(self.headless), self.size)?;
+        let mut renderer = Renderer::new(gpu, self.options().timing(self.headless), self.size, self.model.clone())?;
         if let Some(name) = &self.publish {
             renderer.publish(name, if self.latest { Mode::LatestFrame } else { Mode::EveryFrame })?;
         }
-        println!("{}", renderer.describe()?);
+        println!("{}", renderer.describe(self.upscaler)?);
         Ok(renderer)
     }
 }

@@ -14,8 +14,7 @@ pub struct Planes {
 }
 
 impl Planes {
-    pub fn new(link: &mut Link, shown: Size) -> Result<Self> {
-        let Size { width, height } = shown.drawn();
+    pub fn new(link: &mut Link, Size { width, height }: Size, shown: Size) -> Result<Self> {
         Ok(Self {
             colour: link.plane(PlaneDesc::input("colour", Format::Rgba16Float, width, height))?,
             depth: link.plane(PlaneDesc::input("depth", Format::D32Float, width, height))?,

@@ -1,10 +1,11 @@
 //! The frame loop: wgpu draws, and the link upscales.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use planelink::{Binding, Compute, ErrorKind, FrameId, Link, Options, Work, publish::Mode, wgpu31};
-use planelink_effects::temporal;
+use planelink_effects::{Effect, temporal};
+use planelink_model::Model;
 use wgpu::TextureUsages as Usage;
 
 use crate::{
@@ -52,11 +53,26 @@ fn is_consumers_doing(error: &anyhow::Error) -> bool {
         .is_some_and(|error: &planelink::Error| matches!(error.kind(), Busy | Callback | Disconnected | Timeout))
 }
 
+/// The size to draw at, and the size nearest to `wanted` that the model makes of it.
+fn sizes_for(model: &Model, wanted: Size) -> Result<(Size, Size)> {
+    let summary = model.summary();
+    let (input, output) = (&summary.programs[0].inputs[0], &summary.programs[0].outputs[0]);
+    let scaled = |side: u32, from: u32, to: u32| (u64::from(side) * u64::from(to)).div_ceil(from.into()) as u32;
+    let drawn = Size {
+        width: scaled(wanted.width, output.width, input.width),
+        height: scaled(wanted.height, output.height, input.height),
+    };
+    let [width, height] = model.plane_size(&summary.outputs[0].name, [drawn.width, drawn.height])?;
+    Ok((drawn, Size { width, height }))
+}
+
 impl Renderer {
-    pub fn new(gpu: wgpu31::Device, options: Options, size: Option<Size>) -> Result<Self> {
+    pub fn new(gpu: wgpu31::Device, options: Options, size: Option<Size>, model: Option<PathBuf>) -> Result<Self> {
         let mut link = gpu.link(options)?;
         let size = size.unwrap_or(if link.compute() == Compute::Cpu { SIZE_ON_CPU } else { SIZE_ON_GPU });
-        let scene = Scene::new(gpu.device(), size.drawn(), size);
+        let spatial = model.map_or(Effect::Upscale, Effect::Model).load(&link)?;
+        let (drawn, size) = spatial.model().map_or(Ok((size.drawn(), size)), |model| sizes_for(model, size))?;
+        let scene = Scene::new(gpu.device(), drawn, size);
         let usage = Usage::STORAGE_BINDING | Usage::TEXTURE_BINDING | Usage::COPY_SRC | Usage::COPY_DST;
         let output = texture(gpu.device(), wgpu::TextureFormat::Rgba16Float, size, usage);
         let textures = [
@@ -65,20 +81,31 @@ impl Renderer {
             gpu.wrap_texture(&scene.motion)?,
             gpu.wrap_texture(&output)?,
         ];
-        let planes = Planes::new(&mut link, size)?;
+        let planes = Planes::new(&mut link, drawn, size)?;
         let temporal = temporal::work(&mut link, planes.colour, planes.depth, planes.motion, planes.output)?;
-        let spatial = planelink_effects::upscale(&mut link, planes.colour, planes.output)?;
+        let offered =
+            planelink_effects::Planes::new(planes.colour, planes.output).depth_and_motion(planes.depth, planes.motion);
+        // SAFETY: whoever names a model vouches for it, as for any program that they run.
+        let spatial = unsafe { spatial.work(&mut link, offered) }?;
         Ok(Self { gpu, link, size, output, scene, planes, textures, temporal, spatial, published: None, history: 0 })
     }
 
     /// The sizes, the device and the route.
-    pub fn describe(&self) -> Result<String> {
+    pub fn describe(&self, method: Method) -> Result<String> {
         let route = self
             .link
-            .explain(self.published.as_ref().unwrap_or(&self.temporal), &bind(self.planes, &self.textures))?
+            .explain(
+                self.published.as_ref().unwrap_or(if method == Method::Temporal {
+                    &self.temporal
+                } else {
+                    &self.spatial
+                }),
+                &bind(self.planes, &self.textures),
+            )?
             .route;
         let (device, compute) = (&self.gpu.info().name, self.link.compute());
-        Ok(format!("{} to {} on {device}, with {compute} by {route}", self.size.drawn(), self.size))
+        let drawn = Size { width: self.scene.colour.width(), height: self.scene.colour.height() };
+        Ok(format!("{drawn} to {} on {device}, with {compute} by {route}", self.size))
     }
 
     /// Draws and upscales a frame, and submits `after` behind it.

@@ -1,5 +1,7 @@
 //! The kernels that only tests use, and the text of the others, so that no test reaches into another crate's folder.
 
+pub mod models;
+
 /// One source, and what `scripts/generate` makes of it.
 #[allow(missing_docs)]
 pub struct Kernels {
@@ -32,6 +34,8 @@ pub const DRIVER: Kernels = kernels!("driver");
 pub const FAULTS: Kernels = kernels!("faults");
 /// For the tests of the kernel header.
 pub const HEADER: Kernels = kernels!("header");
+/// For the models of [`models`].
+pub const NETWORK: Kernels = kernels!("network");
 /// For the conformance suite.
 pub const SUITE: Kernels = kernels!("suite");
 /// `copy` and `upscale` of `planelink-effects`.
@@ -40,8 +44,10 @@ pub const BUILT_IN: Kernels = kernels!(committed "planelink-effects/kernels/buil
 /// The text of `planelink_kernel.h`.
 pub const KERNEL_HEADER: &str = include_str!("../../planelink/kernels/planelink_kernel.h");
 
-/// The sources of the kernels that the libraries launch by themselves.
-pub const LIBRARY_SOURCES: [&str; 4] = [
+/// The sources of the kernels that the libraries launch by themselves, and that the [`models`] do.
+pub const LIBRARY_SOURCES: [&str; 6] = [
+    NETWORK.source,
+    include_str!("../../planelink-model/kernels/tensors.cu"),
     BUILT_IN.source,
     include_str!("../../planelink-effects/kernels/temporal.cu"),
     include_str!("../../planelink/kernels/bytes.cu"),

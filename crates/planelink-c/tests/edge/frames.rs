@@ -394,3 +394,27 @@ fn a_callback_reads_a_value_with_its_shape() {
     rig.wait(got(|out| unsafe { planelink_link_submit(rig.link(), Some(&work), rig.bindings().as_ptr(), 1, out) }));
     assert_eq!(last.load(Ordering::SeqCst), 6);
 }
+
+#[test]
+fn a_model_becomes_work() {
+    use planelink_test_kernels::models;
+    let (rig, description) = (Rig::new(PLANELINK_ROUTE_AUTO), models::enlarger(&[[WIDTH, HEIGHT]], None).to_string());
+    let file =
+        ::planelink_model::Model::from_parts(description.as_bytes(), models::data()).unwrap().to_bytes().unwrap();
+    let model = made(|out| unsafe { planelink_model_create(file.as_ptr().cast(), file.len(), out) });
+    let mut size = [0; 2];
+    ok(unsafe {
+        planelink_model_plane_size(Some(&model), c"output".as_ptr(), WIDTH / 2, HEIGHT / 2, size.as_mut_ptr())
+    });
+    assert_eq!(size, [WIDTH / 2 * 2, HEIGHT / 2 * 2]);
+
+    ok(planelink_link_resize(rig.link(), rig.planes[1], 2 * WIDTH, 2 * HEIGHT));
+    let names = [c"colour".as_ptr(), c"output".as_ptr()];
+    let work = made(|out| unsafe {
+        planelink_link_model(rig.link(), Some(&model), names.as_ptr(), rig.planes.as_ptr(), 2, out)
+    });
+    rig.draw(1);
+    assert_eq!(rig.wait(rig.submit(&work)).route, PLANELINK_ROUTE_IMAGE_INLINE);
+    let (first, output) = (picture(1), rig.output());
+    assert!((0..3).all(|at| (f32::from(output[at]) - f32::from(first[at]) * models::WEIGHTS[0]).abs() <= 0.51));
+}

@@ -63,6 +63,10 @@ fn every_call_refuses_null() {
         planelink_variable_set(_ _ _);
         planelink_link_kernels(_ _ _ out);
         planelink_link_program(_ _ _ out);
+        planelink_model_open(_ out);
+        planelink_model_create(_ _ out);
+        planelink_model_plane_size(_ _ _ _ _);
+        planelink_link_model(_ _ _ _ _ out);
         planelink_link_set_value(_ _ _);
         planelink_stream_frame_value(_ _ out);
         planelink_host_frame_value(_ _ out);

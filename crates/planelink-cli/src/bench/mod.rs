@@ -2,10 +2,11 @@
 
 mod copies;
 mod frame;
+mod model;
 
 use std::process::ExitCode;
 
-/// Time the reference frame, or the copies that frames are made of
+/// Time the reference frame, a model, or the copies that frames are made of
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -16,11 +17,13 @@ pub struct Args {
 enum Benchmark {
     Frame(frame::Args),
     Copies(copies::Args),
+    Model(model::Args),
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match args.benchmark {
         Benchmark::Frame(args) => frame::run(args),
         Benchmark::Copies(args) => copies::run(args),
+        Benchmark::Model(args) => model::run(args),
     }
 }

@@ -14,10 +14,11 @@ use crate::output;
 const EXAMPLES: &str = "\
 Examples:
   planelink inspect run.plcap
+  planelink inspect sr.plmodel
   planelink inspect run.plcap --launch 3 --buffer 1 --as f16 --shape 480,856,4 -o colour.exr
   planelink inspect run.plcap --launch 3 -o launch-3/";
 
-/// List the launches, arguments and buffers of a capture, or export one
+/// List the launches, arguments and buffers of a capture, or export one; or describe a model
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -60,6 +61,14 @@ fn offset(text: &str) -> Result<u64, &'static str> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if planelink_model::Model::is_model(&args.source.capture) {
+        ensure!(
+            args.source.launch.is_none(),
+            "{} is a model, and --launch is for captures",
+            args.source.capture.display()
+        );
+        return crate::model::inspect(&args.source.capture, args.json).map(|()| ExitCode::SUCCESS);
+    }
     let capture = Capture::open(&args.source.capture)?;
     match (args.source.launch, &args.output) {
         (Some(index), Some(path)) => export(&args, &capture, &capture.launch(index)?, path)?,

@@ -72,6 +72,7 @@ impl<'a> Batch<'_, 'a> {
         let mut ahead = 1;
         loop {
             for (index, job) in waiting.by_ref().take(usize::saturating_sub(ahead, reading.len())) {
+                let result_shape = result_shape.clone();
                 let read = move || images::read(&job.input, |shape| result_shape(shape).map(drop));
                 reading.push_back((index, job, self.scope.spawn(read)));
             }

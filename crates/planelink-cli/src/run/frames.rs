@@ -21,7 +21,7 @@ pub struct Frames {
     stage: Option<Stage>,
     input: Plane,
     output: Plane,
-    /// A link is published only for its first picture, whose format a consumer must be told.
+    /// A consumer must be told the first picture's format, and a model is loaded for each size.
     work: Option<Work>,
     precision: Precision,
     link: Link,
@@ -67,7 +67,7 @@ pub struct Flight {
 }
 
 impl Frames {
-    pub fn open(args: &Args, sizing: Sizing) -> anyhow::Result<Self> {
+    pub fn open(args: &Args, mut sizing: Sizing) -> anyhow::Result<Self> {
         let graphics = Graphics::open(&args.graphics)?;
         // The link would find the variable by itself, but the textures depend on it too.
         let route = args.route.or_else(|| std::env::var("PLANELINK_ROUTE").ok()?.parse().ok());
@@ -83,12 +83,23 @@ impl Frames {
         let (work, worker) = if let Some(name) = &args.publish {
             (None, Worker::Consumer(name.clone()))
         } else {
-            let kernel = args.kernel.load(&link).with_context(named)?;
-            let work = work_of(&kernel, &mut link, input, output).with_context(named)?;
-            if let Some(source) = kernel.source().or((!matches!(args.kernel, Effect::Kernel { .. })).then_some("")) {
-                values.note_unread(source);
+            let kernel = match &args.kernel {
+                Effect::Model(_) => args.kernel.load(&link)?,
+                _ => args.kernel.load(&link).with_context(named)?,
+            };
+            if let Some(model) = kernel.model() {
+                model.runs_on(&link).with_context(|| args.kernel.to_string())?;
+                values.note_unread(|name| model.summary().values.iter().any(|value| value.name == name));
+                sizing = Sizing::Model(model.clone());
+                (None, Worker::Kernel(kernel))
+            } else {
+                let work = work_of(&kernel, &mut link, input, output).with_context(named)?;
+                let is_compiled = matches!(args.kernel, Effect::Kernel { .. });
+                values.note_unread(|name| {
+                    kernel.source().map_or(is_compiled, |source| source.contains(&format!("\"{name}\"")))
+                });
+                (Some(work), Worker::Kernel(kernel))
             }
-            (Some(work), Worker::Kernel(kernel))
         };
         Ok(Self { stage: None, input, output, work, precision, link, worker, exact, route, sizing, values, graphics })
     }
@@ -98,8 +109,8 @@ impl Frames {
     }
 
     /// The shape of the result for an input, or why it cannot be run.
-    pub fn result_shape(&self) -> impl Fn(Shape) -> anyhow::Result<Shape> + Copy + Send + use<> {
-        let (sizing, largest_side) = (self.sizing, self.link.graphics().largest_side);
+    pub fn result_shape(&self) -> impl Fn(Shape) -> anyhow::Result<Shape> + Clone + Send + use<> {
+        let (sizing, largest_side) = (self.sizing.clone(), self.link.graphics().largest_side);
         move |input| sizing.result(input, largest_side)
     }
 
@@ -141,15 +152,20 @@ impl Frames {
             let is_published = matches!(self.worker, Worker::Consumer(_)) && self.work.is_some();
             ensure!(!is_published, "its precision is not the first image's, and a published plane keeps its format");
             let (input, output) = planes(&mut self.link, from.precision, self.exact)?;
-            if let Worker::Kernel(kernel) = &self.worker {
-                self.work = Some(work_of(kernel, &mut self.link, input, output)?);
-            }
+            self.work = None;
             self.precision = from.precision;
             self.link.remove(std::mem::replace(&mut self.input, input))?;
             self.link.remove(std::mem::replace(&mut self.output, output))?;
         }
         self.link.resize(self.input, from.width, from.height)?;
         self.link.resize(self.output, to.width, to.height)?;
+        if let Worker::Kernel(kernel) = &self.worker
+            && (self.work.is_none() || kernel.model().is_some())
+        {
+            // The old work's memory is let go first.
+            self.work = None;
+            self.work = Some(work_of(kernel, &mut self.link, self.input, self.output)?);
+        }
         if let (Worker::Consumer(name), None) = (&self.worker, &self.work) {
             let work = self.link.publish(name, &[self.input, self.output], Mode::EveryFrame);
             self.work = Some(work.map_err(Unpublished)?);
@@ -160,7 +176,7 @@ impl Frames {
 }
 
 fn work_of(kernel: &Loaded, link: &mut Link, input: Plane, output: Plane) -> planelink::Result<Work> {
-    // SAFETY: whoever names a kernel of their own vouches for it, as for any program that they run.
+    // SAFETY: whoever names a kernel or a model vouches for it, as for any program that they run.
     unsafe { kernel.work(link, Planes::new(input, output)) }
 }
 

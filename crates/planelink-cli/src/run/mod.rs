@@ -25,6 +25,7 @@ use crate::{graphics, output};
 const EXAMPLES: &str = "\
 Examples:
   planelink run photo.jpg -o large.png
+  planelink run photo.png -o large.png --model sr.plmodel
   planelink run frames/ -o results/ --size 2560x1440
   planelink run in.exr -o out.exr --kernel copy --route buffer+semaphore
   planelink run in.png -o out.png --kernel invert.cu:invert
@@ -59,6 +60,10 @@ pub struct Args {
     /// upscale (Catmull-Rom), copy (bit-exact), or FILE:ENTRY in PTX, a cubin, a fatbin, an AMD code object or .cu source
     #[arg(long, default_value = "upscale")]
     kernel: Effect,
+
+    /// A network that planelink.export recorded from PyTorch. It sets the output's size, and its code is run
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["kernel", "publish", "scale", "size"])]
+    model: Option<PathBuf>,
 
     /// Have another process do the work, such as Python with planelink.connect(NAME). The planes are colour and output
     #[arg(long, value_name = "NAME", conflicts_with = "kernel")]
@@ -95,12 +100,17 @@ impl Args {
     fn sizing(&self) -> anyhow::Result<Sizing> {
         let resizes = self.size.is_some() || self.scale.is_some_and(|scale| scale != 1.0);
         ensure!(!(resizes && self.kernel == Effect::Copy), "copy keeps the size, so it takes no --scale or --size");
+        ensure!(
+            !(resizes && matches!(self.kernel, Effect::Model(_))),
+            "a model sets the size, so it takes no --scale or --size"
+        );
         let usual = if self.kernel == Effect::Upscale && self.publish.is_none() { 2.0 } else { 1.0 };
         Ok(self.size.map_or(Sizing::Scale(self.scale.unwrap_or(usual)), Sizing::Fixed))
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    args.kernel = args.model.take().map_or(args.kernel, Effect::Model);
     let sizing = args.sizing()?;
     let plan = Plan::new(&args.inputs, &args.output)?;
     let mut frames = Frames::open(&args, sizing)?;

@@ -8,10 +8,11 @@ use crate::images::Shape;
 /// Of one texture. It keeps a small file with a wild header from taking all the memory.
 const LARGEST_BYTES: u64 = 2 << 30;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Sizing {
     Scale(f64),
     Fixed(Size),
+    Model(planelink_model::Model),
 }
 
 pub fn parse_scale(text: &str) -> Result<f64, &'static str> {
@@ -20,12 +21,15 @@ pub fn parse_scale(text: &str) -> Result<f64, &'static str> {
 
 impl Sizing {
     /// The shape of the result, if both it and the input fit a device whose textures have sides up to `largest_side`.
-    pub fn result(self, input: Shape, largest_side: u32) -> anyhow::Result<Shape> {
+    pub fn result(&self, input: Shape, largest_side: u32) -> anyhow::Result<Shape> {
         fits("the image", input, largest_side)?;
         let scaled = |side: u32, scale: f64| (f64::from(side) * scale).round() as u32;
         let (width, height) = match self {
-            Self::Scale(scale) => (scaled(input.width, scale), scaled(input.height, scale)),
+            &Self::Scale(scale) => (scaled(input.width, scale), scaled(input.height, scale)),
             Self::Fixed(size) => (size.width, size.height),
+            Self::Model(model) => {
+                model.plane_size(&model.summary().outputs[0].name, [input.width, input.height])?.into()
+            }
         };
         ensure!(width > 0 && height > 0, "at that scale the result, {width}x{height}, would have no pixels");
         let result = Shape { width, height, ..input };

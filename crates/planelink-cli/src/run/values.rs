@@ -74,10 +74,10 @@ impl Choice {
     }
 
     /// A name that is mistyped would silently give the kernel its fallback.
-    pub fn note_unread(&self, source: &str) {
+    pub fn note_unread(&self, is_read: impl Fn(&str) -> bool) {
         for Setting { name, .. } in &self.settings {
-            if name != TIME && !source.contains(&format!("\"{name}\"")) {
-                output::note(format_args!("note: --set gives {name:?}, which the kernel does not name"));
+            if name != TIME && !is_read(name) {
+                output::note(format_args!("note: --set gives {name:?}, which the work does not name"));
             }
         }
     }

@@ -6,9 +6,12 @@ For example:
         for frame in link:
             colour = torch.from_dlpack(frame["colour"])
             torch.from_dlpack(frame["output"]).copy_(model(colour))
+
+`export` records a PyTorch network to a file, which runs inside the frame with no Python.
 """
 
 from ._errors import BusyError, DisconnectedError, Error, InvalidError, TimeoutError, UnavailableError
+from ._export import export
 from ._native import Frame, Link, Plane, PlaneInfo, __version__, connect
 
 __all__ = [
@@ -24,4 +27,5 @@ __all__ = [
     "UnavailableError",
     "__version__",
     "connect",
+    "export",
 ]

@@ -1,10 +1,11 @@
 from collections.abc import Iterable, Iterator, Mapping
+from os import PathLike
 from types import TracebackType
 from typing import Any, Literal, Protocol, final
 
 from typing_extensions import disjoint_base
 
-__all__ = ["Frame", "Link", "Plane", "PlaneInfo", "__version__", "connect"]
+__all__ = ["Frame", "Link", "Plane", "PlaneInfo", "_Model", "_Trial", "__version__", "connect"]
 
 __version__: str
 
@@ -90,3 +91,20 @@ class Plane(PlaneInfo):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any: ...
+
+@final
+class _Model:
+    def __new__(cls, description: str, data: bytes) -> _Model: ...
+    @staticmethod
+    def open(path: str | PathLike[str]) -> _Model: ...
+    def to_bytes(self) -> bytes: ...
+
+@final
+class _Trial:
+    def __new__(cls, model: _Model, gpu_uuid: bytes, size: tuple[int, int], on_stream: bool) -> _Trial: ...
+    @property
+    def obstacle(self) -> str | None: ...
+    def write(self, plane: int, texels: bytes) -> None: ...
+    def read(self, plane: int) -> bytes: ...
+    def set(self, name: str, shape: list[int], numbers: list[float]) -> None: ...
+    def run(self, reset: bool) -> float: ...

@@ -29,8 +29,8 @@ pub use work::Work;
 
 use self::{flights::Flights, frees::DeferredFrees, lane::Lanes, planes::Planes};
 use crate::{
-    Compute, Error, Format, GraphicsInfo, Options, Plane, PlaneDesc, Result, Value, Values, compute::ComputeSide,
-    graphics::GraphicsSide,
+    Compute, Error, Format, GraphicsInfo, Options, Plane, PlaneDesc, Result, Route, Value, Values,
+    compute::ComputeSide, graphics::GraphicsSide,
 };
 
 /// A number that no other link or plane in the process has.
@@ -111,6 +111,14 @@ impl Link {
     /// The format in which the work sees a plane.
     pub fn plane_format(&self, plane: Plane) -> Result<Format> {
         self.planes.get(plane).map(|state| state.shape.shared)
+    }
+
+    /// Whether frames may take a route, as far as the devices and the options go. The error says why not.
+    pub fn allows(&self, route: Route) -> Result<()> {
+        match self.options.route {
+            Some(forced) if forced != route => Err(Error::unavailable(format!("{forced} was forced"))),
+            _ => self.link_allows(route).map_err(Error::unavailable),
+        }
     }
 
     /// The largest width and height that a frame can use of a plane.

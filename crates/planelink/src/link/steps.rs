@@ -41,7 +41,7 @@ struct Lowering<'a> {
 }
 
 impl Lowering<'_> {
-    /// `None` for a step of no bytes.
+    /// `None` for a step that has nothing to run.
     fn launch_for(&mut self, step: StepKind) -> Result<Option<Launch>> {
         Ok(match step {
             StepKind::Launch(launch) => Some(launch),
@@ -60,6 +60,10 @@ impl Lowering<'_> {
                 self.over_bytes("copy_bytes", bytes)?.map(|launch| launch.argument(from).argument(to).value(bytes))
             }
             StepKind::Store(name, to) => Some(self.store(name, to)?),
+            StepKind::AtMost(plane, size) => {
+                self.lowered.checks.push(Check::AtMost(plane, size));
+                None
+            }
             StepKind::Clear(plane, colour) => {
                 let mut texel = [0; 16];
                 self.link.plane_format(plane)?.encode(colour, &mut texel);

@@ -14,6 +14,7 @@ pub(crate) enum StepKind {
     Clear(Plane, [f32; 4]),
     Copy(PlaceKind, PlaceKind),
     Store(String, ScratchRange),
+    AtMost(Plane, [u32; 2]),
 }
 
 /// One end of a copy: a plane's used rectangle, or a range of scratch.
@@ -48,6 +49,12 @@ impl Step {
     /// Writes the frame's value of this name to a range of its size, which starts at a multiple of 4 bytes.
     pub fn store(value: impl Into<String>, range: ScratchRange) -> Self {
         Self(StepKind::Store(value.into(), range))
+    }
+
+    /// Does nothing, but has a frame refused if it uses more of the plane than this width and height. It is for a
+    /// program whose scratch suits one size. Another step must use the plane.
+    pub fn at_most(plane: Plane, size: [u32; 2]) -> Self {
+        Self(StepKind::AtMost(plane, size))
     }
 }
 

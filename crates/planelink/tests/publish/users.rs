@@ -36,7 +36,7 @@ fn another_users_consumer_is_refused() {
         let address = net::SocketAddrUnix::new(&in_the_open).unwrap();
         as_another_user(|| net::connect(&socket, &address)).unwrap();
         let stranger = Peer(socket);
-        assert_eq!(stranger.receive(), []);
+        assert_eq!(stranger.receive(), b"");
 
         let (socket, _) = new_socket(&rig.name);
         net::connect(&socket, &address).unwrap();
@@ -59,5 +59,5 @@ fn another_users_renderer_is_refused() {
     let consumer = Consumer::connect(&name, ConsumerOptions::new().timeout(PATIENCE));
     fs::remove_file(path_of(&name)).unwrap();
     assert_error(consumer, ErrorKind::Unavailable, "runs as another user");
-    assert_eq!(Peer(net::accept(&listener).unwrap()).receive(), []);
+    assert_eq!(Peer(net::accept(&listener).unwrap()).receive(), b"");
 }

@@ -4,6 +4,8 @@ mod files;
 mod formats;
 mod kernels;
 #[cfg(target_os = "linux")]
+mod models;
+#[cfg(target_os = "linux")]
 mod routes;
 #[cfg(target_os = "linux")]
 mod sources;

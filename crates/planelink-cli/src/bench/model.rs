@@ -1,0 +1,216 @@
+//! `planelink bench model`: times a recorded network on the routes that suit it.
+
+use std::{path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::{Context, bail, ensure};
+use planelink::{ErrorKind, Options, Route, Synchronization, vulkan::Headless};
+use planelink_model::{Model, RESET};
+use planelink_reference::{ModelFrames, Size};
+use serde::Serialize;
+
+use crate::{
+    choices::route_parser,
+    graphics::{self, Graphics},
+    output::{self, Status},
+    report::{Report, Row, figure, median},
+};
+
+/// A stream goes first, where a kernel that faults does not take the device with it.
+const ROUTES: [Route; 2] = [Route::BUFFER_SEMAPHORE, Route::IMAGE_INLINE];
+/// The first of every so many frames warm up, and are not timed.
+const WARM_UP_SHARE: usize = 8;
+/// Two programs of one model round differently. This is a share of the largest output.
+const TOLERANCE: f32 = 0.02;
+
+/// Time a model inline and on a stream
+///
+/// The gap is the GPU time from a frame's first command to its last, from RGBA textures and back to them. The inputs are
+/// noise, and each route's last frame is compared with the first route's. It runs the model's code.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  planelink bench model sr.plmodel
+  planelink bench model sr.plmodel --size 1280x720 --route image+inline --json")]
+pub struct Args {
+    /// The model
+    file: PathBuf,
+    /// The size of its first input [default: the first that it was exported with]
+    #[arg(long, value_name = "WxH")]
+    size: Option<Size>,
+    #[command(flatten)]
+    graphics: graphics::Choice,
+    /// Time this route; may be repeated [default: buffer+semaphore and image+inline]
+    #[arg(long, value_name = "MEMORY+SYNC", value_parser = route_parser())]
+    route: Vec<Route>,
+    /// Frames on each route, of which the first eighth warm up
+    #[arg(long, default_value_t = 400, value_parser = clap::value_parser!(u32).range(2..=100_000))]
+    frames: u32,
+    /// Print one JSON object instead of the table
+    #[arg(long)]
+    json: bool,
+    /// Also draw a chart
+    #[arg(long, value_name = "FILE.svg")]
+    plot: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Results {
+    graphics: &'static str,
+    graphics_device: String,
+    graphics_driver: String,
+    compute: String,
+    compute_device: Option<String>,
+    width: u32,
+    height: u32,
+    frames: u32,
+    routes: Vec<Timed>,
+    unavailable: Vec<Absent>,
+}
+
+#[derive(Serialize)]
+struct Timed {
+    route: String,
+    call: &'static str,
+    gap_us: Gap,
+    cpu_us: f64,
+    load_us: f64,
+    wrong_frames: u32,
+}
+
+#[derive(Serialize)]
+struct Gap {
+    median: f64,
+    p99: f64,
+}
+
+#[derive(Serialize)]
+struct Absent {
+    route: String,
+    status: Status,
+    reason: String,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let model = Model::open(&args.file)?;
+    #[allow(irrefutable_let_patterns, reason = "only Windows has another")]
+    let Graphics::Vulkan(gpu) = Graphics::open(&args.graphics)? else {
+        bail!("a model is timed on Vulkan; pass --graphics vulkan");
+    };
+    let options = Options::new().timeout(Duration::from_secs(60));
+    let mut link = gpu.device().link(options.clone().route(Route::HOST_WORKER))?;
+    model.runs_on(&link).with_context(|| args.file.display().to_string())?;
+    // With no context open, NVIDIA's driver lowers the clock.
+    let _context = link.context();
+    let own = &model.summary().programs[0].inputs[0];
+    let Size { width, height } = args.size.unwrap_or(Size { width: own.width, height: own.height });
+    let mut results = Results {
+        graphics: "vulkan",
+        graphics_device: link.graphics().name.clone(),
+        graphics_driver: link.graphics().driver.clone(),
+        compute: link.compute().to_string(),
+        compute_device: link.compute_device().ok().map(|device| device.name.clone()),
+        width,
+        height,
+        frames: args.frames,
+        routes: Vec::new(),
+        unavailable: Vec::new(),
+    };
+    let mut first_outputs = None;
+    for &route in if args.route.is_empty() { &ROUTES[..] } else { &args.route } {
+        if let Err(error) = time(&gpu, options.clone(), route, &model, &mut first_outputs, &mut results) {
+            let status = if error.kind() == ErrorKind::Unavailable { Status::Unavailable } else { Status::Fail };
+            results.unavailable.push(Absent {
+                route: route.to_string(),
+                status,
+                reason: output::one_line(&error.into()),
+            });
+        }
+    }
+
+    let report = results.report();
+    if args.json {
+        output::json(&results)?
+    } else {
+        output::line(&report)?
+    }
+    ensure!(!results.routes.is_empty(), "no route could be timed");
+    args.plot.map(|path| report.plot(&path)).transpose()?;
+    let has_failed = results.unavailable.iter().any(|absent| absent.status == Status::Fail);
+    ensure!(
+        !has_failed && results.routes.iter().all(|timed| timed.wrong_frames == 0),
+        "a route failed or gave wrong frames"
+    );
+    Ok(ExitCode::SUCCESS)
+}
+
+fn time(
+    gpu: &Headless,
+    options: Options,
+    route: Route,
+    model: &Model,
+    first_outputs: &mut Option<Vec<f32>>,
+    results: &mut Results,
+) -> planelink::Result<()> {
+    let (started, inputs) = (std::time::Instant::now(), model.summary().inputs.len());
+    // SAFETY: whoever names a model vouches for it, as for any program that they run.
+    let mut frames = unsafe { ModelFrames::new(gpu, options.route(route), model, [results.width, results.height]) }?;
+    let micros = |time: Duration| time.as_secs_f64() * 1e6;
+    let load_us = micros(started.elapsed());
+    for texture in &frames.textures[..inputs] {
+        let texel_bytes = texture.format().texel_bytes() as usize;
+        let mut noise = vec![0; texture.width() as usize * texture.height() as usize * texel_bytes];
+        for (index, texel) in (0u32..).zip(noise.chunks_mut(texel_bytes)) {
+            texture
+                .format()
+                .encode(index.wrapping_mul(2_654_435_761).to_le_bytes().map(|byte| f32::from(byte) / 255.0), texel);
+        }
+        gpu.write(texture, &noise)?;
+    }
+    for call in ["record", "submit"].into_iter().skip(usize::from(route.sync() != Synchronization::Inline)) {
+        let timings = (0..results.frames).map(|number| {
+            frames.link.set_value(RESET, u32::from(number == 0))?;
+            frames.run(call == "record")
+        });
+        let timings = timings.collect::<planelink::Result<Vec<_>>>()?;
+        let timed = &timings[timings.len() / WARM_UP_SHARE..];
+        let mut gaps: Vec<f64> = timed.iter().map(|timing| micros(timing.gpu)).collect();
+        gaps.sort_by(f64::total_cmp);
+        let gap_us = Gap { median: gaps[gaps.len() / 2], p99: gaps[gaps.len() * 99 / 100] };
+        let cpu_us = median(&Vec::from_iter(timed.iter().map(|timing| micros(timing.cpu)))).unwrap_or_default();
+
+        let mut outputs = Vec::new();
+        for texture in &frames.textures[inputs..] {
+            let (format, bytes) = (texture.format(), gpu.read(texture)?.wait()?);
+            outputs.extend(bytes.chunks(format.texel_bytes() as usize).flat_map(|texel| format.decode(texel)));
+        }
+        let wrong_frames = u32::from(!agree(first_outputs.get_or_insert_with(|| outputs.clone()), &outputs));
+        results.routes.push(Timed { route: route.to_string(), call, gap_us, cpu_us, load_us, wrong_frames });
+    }
+    Ok(())
+}
+
+fn agree(first: &[f32], other: &[f32]) -> bool {
+    let largest = first.iter().filter(|value| value.is_finite()).fold(0.0, |most, value| value.abs().max(most));
+    first
+        .iter()
+        .zip(other)
+        .all(|(one, other)| one.to_bits() == other.to_bits() || (one - other).abs() <= TOLERANCE * largest)
+}
+
+impl Results {
+    fn report(&self) -> Report {
+        let Self { graphics, graphics_device: device, graphics_driver: driver, compute, width, height, .. } = self;
+        let headings = ["route", "gap µs", "p99 µs", "CPU µs", "load ms", "wrong"];
+        let mut report = Report::new("GPU time of a model's frame, from textures to textures", "µs", &headings)
+            .subtitle(format!("{device}, {driver}, {graphics}, {compute}, {width}×{height}"));
+        for Timed { route, call, gap_us, cpu_us, load_us, wrong_frames } in &self.routes {
+            let figures = [gap_us.median, gap_us.p99, *cpu_us, load_us / 1e3].map(figure);
+            report.push(Row::measured(
+                format!("{route}, {call}"),
+                gap_us.median,
+                figures.into_iter().chain([wrong_frames.to_string()]),
+            ));
+        }
+        self.unavailable.iter().for_each(|absent| report.push(Row::absent(&absent.route, &absent.reason)));
+        report
+    }
+}

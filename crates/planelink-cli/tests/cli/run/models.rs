@@ -1,0 +1,71 @@
+//! A model that is built by hand, through `run`, `inspect` and `bench model`.
+
+use planelink_model::Model;
+use planelink_test_driver::{Flavour, StandIn};
+use planelink_test_kernels::models;
+use png::{BitDepth, ColorType};
+
+use super::Desk;
+use crate::pictures::Png;
+use crate::support::{fails, json, planelink, succeeds};
+
+fn desk_with(margin: Option<u32>) -> Desk {
+    let (desk, description) = (Desk::new(), models::enlarger(&[[12, 10]], margin).to_string());
+    desk.write("m.plmodel", Model::from_parts(description.as_bytes(), models::data()).unwrap().to_bytes().unwrap());
+    for (name, size) in [("a.png", (9, 5)), ("b.png", (30, 11))] {
+        Png::noise(size, ColorType::Rgb, BitDepth::Eight, 1).write(desk.path(name));
+    }
+    desk
+}
+
+#[test]
+fn a_model_sets_the_size_of_each_result() {
+    let (desk, driver) = (desk_with(Some(1)), StandIn::new(Flavour::Cuda));
+    let summary = json(driver.attach(&mut desk.run("a.png b.png -o out --model m.plmodel --set gain=0.5 --json"), ""));
+    assert_eq!(summary["route"], "image+inline");
+    driver.child_report().assert_clean();
+    for (name, size) in [("a.png", (18, 10)), ("b.png", (60, 22))] {
+        let (input, output) = (Png::read(desk.path(name)), Png::read(desk.path("out").join(name)));
+        assert_eq!(output.size, size);
+        assert!((output.samples()[0] as f32 - input.samples()[0] as f32 * models::WEIGHTS[0] * 0.5).abs() <= 0.51);
+    }
+}
+
+#[test]
+fn a_model_that_cannot_run_says_why() {
+    let (desk, driver) = (desk_with(None), StandIn::new(Flavour::Cuda));
+    for (args, expected) in [
+        ("b.png --model m.plmodel", "margin=N"),
+        ("a.png --model m.plmodel --compute cpu", "needs an NVIDIA GPU"),
+        ("a.png --model b.png", "b.png: not a model"),
+        ("a.png --model absent.plmodel", "absent.plmodel"),
+    ] {
+        let error = fails(driver.attach(&mut desk.run(&format!("{args} -o out.png")), ""));
+        assert!(error.contains(expected), "{args}: {error}");
+    }
+}
+
+#[test]
+fn a_model_is_described_and_timed() {
+    let (desk, driver) = (desk_with(None), StandIn::new(Flavour::Cuda));
+    let text = succeeds(planelink().arg("inspect").arg(desk.path("m.plmodel")));
+    assert!(
+        ["colour: 12x10", "output: 24x20", "1 × enlarge_twice", "sm_80 and later"]
+            .iter()
+            .all(|part| text.contains(part)),
+        "{text}"
+    );
+    assert_eq!(json(planelink().args(["inspect", "--json"]).arg(desk.path("m.plmodel")))["programs"][0]["steps"], 3);
+
+    let timed = json(
+        driver.attach(planelink().args(["bench", "model", "--frames", "3", "--json"]).arg(desk.path("m.plmodel")), ""),
+    );
+    let rows = timed["routes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|row| format!("{} {} {}", row["route"], row["call"], row["wrong_frames"]));
+    let wanted = [r#""buffer+semaphore" "submit" 0"#, r#""image+inline" "record" 0"#, r#""image+inline" "submit" 0"#];
+    assert_eq!(Vec::from_iter(rows), wanted);
+    driver.child_report().assert_clean();
+}

@@ -1,0 +1,147 @@
+//! Makes a model into a program for a link.
+
+use planelink::{Argument, Launch, Link, Module, Plane, Result, Scalar, Scratch, ScratchRange, Step, Value, Work};
+
+use crate::{
+    Model, RESET,
+    check::MOST_STEPS,
+    description::{self, Address, Memory, Program},
+    invalid,
+    tensors::{Kernels, Placed},
+    tiles::Cut,
+    unavailable,
+};
+
+impl description::Value {
+    pub(crate) fn first(&self) -> Result<Value> {
+        Value::from_bytes(Scalar::F32, &self.shape, bytemuck::cast_slice(&self.default))
+    }
+}
+
+impl Model {
+    /// Loads the model's code and weights as work on `planes`, which has each of its inputs and outputs by name.
+    ///
+    /// The work serves frames up to the planes' sizes now, and refuses any that is larger than it can serve. Values
+    /// that the link lacks are set to those that the model was exported with. Each work has a state of its own.
+    ///
+    /// # Safety
+    /// The file is from someone whom you would let run a program: its kernels can reach all of the GPU's memory.
+    pub unsafe fn work(&self, link: &mut Link, planes: &[(&str, Plane)]) -> Result<Work> {
+        let model = &self.0.description;
+        let names = || model.inputs.iter().chain(&model.outputs).map(|plane| &*plane.name);
+        let named = |name| {
+            let found = planes.iter().find(|(own, _)| *own == name).map(|(_, plane)| *plane);
+            found.ok_or_else(|| {
+                invalid(format!("the model needs a plane {name:?}; it has {:?}", Vec::from_iter(names())))
+            })
+        };
+        let planes: Vec<Plane> = names().map(named).collect::<Result<_>>()?;
+        let sizes: Vec<_> = planes.iter().map(|plane| link.plane_size(*plane)).collect::<Result<_>>()?;
+        let choice = self.choose(link, &sizes)?;
+        let (program, (inputs, outputs)) = (choice.program, planes.split_at(model.inputs.len()));
+        let tiles = choice.cuts[0].len() * choice.cuts[1].len();
+        if tiles * (program.steps.len() + planes.len() + model.values.len()) > MOST_STEPS {
+            return Err(invalid(format!("the frame would take {tiles} tiles; export the model at a larger size")));
+        }
+        if tiles > 1 && inputs.iter().any(|input| outputs.contains(input)) {
+            return Err(invalid("a model that runs in tiles cannot write a plane that it reads"));
+        }
+        self.set_values(link, program)?;
+
+        let memory = Regions::new(program, &self.0.data)?;
+        let (kernels, mut steps) = (Kernels::new()?, Vec::new());
+        let tensors = program.inputs.iter().zip(&model.inputs).chain(program.outputs.iter().zip(&model.outputs));
+        let tensors: Vec<_> = tensors
+            .map(|(tensor, plane)| Placed { tensor, channels: plane.channels, first: memory.onward(tensor.at) })
+            .collect();
+        steps.extend(
+            planes.iter().zip(&tensors).map(|(plane, placed)| Step::at_most(*plane, choice.covered(placed.tensor))),
+        );
+        if program.state.bytes > 0 {
+            let initial = filled(&program.state, &self.0.data)?;
+            steps.push(kernels.reset(&memory.0[1], &initial, program.state.bytes.next_multiple_of(16)).into());
+        }
+        let values = model.values.iter().zip(&program.values);
+        let values =
+            values.map(|(value, at)| Step::store(&value.name, memory.range(*at, 4 * value.default.len() as u64)));
+        let network: Vec<Step> =
+            values.chain(program.steps.iter().map(|step| memory.step(step, &self.0.modules))).collect();
+        let alpha =
+            Some(inputs[0]).filter(|input| link.plane_format(*input).is_ok_and(|format| format.channels() == 4));
+        for tile in choice.cuts[1].iter().flat_map(|down| choice.cuts[0].iter().map(|across| [*across, *down])) {
+            let cuts =
+                |placed: &Placed<'_>| -> [Cut; 2] { [0, 1].map(|axis| tile[axis].of(placed.tensor, program, axis)) };
+            steps.extend(inputs.iter().zip(&tensors).map(|(plane, to)| Step::from(kernels.read(*plane, to, cuts(to)))));
+            steps.extend_from_slice(&network);
+            let results = outputs.iter().zip(&tensors[inputs.len()..]);
+            steps.extend(results.map(|(plane, from)| Step::from(kernels.write(from, cuts(from), *plane, alpha))));
+        }
+        // SAFETY: our kernels keep to tensors that were checked against their memory. The caller trusts the others.
+        unsafe { link.program(steps) }
+    }
+
+    fn set_values(&self, link: &mut Link, program: &Program) -> Result<()> {
+        for value in &self.0.description.values {
+            let (name, first) = (&value.name, value.first()?);
+            match link.values().value(name) {
+                Ok(own) if own.scalar() == Scalar::F32 && own.bytes().len() == first.bytes().len() => {}
+                Ok(own) => return Err(invalid(format!("value {name:?} is {own:?}, where the model takes {first:?}"))),
+                Err(_) => link.set_value(name, first)?,
+            }
+        }
+        if program.state.bytes > 0 {
+            link.set_value(RESET, link.values().get(RESET).unwrap_or(0u32))?;
+        }
+        Ok(())
+    }
+}
+
+/// By `Region`.
+struct Regions([Scratch; 3]);
+
+impl Regions {
+    fn new(program: &Program, data: &[u8]) -> Result<Self> {
+        Ok(Self([filled(&program.constant, data)?, filled(&program.state, data)?, filled(&program.work, data)?]))
+    }
+
+    fn onward(&self, Address(region, offset): Address) -> ScratchRange {
+        self.0[region as usize].range(offset..)
+    }
+
+    fn range(&self, Address(region, offset): Address, bytes: u64) -> ScratchRange {
+        self.0[region as usize].range(offset..offset + bytes)
+    }
+
+    fn step(&self, step: &description::Step, modules: &[Module]) -> Step {
+        match step {
+            description::Step::Fill { to, bytes, pattern } => Step::fill(self.range(*to, *bytes), *pattern),
+            description::Step::Copy { from, to, bytes } => {
+                Step::copy(self.range(*from, *bytes), self.range(*to, *bytes))
+            }
+            description::Step::Launch(own) => {
+                let launch = Launch::new(&modules[own.module], &own.entry).grid(own.grid).block(own.block);
+                let launch = launch.shared_bytes(own.shared_bytes).cooperative(own.cooperative);
+                let arguments = own.arguments.iter().map(|argument| match argument {
+                    description::Argument::Bytes(bytes) => Argument::bytes(bytes, 1),
+                    description::Argument::Pointer(at) => self.onward(*at).into(),
+                });
+                arguments.fold(own.cluster.into_iter().fold(launch, Launch::cluster), Launch::argument).into()
+            }
+        }
+    }
+}
+
+fn filled(memory: &Memory, data: &[u8]) -> Result<Scratch> {
+    let size = memory.bytes.next_multiple_of(16);
+    if memory.contents.is_empty() {
+        return Ok(Scratch::zeroed(size));
+    }
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(size as usize).map_err(|error| unavailable(format!("the model's weights: {error}")))?;
+    for (at, span) in &memory.contents {
+        bytes.resize(*at as usize, 0);
+        bytes.extend(span.of(data).unwrap_or_default());
+    }
+    bytes.resize(size as usize, 0);
+    Ok(Scratch::with_contents(&bytes))
+}
