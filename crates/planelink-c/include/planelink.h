@@ -46,6 +46,9 @@ typedef struct planelink_host_frame planelink_host_frame;
 // One graphics device, paired with the compute device that is the same GPU.
 typedef struct planelink_link planelink_link;
 
+// A model file that has been read and checked. None of its code has run.
+typedef struct planelink_model planelink_model;
+
 // Compiled kernels: PTX, a cubin, a fatbin, or an AMD code object or bundle.
 typedef struct planelink_module planelink_module;
 
@@ -1163,6 +1166,31 @@ planelink_result planelink_link_program(const struct planelink_link *link,
                                         const struct planelink_step *steps,
                                         size_t step_count,
                                         struct planelink_work **work);
+
+// Reads and checks a model file. `path` is UTF-8.
+planelink_result planelink_model_open(const char *path, struct planelink_model **model);
+
+// The same from a file's bytes.
+planelink_result planelink_model_create(const void *file, size_t bytes, struct planelink_model **model);
+
+// Writes the width and the height of the plane `name` to `size`, for a frame whose first input has this size.
+planelink_result planelink_model_plane_size(const struct planelink_model *model,
+                                            const char *name,
+                                            uint32_t width,
+                                            uint32_t height,
+                                            uint32_t *size);
+
+// Loads a model as work. `names` has the model's name for each of `planes`.
+//
+// The work serves frames up to the planes' sizes now. The file must be from someone whom you would let run a program.
+planelink_result planelink_link_model(const struct planelink_link *link,
+                                      const struct planelink_model *model,
+                                      const char *const *names,
+                                      const planelink_plane *planes,
+                                      size_t plane_count,
+                                      struct planelink_work **work);
+
+void planelink_model_destroy(struct planelink_model *model);
 
 // Work on a stream. On the `semaphore` routes the callback runs within the call that submits the frame, and otherwise
 // on the link's worker thread. It must not call the link.

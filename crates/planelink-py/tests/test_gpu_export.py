@@ -140,3 +140,37 @@ def test_a_saved_network_is_exported_by_the_command(torch, tmp_path, name):
     assert command("inspect", tmp_path / "m.plmodel")["programs"][0]["outputs"] == [
         {"width": 24, "height": 16, "bits": 16}
     ]
+
+
+def test_the_layers_of_real_networks_run_inline(torch, tmp_path):
+    nn, functional = torch.nn, torch.nn.functional
+
+    class Layers(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.down = nn.Sequential(nn.Conv2d(3, 16, 3, 2, 1), nn.BatchNorm2d(16), nn.SiLU())
+            self.middle = nn.Sequential(nn.Conv2d(16, 16, 3, 1, 2, dilation=2, groups=4), nn.GroupNorm(4, 16))
+            self.up = nn.Sequential(nn.ConvTranspose2d(16, 8, 4, 2, 1), nn.InstanceNorm2d(8))
+            self.last = nn.Conv2d(11, 3, 1)
+
+        def forward(self, colour, motion):
+            mixed = self.last(torch.cat([self.up(self.middle(self.down(colour))), colour], 1))
+            return functional.grid_sample(mixed.float(), motion.permute(0, 2, 3, 1), align_corners=False)
+
+    inputs = {"colour": torch.rand(1, 3, 36, 52).cuda().half(), "motion": torch.rand(1, 2, 36, 52).cuda()}
+    # It compares the model with the network, and raises an error if they differ.
+    planelink.export(Layers().cuda().half().eval(), tmp_path / "m.plmodel", inputs=inputs, outputs=["output"])
+    timed = command("bench", "model", tmp_path / "m.plmodel", "--frames", 8)
+    assert [route["route"] for route in timed["routes"]] == ["buffer+semaphore", "image+inline", "image+inline"]
+
+
+def test_attention_is_kept_for_a_stream_and_named(torch, tmp_path, capsys):
+    def network(colour):
+        tokens = colour.reshape(1, 4, -1, 128)
+        return torch.nn.functional.scaled_dot_product_attention(tokens, tokens, tokens).reshape(colour.shape)
+
+    example, path = torch.rand(1, 4, 128, 256).cuda().half(), tmp_path / "m.plmodel"
+    planelink.export(network, path, inputs={"colour": example}, outputs=["output"])
+    report = capsys.readouterr().out
+    assert "not inline, as" in report and "kernel" in report and "alone" in report
+    assert [route["route"] for route in command("bench", "model", path, "--frames", 8)["routes"]] == ["buffer+semaphore"]

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use planelink::{
-    Access, Binding, Error, ErrorKind, Format, Link, Options, Plane, PlaneDesc, Result, Route, Work,
+    Access, Binding, Error, ErrorKind, Format, FrameId, Link, Options, Plane, PlaneDesc, Result, Route, Work,
     vulkan::{Headless, Texture, ash::vk},
 };
 use planelink_model::Model;
@@ -67,6 +67,12 @@ impl ModelFrames {
         }
     }
 
+    /// Leaves the work to a consumer of that name, and waits for one.
+    pub fn publish(&mut self, name: &str) -> Result<()> {
+        self.work = self.link.publish(name, &self.planes, planelink::publish::Mode::EveryFrame)?;
+        self.link.wait_for_consumer(&self.work, Duration::MAX)
+    }
+
     fn bind<'a>(planes: &[Plane], textures: &'a [Texture]) -> Vec<Binding<'a>> {
         planes.iter().zip(textures).map(|(plane, texture)| plane.bind(texture)).collect()
     }
@@ -78,8 +84,14 @@ impl ModelFrames {
 
     /// Runs one frame to its end, by `record` or else by `submit`.
     pub fn run(&mut self, record: bool) -> Result<Timing> {
+        let started = self.start(record)?;
+        self.finish(started)
+    }
+
+    /// Starts a frame, and says how long the call took. One by `submit` can overlap the next.
+    pub fn start(&mut self, record: bool) -> Result<(FrameId, Duration)> {
         let (device, bindings) = (self.gpu.raw_device(), Self::bind(&self.planes, &self.textures));
-        let (frame, cpu) = if record {
+        Ok(if record {
             // SAFETY: the command buffer is submitted once, and has ended before it is reset.
             unsafe {
                 device.reset_command_pool(self.pool, Default::default()).map_err(failed)?;
@@ -96,7 +108,11 @@ impl ModelFrames {
         } else {
             let started = Instant::now();
             (self.link.submit(&self.work, &bindings)?, started.elapsed())
-        };
+        })
+    }
+
+    /// Waits for a frame that was started.
+    pub fn finish(&mut self, (frame, cpu): (FrameId, Duration)) -> Result<Timing> {
         let report = self.link.wait(frame)?;
         Ok(Timing { route: report.route, gpu: report.gpu_time.unwrap_or_default(), cpu })
     }
@@ -104,7 +120,7 @@ impl ModelFrames {
 
 impl Drop for ModelFrames {
     fn drop(&mut self) {
-        // SAFETY: `run` has waited for the command buffer.
+        // SAFETY: `start` has waited for the command buffer.
         unsafe { self.gpu.raw_device().destroy_command_pool(self.pool, None) };
     }
 }

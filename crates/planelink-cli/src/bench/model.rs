@@ -1,6 +1,6 @@
 //! `planelink bench model`: times a recorded network on the routes that suit it.
 
-use std::{path::PathBuf, process::ExitCode, time::Duration};
+use std::{collections::VecDeque, path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use planelink::{ErrorKind, Options, Route, Synchronization, vulkan::Headless};
@@ -19,6 +19,7 @@ use crate::{
 const ROUTES: [Route; 2] = [Route::BUFFER_SEMAPHORE, Route::IMAGE_INLINE];
 /// The first of every so many frames warm up, and are not timed.
 const WARM_UP_SHARE: usize = 8;
+const FRAMES_AHEAD: usize = 2;
 /// Two programs of one model round differently. This is a share of the largest output.
 const TOLERANCE: f32 = 0.02;
 
@@ -44,6 +45,9 @@ pub struct Args {
     /// Frames on each route, of which the first eighth warm up
     #[arg(long, default_value_t = 400, value_parser = clap::value_parser!(u32).range(2..=100_000))]
     frames: u32,
+    /// Also time another process that does the same work, such as Python with planelink.connect(NAME)
+    #[arg(long, value_name = "NAME")]
+    publish: Option<String>,
     /// Print one JSON object instead of the table
     #[arg(long)]
     json: bool,
@@ -115,8 +119,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         unavailable: Vec::new(),
     };
     let mut first_outputs = None;
-    for &route in if args.route.is_empty() { &ROUTES[..] } else { &args.route } {
-        if let Err(error) = time(&gpu, options.clone(), route, &model, &mut first_outputs, &mut results) {
+    let own = if args.route.is_empty() { &ROUTES[..] } else { &args.route }.iter().map(|route| (*route, None));
+    for (route, publish) in own.chain(args.publish.as_deref().map(|name| (Route::BUFFER_SEMAPHORE, Some(name)))) {
+        if let Err(error) = time(&gpu, options.clone(), (route, publish), &model, &mut first_outputs, &mut results) {
             let status = if error.kind() == ErrorKind::Unavailable { Status::Unavailable } else { Status::Fail };
             results.unavailable.push(Absent {
                 route: route.to_string(),
@@ -145,7 +150,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn time(
     gpu: &Headless,
     options: Options,
-    route: Route,
+    (route, publish): (Route, Option<&str>),
     model: &Model,
     first_outputs: &mut Option<Vec<f32>>,
     results: &mut Results,
@@ -165,12 +170,26 @@ fn time(
         }
         gpu.write(texture, &noise)?;
     }
-    for call in ["record", "submit"].into_iter().skip(usize::from(route.sync() != Synchronization::Inline)) {
-        let timings = (0..results.frames).map(|number| {
+    if let Some(name) = publish {
+        output::note(format_args!("note: waiting for planelink.connect({name:?})"));
+        frames.publish(name)?;
+    }
+    let calls: &[_] = match (publish, route.sync()) {
+        (Some(_), _) => &["publish"],
+        (None, Synchronization::Inline) => &["record", "submit"],
+        (None, _) => &["submit"],
+    };
+    for &call in calls {
+        // As in a renderer, a frame is queued while the one before runs, so that the CPU's time is not in the gap.
+        let (mut queued, mut timings) = (VecDeque::new(), Vec::new());
+        for number in 0..results.frames {
             frames.link.set_value(RESET, u32::from(number == 0))?;
-            frames.run(call == "record")
-        });
-        let timings = timings.collect::<planelink::Result<Vec<_>>>()?;
+            queued.push_back(frames.start(call == "record")?);
+            let ahead = if number + 1 < results.frames { FRAMES_AHEAD } else { 0 };
+            for started in queued.drain(..queued.len().saturating_sub(ahead)) {
+                timings.push(frames.finish(started)?);
+            }
+        }
         let timed = &timings[timings.len() / WARM_UP_SHARE..];
         let mut gaps: Vec<f64> = timed.iter().map(|timing| micros(timing.gpu)).collect();
         gaps.sort_by(f64::total_cmp);

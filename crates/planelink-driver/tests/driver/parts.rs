@@ -48,7 +48,7 @@ fn every_kind_of_buffer_is_shared(gpu: &Headless, context: &Context) {
         unsafe { stream.fill(range.address(), 0xff, 40) }.unwrap();
         stream.synchronize().unwrap();
         words[1025..1035].fill(u32::MAX);
-        assert!(gpu.read(&buffer).unwrap().wait().unwrap() == bytemuck::cast_slice(&words));
+        assert!(gpu.read(&buffer).unwrap().wait().unwrap() == bytemuck::cast_slice::<_, u8>(&words));
         if host_visible {
             // SAFETY: the mapping has `BYTES`, and both sides are idle.
             assert_eq!(unsafe { buffer.mapped().add(4096).cast::<[u32; 2]>().read() }, [1024, u32::MAX]);

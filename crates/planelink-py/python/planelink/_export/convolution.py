@@ -1,7 +1,8 @@
 """A convolution for PyTorch's compiler that needs little shared memory, and so runs well inline.
 
 PyTorch's own Triton convolution pads each tap's channels to a whole block, and takes no dilated or transposed layer.
-This one multiplies over taps and channels together, and takes every two-dimensional layer.
+This one multiplies over taps and channels together, takes every two-dimensional layer, and reads the parts of a
+concatenation where they lie.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -11,15 +12,18 @@ from unittest import mock
 
 import torch
 from torch._inductor import ir
-from torch._inductor.kernel.conv import conv_layout
-from torch._inductor.lowering import lowerings
+from torch._inductor.lowering import lowerings, pointwise_cat
 from torch._inductor.select_algorithm import SymbolicGridFn, TritonTemplate, autotune_select_algorithm
 from torch._inductor.utils import pad_listlike
+from torch._inductor.virtualized import V
+from torch._prims_common import make_channels_last_strides_for
 
 aten = torch.ops.aten
 
 # Narrow groups are taken together up to this many outputs, with zeros for the weights between them.
 MERGED_OUTPUTS = 32
+# As many as the source has names for.
+MOST_PARTS = 4
 # The pixels of a block, how much is multiplied in a step, the stages of loading, and the warps.
 SHAPES = (
     *((pixels, depth, stages, 4) for pixels in (64, 128) for depth in (16, 32) for stages in (1, 2, 3)),
@@ -31,22 +35,25 @@ SHAPES = (
 )
 
 SOURCE = r"""
-{{def_kernel("X", "W")}}
+{{def_kernel("W", *["X0", "X1", "X2", "X3"][:PARTS])}}
     pixel = tl.program_id(0) * BLOCK_M + tl.arange(0, BLOCK_M)
-    idx_w = (pixel % {{size(None, 3)}})[:, None]
-    idx_h = (pixel // {{size(None, 3)}} % {{size(None, 2)}})[:, None]
-    idx_n = (pixel // ({{size(None, 3)}} * {{size(None, 2)}}))[:, None]
+    idx_w = (pixel % {{size(None, 2)}})[:, None]
+    idx_h = (pixel // {{size(None, 2)}} % {{size(None, 1)}})[:, None]
+    idx_n = (pixel // ({{size(None, 2)}} * {{size(None, 1)}}))[:, None]
     output = (tl.program_id(1) * BLOCK_N + tl.arange(0, BLOCK_N))[None, :]
     group = tl.program_id(2) * MERGED
     idx_c = group * OUTPUTS + output
-    is_pixel = idx_n < {{size("X", 0)}}
+    is_pixel = idx_n < {{size("X0", 0)}}
     is_output = output < MERGED * OUTPUTS
 
     acc = tl.zeros((BLOCK_M, BLOCK_N), dtype=tl.float32)
-    for start in range(0, TAPS_H * TAPS_W * MERGED * INPUTS, BLOCK_K):
+{% set read = namespace(channels=0) %}
+{% for x in ["X0", "X1", "X2", "X3"][:PARTS] %}
+{% set count = size(x, 1) | int // GROUPS * MERGED %}
+    for start in range(0, TAPS_H * TAPS_W * {{count}}, BLOCK_K):
         k = start + tl.arange(0, BLOCK_K)
-        channel = k % (MERGED * INPUTS)
-        tap = k // (MERGED * INPUTS)
+        channel = k % {{count}}
+        tap = k // {{count}}
         i = tap // TAPS_W
         j = tap % TAPS_W
         is_tap = tap < TAPS_H * TAPS_W
@@ -56,16 +63,16 @@ SOURCE = r"""
         is_inside = (h >= 0) & (w >= 0) & (h % STRIDE_H == 0) & (w % STRIDE_W == 0)
         h = h // STRIDE_H
         w = w // STRIDE_W
-        weight = (group * INPUTS + channel)[:, None] * {{stride("W", 0)}} + output % OUTPUTS * {{stride("W", 1)}}
+        weight = (group * INPUTS + {{read.channels}} + channel)[:, None] * {{stride("W", 0)}} + output % OUTPUTS * {{stride("W", 1)}}
 {% else %}
         h = idx_h * STRIDE_H + (i * DILATION_H - PADDING_H)[None, :]
         w = idx_w * STRIDE_W + (j * DILATION_W - PADDING_W)[None, :]
         is_inside = (h >= 0) & (w >= 0)
-        weight = idx_c * {{stride("W", 0)}} + (channel % INPUTS)[:, None] * {{stride("W", 1)}}
+        weight = idx_c * {{stride("W", 0)}} + ({{read.channels}} + channel % INPUTS)[:, None]
 {% endif %}
-        is_inside &= (h < {{size("X", 2)}}) & (w < {{size("X", 3)}}) & is_pixel & is_tap[None, :]
-        place = idx_n * {{stride("X", 0)}} + h * {{stride("X", 2)}} + w * {{stride("X", 3)}}
-        x = tl.load(X + (place + ((group * INPUTS + channel) * {{stride("X", 1)}})[None, :]), is_inside, 0.0)
+        is_inside &= (h < {{size(x, 2)}}) & (w < {{size(x, 3)}}) & is_pixel & is_tap[None, :]
+        place = idx_n * {{stride(x, 0)}} + h * {{stride(x, 2)}} + w * {{stride(x, 3)}}
+        x = tl.load({{x}} + (place + ((group * INPUTS + channel) * {{stride(x, 1)}})[None, :]), is_inside, 0.0)
 
         is_weight = is_tap[:, None] & is_output
 {% if MERGED > 1 %}
@@ -77,13 +84,15 @@ SOURCE = r"""
         weight += (tap * INPUTS)[:, None]
 {% endif %}
         acc += tl.dot(x, tl.load(W + weight, is_weight, 0.0), allow_tf32=ALLOW_TF32)
+{% set read.channels = read.channels + count %}
+{% endfor %}
 
     mask = is_pixel & is_output
-    {{store_output(("idx_n", "idx_c", "idx_h", "idx_w"), "acc", "mask", val_shape=("BLOCK_M", "BLOCK_N"))}}
+    {{store_output(("idx_n", "idx_h", "idx_w", "idx_c"), "acc", "mask", val_shape=("BLOCK_M", "BLOCK_N"))}}
 """
 
 
-def _grid(batch: int, _: int, height: int, width: int, meta: dict[str, int], *, cdiv: Callable[..., int]) -> Any:
+def _grid(batch: int, height: int, width: int, _: int, meta: dict[str, int], *, cdiv: Callable[..., int]) -> Any:
     columns = cdiv(meta["MERGED"] * meta["OUTPUTS"], meta["BLOCK_N"])
     return cdiv(batch * height * width, meta["BLOCK_M"]), columns, meta["GROUPS"] // meta["MERGED"]
 
@@ -102,22 +111,20 @@ def _blocks(outputs: int, element_bytes: int, most_shared_bytes: int) -> Iterato
                 yield {"BLOCK_M": pixels, "BLOCK_N": columns, "BLOCK_K": depth, "num_stages": stages, "num_warps": warps}
 
 
-def _dense_channels_last(tensor: Any) -> Any:
-    _, channels, height, width = tensor.get_size()
-    return ir.ExternKernel.require_exact_strides(tensor, [height * width * channels, 1, width * channels, channels])
-
-
-def _lower(x: Any, weight: Any, layer: dict[str, Any], most_shared_bytes: int) -> Any:
-    x.realize()
-    weight.realize()
-    x, weight = ir.ExternKernel.require_channels_last(x), _dense_channels_last(weight)
-    size = conv_layout(x, weight, None, **layer).size
-    strides = ir.FlexibleLayout.stride_ordered(size, ir.NHWC_STRIDE_ORDER)
-    layout = ir.FixedLayout(x.get_device(), x.get_dtype(), size, strides)
+def _lower(x: Any, parts: Sequence[Any], weight: Any, layer: dict[str, Any], most_shared_bytes: int) -> Any:
+    """`parts` hold the channels of `x` between them."""
+    for tensor in (*parts, weight):
+        tensor.realize()
+    parts = [ir.ExternKernel.require_channels_last(part) for part in parts]
+    weight = ir.ExternKernel.require_exact_strides(weight, make_channels_last_strides_for(weight.get_size()))
+    size = [int(side) for side in V.graph.current_node.meta["val"].shape]
+    # The compiler fuses what follows only into a result whose axes are in the order of its memory.
+    layout = ir.FixedLayout(x.get_device(), x.get_dtype(), [size[axis] for axis in (0, 2, 3, 1)])
     groups, (taps_h, taps_w) = layer["groups"], map(int, weight.get_size()[2:])
     inputs, outputs = int(x.get_size()[1]) // groups, int(size[1]) // groups
     merged = max(count for count in range(1, max(1, MERGED_OUTPUTS // outputs) + 1) if groups % count == 0)
     constants = {
+        "PARTS": len(parts),
         "INPUTS": inputs,
         "OUTPUTS": outputs,
         "GROUPS": groups,
@@ -131,13 +138,14 @@ def _lower(x: Any, weight: Any, layer: dict[str, Any], most_shared_bytes: int) -
         constants[f"{name.upper()}_H"], constants[f"{name.upper()}_W"] = layer[name]
     choices: list[Any] = []
     for block in _blocks(merged * outputs, x.get_dtype().itemsize, most_shared_bytes):
-        TEMPLATE.maybe_append_choice(choices, input_nodes=(x, weight), layout=layout, **constants, **block)
-    return autotune_select_algorithm("convolution", choices, [x, weight], layout)
+        TEMPLATE.maybe_append_choice(choices, input_nodes=(weight, *parts), layout=layout, **constants, **block)
+    return lowerings[aten.permute](autotune_select_algorithm("convolution", choices, [weight, *parts], layout), [0, 3, 1, 2])
 
 
 @contextmanager
 def replaced(most_shared_bytes: int) -> Iterator[None]:
-    original = lowerings[aten.convolution.default]
+    original, original_cat = lowerings[aten.convolution.default], lowerings[aten.cat.default]
+    concatenated: dict[Any, Sequence[Any]] = {}
 
     def convolution(
         x: Any,
@@ -150,13 +158,26 @@ def replaced(most_shared_bytes: int) -> Iterator[None]:
         output_padding: Sequence[int],
         groups: int,
     ) -> Any:
-        if len(x.get_size()) != 4 or len(weight.get_size()) != 4 or x.get_dtype().itemsize > 4:
+        is_own = V.graph.current_node.target is aten.convolution.default
+        if not is_own or len(x.get_size()) != 4 or len(weight.get_size()) != 4 or x.get_dtype().itemsize > 4:
             return original(x, weight, bias, stride, padding, dilation, transposed, output_padding, groups)
-        sides = {"stride": stride, "padding": padding, "dilation": dilation, "output_padding": output_padding}
+        sides = {"stride": stride, "padding": padding, "dilation": dilation}
         layer: dict[str, Any] = {name: tuple(pad_listlike(own, 2)) for name, own in sides.items()}
-        result = _lower(x, weight, layer | {"transposed": transposed, "groups": groups}, most_shared_bytes)
+        parts = concatenated.get(V.graph.current_node.args[0], [x])
+        result = _lower(x, parts, weight, layer | {"transposed": transposed, "groups": groups}, most_shared_bytes)
         # The compiler fuses this, and what follows it, into the same kernel.
         return result if bias is None else lowerings[aten.add](result, lowerings[aten.view](bias, [-1, 1, 1]))
 
-    with mock.patch.dict(lowerings, {aten.convolution.default: convolution}):
+    def cat(parts: Sequence[Any], dim: int = 0) -> Any:
+        node = V.graph.current_node
+        is_plain = node.target is aten.cat.default and dim == 1 and len(parts) == len(set(node.args[0])) <= MOST_PARTS
+        is_convolved = any(user.target is aten.convolution.default for user in node.users)
+        is_grouped = any(user.target is aten.convolution.default and user.args[-1] > 1 for user in node.users)
+        if not is_plain or not is_convolved or is_grouped or len({part.get_dtype() for part in parts}) > 1:
+            return original_cat(parts, dim)
+        concatenated[node] = parts
+        # It becomes a kernel only if something else reads it.
+        return pointwise_cat(parts, dim)
+
+    with mock.patch.dict(lowerings, {aten.convolution.default: convolution, aten.cat.default: cat}):
         yield

@@ -111,6 +111,17 @@ class Job:
 
         return replace(self, inputs={name: resized(example) for name, example in self.inputs.items()})
 
+    def channels_last(self) -> "Job":
+        """The order of a texture, and the fastest for a convolution. A network that takes views may refuse it."""
+        inputs = {name: own.contiguous(memory_format=torch.channels_last) for name, own in self.inputs.items()}
+        try:
+            (job := replace(self, inputs=inputs)).call(*job.examples())
+        except RuntimeError:
+            return self
+        finally:
+            self.restore_state()
+        return job
+
     def examples(self) -> list[Tensor]:
         """Copies of the inputs and the values, in the same memory formats."""
         return [tensor.clone() for tensor in (*self.inputs.values(), *self.values.values())]
@@ -134,12 +145,14 @@ class Job:
         return [seen.factors.get(result.shape[-2:], 1) for result in results]
 
     def unshuffled(self, shuffles: Sequence[int]) -> Callable[..., list[Tensor]]:
-        """The network with those shuffles undone. The compiler cancels the two."""
+        """The network with those shuffles undone, which the compiler cancels if each factor has an axis of its own."""
 
         def stored(result: Tensor, factor: int) -> Tensor:
             if factor == 1:
                 return result
-            return torch.nn.functional.pixel_unshuffle(result, factor).contiguous(memory_format=torch.channels_last)
+            _, channels, height, width = result.shape
+            apart = result.reshape(channels, height // factor, factor, width // factor, factor)
+            return apart.permute(1, 3, 0, 2, 4).contiguous()
 
         def network(*arguments: Tensor) -> list[Tensor]:
             results = self._in_order(self.network(*arguments))

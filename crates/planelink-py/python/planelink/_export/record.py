@@ -126,4 +126,5 @@ def record(job: Job, network: Callable[..., list[Tensor]], shuffles: list[int]) 
     torch._C._cuda_clearCublasWorkspaces()
     made_by_node.extend([made] * nodes.count(graph.raw_cuda_graph()))
     steps = [(step, made_by_node[place]) for place, step in nodes.steps(graph.raw_cuda_graph())]
+    results = [own if own.dim() == 4 else own.flatten(2).permute(2, 0, 1)[None] for own in results]
     return Recording(graph, arguments, results, shuffles, steps, memory)

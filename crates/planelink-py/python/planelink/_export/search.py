@@ -38,6 +38,7 @@ class Candidate:
 
 
 def _attempt(job: Job, tune: Tuning, most_shared_bytes: int | None, cache: str) -> Candidate:
+    job = job if tune == "none" else job.channels_last()
     shuffles = [1] * len(job.outputs) if tune == "none" else job.shuffles()
     plain = job.unshuffled(shuffles)
     with nullcontext(plain) if tune == "none" else compiler.compiled(plain, most_shared_bytes, cache) as network:
