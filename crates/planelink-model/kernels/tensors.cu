@@ -13,6 +13,9 @@ struct Tensor {
 // A thread takes this many texels of a column, so that their loads wait together.
 enum { ROWS = 4 };
 
+// Rows go from the bottom up. A network goes from the top down, so each finds in the cache what the other wrote last.
+PL_FUNCTION int first_row(int rows) { return ((rows - 1) / ROWS - pl_thread_y()) * ROWS; }
+
 PL_FUNCTION pl_u64 place_of(const pl_u8* first, const Tensor& t, pl_u32 x, pl_u32 y) {
     pl_u32 within = 0;
     if (t.shuffle > 1) within = y % t.shuffle * t.shuffle + x % t.shuffle, x /= t.shuffle, y /= t.shuffle;
@@ -36,8 +39,8 @@ PL_FUNCTION void store(pl_u64 at, const Tensor& t, pl_rgba c) {
 
 // The tensor shows the plane from `left`, `top`. Beyond the plane's edge it repeats that edge.
 PL_KERNEL void read_plane(pl_plane from, pl_u8* to, Tensor t, int left, int top) {
-    int x = pl_thread_x(), y = pl_thread_y() * ROWS;
-    if (x >= t.width || y >= t.height) return;
+    int x = pl_thread_x(), y = first_row(t.height);
+    if (x >= t.width || y < 0) return;
     t.shuffle = 1;
     if (t.is_rgba16f && from.format == PL_RGBA16_FLOAT && from.memory != PL_TEXTURE && y + ROWS <= t.height) {
         pl_bits texels[ROWS];
@@ -95,9 +98,9 @@ PL_FUNCTION pl_bits load_rgba16f(pl_u64 at, const Tensor& t) {
 
 // With fewer than four channels, alpha is that of `alpha` if `has_alpha`, and otherwise 1.
 PL_KERNEL void write_plane(const pl_u8* from, Tensor t, Tile tile, pl_plane to, pl_plane alpha, int has_alpha) {
-    int x = tile.first_x + pl_thread_x(), y = tile.first_y + pl_thread_y() * ROWS, to_x = tile.left + x;
+    int x = tile.first_x + pl_thread_x(), y = tile.first_y + first_row(tile.end_y - tile.first_y), to_x = tile.left + x;
     int end = tile.end_y < to.height - tile.top ? tile.end_y : to.height - tile.top;
-    if (x >= tile.end_x || to_x >= to.width) return;
+    if (x >= tile.end_x || to_x >= to.width || y < tile.first_y) return;
     if (t.is_half && t.channels == 4 && to.format == PL_RGBA16_FLOAT && y + ROWS <= end) {
         pl_bits texels[ROWS];
 #pragma unroll

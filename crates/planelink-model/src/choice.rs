@@ -13,6 +13,9 @@ use crate::{
 /// About what a frame on a stream pays for switching between the graphics and the compute context.
 const HAND_OVER_US: f64 = 380.0;
 
+/// A stream must be this much faster to be worth a CUDA context, and the loss of `record`.
+const STREAM_SHARE: f64 = 0.9;
+
 pub struct Choice<'a> {
     pub program: &'a Program,
     /// Across and down.
@@ -27,14 +30,31 @@ impl Choice<'_> {
         })
     }
 
-    fn cost(&self, can_inline: bool) -> f64 {
+    /// A frame's time inline, if it can run there, and on a stream.
+    fn times(&self) -> (Option<f64>, f64) {
         let Program { inline_us, stream_us, inputs, .. } = self.program;
         let tiles = (self.cuts[0].len() * self.cuts[1].len()) as f64;
-        let untimed = f64::from(inputs[0].size[0]) * f64::from(inputs[0].size[1]);
-        match inline_us.filter(|_| can_inline) {
-            Some(time) => tiles * time,
-            None => tiles * stream_us.map_or(untimed, |time| (time - HAND_OVER_US).max(1.0)) + HAND_OVER_US,
+        let untimed = f64::from(inputs[0].size[0]) * f64::from(inputs[0].size[1]) + inline_us.unwrap_or(0.0);
+        let on_stream = tiles * stream_us.map_or(untimed, |time| (time - HAND_OVER_US).max(1.0)) + HAND_OVER_US;
+        (inline_us.map(|time| tiles * time), on_stream)
+    }
+
+    fn cost(&self, link: &Link) -> f64 {
+        let can_inline = link.allows(Route::IMAGE_INLINE).or_else(|_| link.allows(Route::BUFFER_INLINE)).is_ok();
+        match (self.times(), link.allows(Route::BUFFER_SEMAPHORE).is_ok()) {
+            ((Some(inline), on_stream), true) if can_inline => inline.min(on_stream / STREAM_SHARE),
+            ((Some(inline), _), false) if can_inline => inline,
+            ((None, _), false) if can_inline => f64::MAX,
+            ((_, on_stream), _) => on_stream / STREAM_SHARE,
         }
+    }
+
+    /// Why it should take a stream, though it could run inline.
+    pub fn why_stream(&self, link: &Link) -> Option<String> {
+        let (inline, on_stream) = self.times();
+        inline.filter(|inline| self.cost(link) < *inline).map(|inline| {
+            format!("where it was exported, the model took {on_stream:.0} µs on a stream and {inline:.0} µs inline")
+        })
     }
 }
 
@@ -95,10 +115,9 @@ impl Model {
                 fits
             })
         });
-        let can_inline = link.allows(Route::IMAGE_INLINE).or_else(|_| link.allows(Route::BUFFER_INLINE)).is_ok();
         choices
             .into_iter()
-            .min_by(|one, other| one.cost(can_inline).total_cmp(&other.cost(can_inline)))
+            .min_by(|one, other| one.cost(link).total_cmp(&other.cost(link)))
             .ok_or_else(|| invalid(misfit))
     }
 

@@ -39,7 +39,14 @@ impl Placed<'_> {
         let is_half = element == Element::F16;
         let is_aligned = at.1.is_multiple_of(8) && strides[1..].iter().all(|stride| stride.is_multiple_of(4));
         let is_rgba16f = is_half && self.channels == 4 && strides[0] == 1 && shuffle == 1 && is_aligned;
-        Layout { size, channels: self.channels, is_half: is_half.into(), is_rgba16f: is_rgba16f.into(), shuffle, strides }
+        Layout {
+            size,
+            channels: self.channels,
+            is_half: is_half.into(),
+            is_rgba16f: is_rgba16f.into(),
+            shuffle,
+            strides,
+        }
     }
 }
 
@@ -51,7 +58,8 @@ impl Kernels {
     }
 
     fn over(&self, entry: &str, size: [u32; 2]) -> Launch {
-        let [across, down] = [size[0].div_ceil(BLOCK[0]), size[1].div_ceil(BLOCK[1] * ROWS)].map(|blocks| blocks.max(1));
+        let [across, down] =
+            [size[0].div_ceil(BLOCK[0]), size[1].div_ceil(BLOCK[1] * ROWS)].map(|blocks| blocks.max(1));
         Launch::new(&self.0, entry).grid([across, down, 1]).block([BLOCK[0], BLOCK[1], 1])
     }
 

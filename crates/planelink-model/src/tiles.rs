@@ -3,7 +3,7 @@
 use crate::description::{Program, Tensor};
 
 /// A tile starts at a multiple of up to this, so that a network which halves its input sees the same grid in each.
-const MOST_ALIGNMENT: u32 = 32;
+const MOST_ALIGNMENT: u32 = 64;
 
 /// One tile along one axis, in texels of the first input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,12 +20,14 @@ fn greatest_common_divisor(one: u32, other: u32) -> u32 {
 
 /// The distance between tiles along each axis, at which every tensor's tile starts at a whole texel.
 pub fn steps(program: &Program, margin: u32) -> Option<[u32; 2]> {
+    // A network whose grid has cells of n texels sees at least n - 1 far.
+    let alignment = 1 << margin.saturating_add(1).min(MOST_ALIGNMENT).ilog2();
     let step = |axis: usize| {
         let side = program.inputs[0].size[axis];
         let sides = program.inputs.iter().chain(&program.outputs).map(|tensor| tensor.size[axis]);
         // The units that every tensor divides into, and then no more of them than keeps the grid.
         let units = sides.fold(side, greatest_common_divisor);
-        let grid = side / (1 << side.trailing_zeros()).min(MOST_ALIGNMENT);
+        let grid = side / (1 << side.trailing_zeros()).min(alignment);
         let unit = side / greatest_common_divisor(units, grid);
         Some(side.checked_sub(margin.checked_mul(2)?)? / unit * unit).filter(|step| *step > 0)
     };

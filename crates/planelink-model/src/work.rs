@@ -49,7 +49,7 @@ impl Model {
         self.set_values(link, program)?;
 
         let memory = Regions::new(program, &self.0.data)?;
-        let (kernels, mut steps) = (Kernels::new()?, Vec::new());
+        let (kernels, mut steps) = (Kernels::new()?, Vec::from_iter(choice.why_stream(link).map(Step::prefer_stream)));
         let tensors = program.inputs.iter().zip(&model.inputs).chain(program.outputs.iter().zip(&model.outputs));
         let tensors: Vec<_> = tensors
             .map(|(tensor, plane)| Placed { tensor, channels: plane.channels, first: memory.onward(tensor.at) })

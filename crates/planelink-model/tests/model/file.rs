@@ -13,7 +13,7 @@ fn refusal(bytes: &[u8]) -> String {
 
 #[test]
 fn a_model_survives_its_file() {
-    let bytes = built(&enlarger(&[[24, 12], [16, 16]], Some(1))).unwrap().to_bytes().unwrap();
+    let bytes = built(&enlarger(&[[8, 4], [16, 16]], Some(1))).unwrap().to_bytes().unwrap();
     let model = Model::read(&bytes[..]).unwrap();
     assert_eq!(model.to_bytes().unwrap(), bytes);
     let summary = model.summary();

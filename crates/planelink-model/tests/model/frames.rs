@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use planelink::{Compute, ErrorKind, Format, Link, Options, Plane, PlaneDesc, Result, Route, Work, vulkan::Headless};
+use planelink::{
+    Compute, ErrorKind, Format, Link, Options, Plane, PlaneDesc, Result, Route, Synchronization, Work, vulkan::Headless,
+};
 use planelink_model::{Model, RESET};
 use planelink_test_driver::{Flavour, StandIn};
 use planelink_test_kernels::models::{WEIGHTS, adder, enlarger, shuffler};
@@ -119,8 +121,10 @@ fn an_output_is_shuffled_as_it_is_written(rig: &Rig) {
     let size @ [width, _] = [12, 6];
     for (route, shuffle) in [ROUTES[0], ROUTES[3]].into_iter().flat_map(|route| [1, 2, 3].map(|side| (route, side))) {
         for format in [Format::Rgba16Float, Format::Rgba32Float] {
-            let mut loaded = rig.load(&built(&shuffler(size, shuffle)).unwrap(), Some(route), format, [size; 2]).unwrap();
-            let output = loaded.run([size; 2], |x, y| [0, 1, 2, 3].map(|channel| (4 * (y * width + x) + channel) as f32));
+            let mut loaded =
+                rig.load(&built(&shuffler(size, shuffle)).unwrap(), Some(route), format, [size; 2]).unwrap();
+            let output =
+                loaded.run([size; 2], |x, y| [0, 1, 2, 3].map(|channel| (4 * (y * width + x) + channel) as f32));
             for (at, texel) in (0..).zip(output.unwrap()) {
                 let (x, y) = (at % width, at / width);
                 let cell = y / shuffle * (width / shuffle) + x / shuffle;
@@ -172,6 +176,29 @@ fn the_fastest_program_that_holds_the_frame_is_taken() {
             0.0,
             1e-6,
         );
+    });
+}
+
+#[test]
+fn a_stream_is_taken_where_it_is_faster_unless_inline_is_forced() {
+    on_stand_in(Flavour::Cuda, |rig| {
+        for (stream_us, forced, sync) in [
+            (1000, None, Synchronization::Semaphore),
+            (1900, None, Synchronization::Inline),
+            (1000, Some(Route::IMAGE_INLINE), Synchronization::Inline),
+        ] {
+            let mut description = enlarger(&[[8, 8]], None);
+            let program = &mut description["programs"][0];
+            (program["inline_us"], program["stream_us"]) = (2000.into(), stream_us.into());
+            let (model, format) = (built(&description).unwrap(), Format::Rgba32Float);
+            let mut loaded = rig.load(&model, forced, format, [[8, 8], [16, 16]]).unwrap();
+            loaded.assert_enlarges([8, 8], 1.0, 1e-6);
+            let textures = [8, 16].map(|side| rig.gpu.texture(format, side, side).unwrap());
+            let bindings = [0, 1].map(|index| loaded.planes[index].bind(&textures[index]));
+            let choice = loaded.link.explain(&loaded.work, &bindings).unwrap();
+            assert_eq!(choice.route.sync(), sync, "{choice}");
+            assert_eq!(choice.to_string().contains("1000 µs on a stream"), sync == Synchronization::Semaphore);
+        }
     });
 }
 

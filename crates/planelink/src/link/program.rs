@@ -106,6 +106,9 @@ impl Link {
             return Err(Error::unavailable(format!("{route} was forced")));
         }
         self.link_allows(Route::IMAGE_INLINE).map_err(Error::unavailable)?;
+        if let (Some(reason), None, Ok(_)) = (&draft.lowered.why_stream, self.options.route, self.compute_device()) {
+            return Err(Error::unavailable(format!("{reason}; force an inline route to have it inline")));
+        }
         for (launch, kernel) in draft.lowered.launches.iter().zip(&draft.kernel_of) {
             allow_inline(launch, draft.kernels[*kernel].demands.as_ref())
                 .map_err(|why| Error::unavailable(format!("kernel \"{}\" needs a stream: it {why}", launch.entry)))?;

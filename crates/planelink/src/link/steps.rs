@@ -22,6 +22,7 @@ const MOST_BYTES: u64 = 16 << 30;
 pub(super) struct Lowered {
     pub launches: Vec<Launch>,
     pub checks: Vec<Check<Plane>>,
+    pub why_stream: Option<String>,
 }
 
 pub(super) fn lower(link: &Link, steps: impl IntoIterator<Item = Step>) -> Result<Lowered> {
@@ -62,6 +63,10 @@ impl Lowering<'_> {
             StepKind::Store(name, to) => Some(self.store(name, to)?),
             StepKind::AtMost(plane, size) => {
                 self.lowered.checks.push(Check::AtMost(plane, size));
+                None
+            }
+            StepKind::PreferStream(reason) => {
+                self.lowered.why_stream = Some(reason);
                 None
             }
             StepKind::Clear(plane, colour) => {

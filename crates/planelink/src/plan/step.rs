@@ -15,6 +15,7 @@ pub(crate) enum StepKind {
     Copy(PlaceKind, PlaceKind),
     Store(String, ScratchRange),
     AtMost(Plane, [u32; 2]),
+    PreferStream(String),
 }
 
 /// One end of a copy: a plane's used rectangle, or a range of scratch.
@@ -55,6 +56,12 @@ impl Step {
     /// program whose scratch suits one size. Another step must use the plane.
     pub fn at_most(plane: Plane, size: [u32; 2]) -> Self {
         Self(StepKind::AtMost(plane, size))
+    }
+
+    /// Does nothing, but has the program take a stream unless an inline route is forced. [`explain`](crate::Link::explain)
+    /// gives the reason.
+    pub fn prefer_stream(reason: impl Into<String>) -> Self {
+        Self(StepKind::PreferStream(reason.into()))
     }
 }
 

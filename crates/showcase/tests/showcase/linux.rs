@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use planelink::publish::{Consumer, ConsumerOptions};
+use planelink_model::Model;
 use planelink_test_driver::{Flavour, StandIn};
+use planelink_test_kernels::models;
 
 use crate::{printed, scores, showcase};
 
@@ -42,4 +44,25 @@ fn a_consumer_makes_the_published_frames() {
         assert!(consumer.next_frame().unwrap().is_none());
     });
     assert_eq!(std::fs::read(folder.path().join("0003.output.f16")).unwrap(), [4; 96 * 54 * 8]);
+}
+
+#[test]
+fn a_model_enlarges_the_frames_inline() {
+    let (folder, stand_in) = (tempfile::tempdir().unwrap(), StandIn::new(Flavour::Cuda));
+    let model = Model::from_parts(models::enlarger(&[[48, 27]], None).to_string().as_bytes(), models::data()).unwrap();
+    let path = folder.path().join("m.plmodel");
+    std::fs::write(&path, model.to_bytes().unwrap()).unwrap();
+    let mut command = showcase("--headless --size 96x54 --frames 2 --every 2 --raw --save");
+    let report = printed(stand_in.attach(command.arg(folder.path()).arg("--model").arg(path), ""));
+    assert!(report.contains("48x27 to 96x54") && report.contains("image+inline"), "{report}");
+    stand_in.child_report().assert_clean();
+
+    let [small, large] = ["colour", "output"].map(|plane| {
+        let bytes = std::fs::read(folder.path().join(format!("0001.{plane}.f16"))).unwrap();
+        Vec::from_iter(bytes.chunks(8).map(|texel| half::f16::from_le_bytes([texel[0], texel[1]]).to_f32()))
+    });
+    for (x, y) in [(1, 1), (20, 13), (47, 26)] {
+        let wanted = models::WEIGHTS[0] * small[y * 48 + x] + models::WEIGHTS[1] * small[(y - 1) * 48 + x - 1];
+        assert!(wanted > 0.0 && (large[2 * y * 96 + 2 * x] / wanted - 1.0).abs() < 2e-3);
+    }
 }

@@ -23,6 +23,8 @@ TRITON_ALONE = {
     "force_layout_optimization": True,
     # Padded rows would keep a convolution from loading whole vectors.
     "comprehensive_padding": False,
+    # With it, a convolution is not fused with a reshaping that follows.
+    "loop_ordering_after_fusion": False,
     "max_autotune_conv_backends": "TRITON",
     "max_autotune_gemm_backends": "TRITON",
     "autotune_num_choices_displayed": 0,

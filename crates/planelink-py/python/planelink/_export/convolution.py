@@ -26,12 +26,16 @@ MERGED_OUTPUTS = 32
 MOST_PARTS = 4
 # The pixels of a block, how much is multiplied in a step, the stages of loading, and the warps.
 SHAPES = (
-    *((pixels, depth, stages, 4) for pixels in (64, 128) for depth in (16, 32) for stages in (1, 2, 3)),
-    *((256, depth, stages, 4) for depth, stages in ((16, 1), (16, 2), (16, 3), (32, 1), (32, 2))),
-    (64, 64, 1, 4),
-    (64, 64, 2, 4),
-    (64, 32, 2, 2),
-    (128, 64, 1, 4),
+    (256, 16, 1, 4),
+    (256, 16, 2, 4),
+    (128, 16, 1, 4),
+    (128, 16, 3, 4),
+    (128, 32, 1, 4),
+    (128, 32, 2, 4),
+    (128, 32, 3, 4),
+    (64, 16, 3, 4),
+    (64, 32, 2, 4),
+    (64, 32, 3, 4),
 )
 
 SOURCE = r"""

@@ -4,6 +4,7 @@ import os
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -99,7 +100,9 @@ def run(job: Job, path: str | os.PathLike[str], sizes: Sequence[tuple[int, int]]
             print(f"planelink: [{time.monotonic() - started:3.0f} s] {text}", file=sys.stderr, flush=True)
 
     try:
-        with torch.no_grad(), torch.cuda.device(job.device), compiler.shared_cache() as cache:
+        with torch.no_grad(), torch.cuda.device(job.device), compiler.shared_cache() as cache, warnings.catch_warnings():
+            # These are about how PyTorch is used here, which the user cannot change.
+            warnings.filterwarnings("ignore", "TypedStorage is deprecated|Synchronization debug mode|TensorFloat32")
             jobs = [job, *(job.at_size(size) for size in dict.fromkeys(sizes) if size != job.size)]
             kept = [candidate for own in jobs for candidate in _best(own, tune, cache, say)]
             contents = assemble(job, [candidate.program for candidate in kept]).to_bytes()
