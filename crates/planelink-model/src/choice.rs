@@ -104,8 +104,9 @@ impl Model {
             let planes = model.inputs.iter().chain(&model.outputs).zip(program.inputs.iter().chain(&program.outputs));
             planes.zip(sizes).all(|((plane, tensor), size)| {
                 let ([width, height], wanted) = (*size, scaled(sizes[0], tensor, program));
-                // A network that halves its input rounds an odd side either way.
-                let fits = (0..2).all(|axis| wanted[axis].checked_sub(size[axis]).is_some_and(|short| short <= 1));
+                // A network that halves its input rounds an odd side either way, and one that enlarges it can be cropped.
+                let slack = |axis: usize| tensor.size[axis].div_ceil(program.inputs[0].size[axis]).max(2);
+                let fits = (0..2).all(|axis| wanted[axis].checked_sub(size[axis]).is_some_and(|by| by < slack(axis)));
                 if !fits {
                     misfit = format!(
                         "plane {:?} is {width}x{height}, where the model has {}x{}",

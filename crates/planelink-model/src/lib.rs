@@ -49,3 +49,7 @@ fn invalid(why: impl ToString) -> Error {
 fn unavailable(why: impl ToString) -> Error {
     Error::new(ErrorKind::Unavailable, why.to_string())
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/models.md")]
+struct Manual;

@@ -166,7 +166,7 @@ def test_the_layers_of_real_networks_run_inline(torch, tmp_path):
 
 def test_attention_is_kept_for_a_stream_and_named(torch, tmp_path, capsys):
     def network(colour):
-        tokens = colour.reshape(1, 4, -1, 128)
+        tokens = colour.contiguous().view(1, 4, -1, 128)
         return torch.nn.functional.scaled_dot_product_attention(tokens, tokens, tokens).reshape(colour.shape)
 
     example, path = torch.rand(1, 4, 128, 256).cuda().half(), tmp_path / "m.plmodel"

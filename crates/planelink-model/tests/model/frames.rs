@@ -203,6 +203,14 @@ fn a_stream_is_taken_where_it_is_faster_unless_inline_is_forced() {
 }
 
 #[test]
+fn a_stored_file_of_format_1_runs() {
+    let model = Model::open("tests/data/format-1.plmodel").unwrap();
+    on_stand_in(Flavour::Cuda, |rig| {
+        rig.load(&model, None, Format::Rgba32Float, [[30, 11], [60, 22]]).unwrap().assert_enlarges([30, 11], 1.0, 1e-6);
+    });
+}
+
+#[test]
 fn what_a_model_cannot_serve_is_refused_with_the_reason() {
     let (model, mut for_hopper) = (built(&enlarger(&[[8, 8]], None)).unwrap(), enlarger(&[[8, 8]], None));
     (for_hopper["programs"][0]["architecture"], for_hopper["programs"][0]["portable"]) = (90.into(), false.into());

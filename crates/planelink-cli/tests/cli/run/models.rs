@@ -46,6 +46,24 @@ fn a_model_that_cannot_run_says_why() {
 }
 
 #[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn on_a_gpu_the_sample_model_upscales_the_sample_inline() {
+    let desk = Desk::new();
+    let run = |route: &str| {
+        let mut command = planelink();
+        command.args(["run", "sample/cat.jpg", "--model", "sample/upscale2x.plmodel", "--json", "--route", route, "-o"]);
+        assert_eq!(json(command.arg(desk.path("out.png")))["route"], route);
+        Png::read(desk.path("out.png"))
+    };
+    let (on_stream, inline) = (run("buffer+semaphore"), run("image+inline"));
+    assert!(inline.size == (902, 600) && inline.samples() == on_stream.samples());
+    succeeds(planelink().args(["run", "sample/cat.jpg", "-o"]).arg(desk.path("plain.png")));
+    let (plain, sharp) = (Png::read(desk.path("plain.png")).samples(), inline.samples());
+    let apart = plain.iter().zip(&sharp).map(|(one, other)| f64::from(one.abs_diff(*other))).sum::<f64>();
+    assert!((0.3..5.0).contains(&(apart / plain.len() as f64)), "{apart}");
+}
+
+#[test]
 fn a_model_is_described_and_timed() {
     let (desk, driver) = (desk_with(None), StandIn::new(Flavour::Cuda));
     let text = succeeds(planelink().arg("inspect").arg(desk.path("m.plmodel")));

@@ -23,8 +23,11 @@ TRITON_ALONE = {
     "force_layout_optimization": True,
     # Padded rows would keep a convolution from loading whole vectors.
     "comprehensive_padding": False,
-    # With it, a convolution is not fused with a reshaping that follows.
-    "loop_ordering_after_fusion": False,
+    "coordinate_descent_tuning": True,
+    # A launch costs more inline than on the stream where it would time the two.
+    "benchmark_epilogue_fusion": False,
+    # An assertion calls into the driver, which an inline kernel cannot.
+    "assert_indirect_indexing": False,
     "max_autotune_conv_backends": "TRITON",
     "max_autotune_gemm_backends": "TRITON",
     "autotune_num_choices_displayed": 0,
@@ -40,7 +43,7 @@ def shared_cache() -> Iterator[str]:
 
 
 @contextmanager
-def compiled(network: Callable[..., Any], most_shared_bytes: int | None, cache: str) -> Iterator[Callable[..., Any]]:
+def compiled(network: Callable[..., Any], is_shuffled: bool, most_shared_bytes: int | None, cache: str, say: Callable[[str], None]) -> Iterator[Callable[..., Any]]:
     """With a limit on shared memory it uses Triton alone, and only what Ampere has. With none, all that PyTorch would."""
     variables, options = {"TRITON_CACHE_DIR": cache}, dict[str, Any](OPTIONS)
     with ExitStack() as stack:
@@ -52,8 +55,11 @@ def compiled(network: Callable[..., Any], most_shared_bytes: int | None, cache: 
         if most_shared_bytes is not None:
             variables["TRITON_OVERRIDE_ARCH"] = f"sm{PORTABLE_ARCHITECTURE}"
             options |= {name: value for name, value in TRITON_ALONE.items() if hasattr(torch._inductor.config, name)}
+            if is_shuffled:
+                # It would keep the last convolution from being fused with what follows. Other networks gain by it.
+                options["loop_ordering_after_fusion"] = False
             stack.enter_context(mock.patch("triton.compiler.compiler.max_shared_mem", lambda _: most_shared_bytes))
-            stack.enter_context(convolution.replaced(most_shared_bytes))
+            stack.enter_context(convolution.replaced(most_shared_bytes, say))
             # It reports each candidate that is over the limit as an error.
             tuner = logging.getLogger("torch._inductor.select_algorithm")
             stack.enter_context(mock.patch.object(tuner, "disabled", True))

@@ -147,7 +147,7 @@ def _lower(x: Any, parts: Sequence[Any], weight: Any, layer: dict[str, Any], mos
 
 
 @contextmanager
-def replaced(most_shared_bytes: int) -> Iterator[None]:
+def replaced(most_shared_bytes: int, say: Callable[[str], None]) -> Iterator[None]:
     original, original_cat = lowerings[aten.convolution.default], lowerings[aten.cat.default]
     concatenated: dict[Any, Sequence[Any]] = {}
 
@@ -165,6 +165,8 @@ def replaced(most_shared_bytes: int) -> Iterator[None]:
         is_own = V.graph.current_node.target is aten.convolution.default
         if not is_own or len(x.get_size()) != 4 or len(weight.get_size()) != 4 or x.get_dtype().itemsize > 4:
             return original(x, weight, bias, stride, padding, dilation, transposed, output_padding, groups)
+        layers = list(V.graph.current_node.graph.find_nodes(op="call_function", target=aten.convolution.default))
+        say(f"  convolution {layers.index(V.graph.current_node) + 1} of {len(layers)}")
         sides = {"stride": stride, "padding": padding, "dilation": dilation}
         layer: dict[str, Any] = {name: tuple(pad_listlike(own, 2)) for name, own in sides.items()}
         parts = concatenated.get(V.graph.current_node.args[0], [x])

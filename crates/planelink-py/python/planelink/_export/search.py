@@ -38,11 +38,12 @@ class Candidate:
         return self.program.fields[f"{route}_us"] or float("inf")
 
 
-def _attempt(job: Job, tune: Tuning, most_shared_bytes: int | None, cache: str) -> Candidate:
+def _attempt(job: Job, tune: Tuning, most_shared_bytes: int | None, cache: str, say: Callable[[str], None]) -> Candidate:
     job = job if tune == "none" else job.channels_last()
     shuffles = [1] * len(job.outputs) if tune == "none" else job.shuffles()
     plain = job.unshuffled(shuffles)
-    with nullcontext(plain) if tune == "none" else compiler.compiled(plain, most_shared_bytes, cache) as network:
+    compiled = compiler.compiled(plain, max(shuffles) > 1, most_shared_bytes, cache, say)
+    with nullcontext(plain) if tune == "none" else compiled as network:
         recording = record(job, network, shuffles)
         program = build(job, recording)
         used = max((step.shared_bytes for step, _ in recording.steps if isinstance(step, Launch)), default=0)
@@ -56,7 +57,7 @@ def _for_inline(job: Job, cache: str, say: Callable[[str], None]) -> list[Candid
             continue
         say(f"compiling with Triton alone, within {limit >> 10} KiB of shared memory")
         try:
-            found.append(_attempt(job, "inline", limit, cache))
+            found.append(_attempt(job, "inline", limit, cache, say))
         except BackendCompilerFailed as error:
             say(f"Triton alone cannot do it: {' '.join(str(error.inner_exception).split())[:300]}")
             break
@@ -69,7 +70,7 @@ def _best(job: Job, tune: Tuning, cache: str, say: Callable[[str], None]) -> lis
     kept = [candidate for candidate in tried if not candidate.verdict.obstacle]
     if tune != "inline" or not kept:
         say("recording PyTorch's own kernels" if tune == "none" else "compiling for a stream")
-        kept.append(_attempt(job, tune, None, cache))
+        kept.append(_attempt(job, tune, None, cache, say))
     return kept
 
 
