@@ -10,5 +10,8 @@ fn main() {
         build.flag("-Wno-unknown-pragmas");
     }
     let headers = std::env::var_os("DEP_PLANELINK_0_1_INCLUDE").expect("planelink's build script sets it");
-    build.include(headers).files(["kernels/builtin.cpp", "kernels/temporal.cpp"]).compile("planelink_effects");
+    build
+        .include(headers)
+        .files(["kernels/builtin.cpp", "kernels/filters.cpp", "kernels/temporal.cpp"])
+        .compile("planelink_effects");
 }

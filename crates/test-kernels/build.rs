@@ -2,7 +2,7 @@
 
 use std::{env, fs, path::PathBuf, process::Command};
 
-const SOURCES: [&str; 5] = ["driver", "faults", "header", "network", "suite"];
+const SOURCES: [&str; 6] = ["attach", "driver", "faults", "header", "network", "suite"];
 
 fn main() {
     for input in ["sources", "../planelink/kernels/planelink_kernel.h", "../../scripts/generate"] {

@@ -1,5 +1,7 @@
 //! The `planelink` command. Each subcommand is one module with an `Args` and a `run`.
 
+#[cfg(target_os = "linux")]
+mod attach;
 mod bench;
 mod capture;
 mod choices;
@@ -21,6 +23,7 @@ const EXAMPLES: &str = "\
 Examples:
   planelink probe                         find out what works on this machine
   planelink run photo.jpg -o large.png    upscale an image by the fastest route
+  planelink attach --scale 2 -- vkcube    upscale any Vulkan program's frames
   planelink help run                      a subcommand's options and examples";
 
 /// Runs CUDA and HIP work on a renderer's frames, and probes, times, captures and replays that work.
@@ -34,6 +37,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Args),
+    #[cfg(target_os = "linux")]
+    Attach(attach::Args),
     Probe(probe::Args),
     Bench(bench::Args),
     #[command(flatten)]
@@ -44,6 +49,8 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::run(args),
+        #[cfg(target_os = "linux")]
+        Command::Attach(args) => attach::run(args),
         Command::Probe(args) => probe::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Capture(command) => capture::run(command),

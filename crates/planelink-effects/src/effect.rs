@@ -14,7 +14,7 @@ use crate::temporal;
 /// The largest file that is read as a kernel.
 const MOST_BYTES: u64 = 1 << 30;
 
-/// An effect. As text it is `copy`, `upscale`, `temporal`, `FILE:ENTRY` or `FILE.plmodel`.
+/// An effect. As text it is `copy`, `upscale`, `edge-upscale`, `sharpen`, `temporal`, `FILE:ENTRY` or `FILE.plmodel`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Effect {
@@ -22,6 +22,10 @@ pub enum Effect {
     Copy,
     /// [`upscale`](crate::upscale).
     Upscale,
+    /// [`edge_upscale`](crate::edge_upscale).
+    EdgeUpscale,
+    /// [`sharpen`](crate::sharpen).
+    Sharpen,
     /// The [`temporal`] upscaler.
     Temporal,
     /// A kernel that takes `(pl_plane in, pl_plane out)` and perhaps a `pl_frame`, with a thread for each output texel.
@@ -39,9 +43,11 @@ impl FromStr for Effect {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        match (text, text.rsplit_once(':')) {
+        match (&*text.trim().to_ascii_lowercase(), text.rsplit_once(':')) {
             ("copy", _) => Ok(Self::Copy),
             ("upscale", _) => Ok(Self::Upscale),
+            ("edge-upscale" | "edge_upscale", _) => Ok(Self::EdgeUpscale),
+            ("sharpen", _) => Ok(Self::Sharpen),
             ("temporal", _) => Ok(Self::Temporal),
             _ if Path::new(text).extension().is_some_and(|ending| ending.eq_ignore_ascii_case("plmodel")) => {
                 Ok(Self::Model(text.into()))
@@ -55,7 +61,7 @@ impl FromStr for Effect {
                 }
                 Ok(Self::Kernel { path: text[..start].into(), entry: text[start + 1..].to_owned() })
             }
-            _ => Err(invalid("expected copy, upscale or FILE:ENTRY, such as blur.cu:blur")),
+            _ => Err(invalid("expected copy, upscale, edge-upscale, sharpen or FILE:ENTRY, such as blur.cu:blur")),
         }
     }
 }
@@ -65,6 +71,8 @@ impl fmt::Display for Effect {
         match self {
             Self::Copy => out.write_str("copy"),
             Self::Upscale => out.write_str("upscale"),
+            Self::EdgeUpscale => out.write_str("edge-upscale"),
+            Self::Sharpen => out.write_str("sharpen"),
             Self::Temporal => out.write_str("temporal"),
             Self::Kernel { path, entry } => write!(out, "{}:{entry}", path.display()),
             Self::Model(path) => path.display().fmt(out),
@@ -107,11 +115,32 @@ enum Kind {
 }
 
 impl Effect {
+    /// The file that it comes from, unless it is built in.
+    pub fn path(&self) -> Option<&Path> {
+        if let Self::Kernel { path, .. } | Self::Model(path) = self { Some(path) } else { None }
+    }
+
+    /// The same, with its file's path taken from `folder` if that is relative.
+    #[must_use]
+    pub fn within(mut self, folder: &Path) -> Self {
+        if let Self::Kernel { path, .. } | Self::Model(path) = &mut self {
+            *path = folder.join(&path);
+        }
+        self
+    }
+
+    /// Whether its output must have the size of its input.
+    pub fn keeps_size(&self) -> bool {
+        matches!(self, Self::Copy | Self::Sharpen)
+    }
+
     /// Reads and compiles what the effect needs. That is slow, so it is apart from [`Loaded::work`].
     pub fn load(&self, link: &Link) -> Result<Loaded> {
         Ok(Loaded(match self {
             Self::Copy => Kind::Plain(crate::copy),
             Self::Upscale => Kind::Plain(crate::upscale),
+            Self::EdgeUpscale => Kind::Plain(crate::edge_upscale),
+            Self::Sharpen => Kind::Plain(crate::sharpen),
             Self::Temporal => Kind::Temporal,
             Self::Model(path) => Kind::Model(Model::open(path)?),
             Self::Kernel { path, entry } => {
@@ -192,7 +221,7 @@ mod tests {
             let effect = format!("{path}:{entry}").parse::<Effect>().unwrap();
             assert_eq!(effect, Effect::Kernel { path: path.into(), entry: entry.into() });
         }
-        for text in [r"C:\k.cu", "k.cu", "k.cu:", ":blur", "sharpen"] {
+        for text in [r"C:\k.cu", "k.cu", "k.cu:", ":blur", "blur"] {
             assert!(text.parse::<Effect>().is_err(), "{text}");
         }
     }

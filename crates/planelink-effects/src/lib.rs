@@ -8,7 +8,9 @@
 
 mod built_in;
 mod effect;
+mod setting;
 pub mod temporal;
 
-pub use built_in::{copy, upscale};
+pub use built_in::{copy, edge_upscale, sharpen, upscale};
 pub use effect::{Effect, Loaded, Planes};
+pub use setting::Setting;

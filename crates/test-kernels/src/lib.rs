@@ -28,6 +28,8 @@ macro_rules! kernels {
     };
 }
 
+/// For the tests of `planelink attach`.
+pub const ATTACH: Kernels = kernels!("attach");
 /// For the tests of `planelink-driver`.
 pub const DRIVER: Kernels = kernels!("driver");
 /// For the fault and soak tests.
@@ -44,8 +46,10 @@ pub const BUILT_IN: Kernels = kernels!(committed "planelink-effects/kernels/buil
 /// The text of `planelink_kernel.h`.
 pub const KERNEL_HEADER: &str = include_str!("../../planelink/kernels/planelink_kernel.h");
 
-/// The sources of the kernels that the libraries launch by themselves, and that the [`models`] do.
-pub const LIBRARY_SOURCES: [&str; 6] = [
+/// The sources of the kernels that the libraries launch by themselves, and that the [`models`] and an attached program do.
+pub const LIBRARY_SOURCES: [&str; 8] = [
+    ATTACH.source,
+    include_str!("../../planelink-effects/kernels/filters.cu"),
     NETWORK.source,
     include_str!("../../planelink-model/kernels/tensors.cu"),
     BUILT_IN.source,

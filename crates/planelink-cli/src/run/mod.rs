@@ -57,7 +57,7 @@ pub struct Args {
     #[arg(short, long)]
     output: PathBuf,
 
-    /// upscale (Catmull-Rom), copy (bit-exact), or FILE:ENTRY in PTX, a cubin, a fatbin, an AMD code object or .cu source
+    /// upscale (Catmull-Rom), edge-upscale, sharpen, copy (bit-exact), or FILE:ENTRY in PTX, a cubin, a fatbin, an AMD code object or .cu source
     #[arg(long, default_value = "upscale")]
     kernel: Effect,
 
@@ -72,7 +72,7 @@ pub struct Args {
     #[command(flatten)]
     values: values::Choice,
 
-    /// The output's size, as a multiple of the input's [default: 2 for upscale, else 1]
+    /// The output's size, as a multiple of the input's [default: 2 for the upscalers, else 1]
     #[arg(long, value_name = "N", value_parser = sizing::parse_scale, allow_negative_numbers = true)]
     scale: Option<f64>,
 
@@ -99,12 +99,20 @@ pub struct Args {
 impl Args {
     fn sizing(&self) -> anyhow::Result<Sizing> {
         let resizes = self.size.is_some() || self.scale.is_some_and(|scale| scale != 1.0);
-        ensure!(!(resizes && self.kernel == Effect::Copy), "copy keeps the size, so it takes no --scale or --size");
+        ensure!(
+            !(resizes && self.kernel.keeps_size()),
+            "{} keeps the size, so it takes no --scale or --size",
+            self.kernel
+        );
         ensure!(
             !(resizes && matches!(self.kernel, Effect::Model(_))),
             "a model sets the size, so it takes no --scale or --size"
         );
-        let usual = if self.kernel == Effect::Upscale && self.publish.is_none() { 2.0 } else { 1.0 };
+        let usual = if matches!(self.kernel, Effect::Upscale | Effect::EdgeUpscale) && self.publish.is_none() {
+            2.0
+        } else {
+            1.0
+        };
         Ok(self.size.map_or(Sizing::Scale(self.scale.unwrap_or(usual)), Sizing::Fixed))
     }
 }

@@ -1,9 +1,8 @@
 //! The values that go with each picture: its time, and what `--set` gives.
 
-use std::str::FromStr;
-
 use anyhow::{Context, ensure};
-use planelink::{Link, Scalar, Value};
+use planelink::Link;
+use planelink_effects::Setting;
 
 use crate::output;
 
@@ -21,30 +20,6 @@ pub struct Choice {
     fps: f64,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-struct Setting {
-    name: String,
-    value: Value,
-}
-
-impl FromStr for Setting {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (name, list) = text.split_once('=').ok_or("expected NAME=VALUE, such as gain=1.5 or tint=1,0.9,0.8")?;
-        let list = list.trim().trim_start_matches(['[', '(']).trim_end_matches([']', ')']);
-        let numbers = list.split(',').map(|number| {
-            let number = number.trim();
-            let parsed = number.parse().ok().filter(|number: &f32| number.is_finite());
-            parsed.ok_or_else(|| format!("{number:?} is not a number that a 32-bit float holds"))
-        });
-        let numbers: Vec<f32> = numbers.collect::<Result<_, _>>()?;
-        let shape = if numbers.len() == 1 { &[][..] } else { &[numbers.len()] };
-        let value = Value::from_bytes(Scalar::F32, shape, bytemuck::cast_slice(&numbers));
-        Ok(Self { name: name.trim().to_owned(), value: value.map_err(|error| error.to_string())? })
-    }
-}
-
 fn parse_rate(text: &str) -> anyhow::Result<f64> {
     let (frames, seconds) = text.split_once('/').unwrap_or((text, "1"));
     let number = |text: &str| text.trim().parse::<f64>().unwrap_or(f64::NAN);
@@ -57,7 +32,7 @@ impl Choice {
     /// Gives the link every value. Of two settings with one name, the later counts.
     pub fn set_all(&self, link: &mut Link) -> anyhow::Result<()> {
         self.set_time(link, 0)?;
-        for (index, Setting { name, value }) in self.settings.iter().enumerate() {
+        for (index, Setting { name, value, .. }) in self.settings.iter().enumerate() {
             if self.settings[index + 1..].iter().all(|later| later.name != *name) {
                 link.set_value(name, *value).context("--set")?;
             }
@@ -79,25 +54,6 @@ impl Choice {
             if name != TIME && !is_read(name) {
                 output::note(format_args!("note: --set gives {name:?}, which the work does not name"));
             }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_setting_is_read_as_people_type_it() {
-        let tint = Setting { name: "tint".into(), value: [1.0f32, -0.5, 0.02].into() };
-        for text in ["tint=1,-.5,2e-2", " tint = 1.0, -0.5, 0.02 ", "tint=[1, -0.5, +0.02]", "tint=(1,-0.5,0.02)"] {
-            assert_eq!(text.parse(), Ok(tint.clone()), "{text}");
-        }
-        assert_eq!("gain=2".parse::<Setting>().unwrap().value, 2f32.into());
-        for text in
-            ["gain", "gain=", "gain=high", "gain=nan", "gain=1e99", "gain=1,,2", &format!("a=1{}", ",1".repeat(16))]
-        {
-            assert!(text.parse::<Setting>().is_err(), "{text}");
         }
     }
 }

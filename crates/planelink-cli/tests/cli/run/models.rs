@@ -51,7 +51,16 @@ fn on_a_gpu_the_sample_model_upscales_the_sample_inline() {
     let desk = Desk::new();
     let run = |route: &str| {
         let mut command = planelink();
-        command.args(["run", "sample/cat.jpg", "--model", "sample/upscale2x.plmodel", "--json", "--route", route, "-o"]);
+        command.args([
+            "run",
+            "sample/cat.jpg",
+            "--model",
+            "sample/upscale2x.plmodel",
+            "--json",
+            "--route",
+            route,
+            "-o",
+        ]);
         assert_eq!(json(command.arg(desk.path("out.png")))["route"], route);
         Png::read(desk.path("out.png"))
     };

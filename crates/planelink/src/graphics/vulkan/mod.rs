@@ -19,6 +19,7 @@ mod image;
 mod inline;
 mod loss;
 mod memory;
+mod merge;
 mod owned;
 mod queue;
 mod record;

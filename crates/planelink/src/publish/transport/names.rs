@@ -30,17 +30,32 @@ fn failure(path: &Path, error: impl Into<io::Error>) -> Error {
     Error::unavailable(format!("{path}: {error}; PLANELINK_SOCKET_DIR can name another folder for both processes"))
 }
 
-fn folder() -> Result<PathBuf> {
+/// Steam's container has a runtime folder of its own, but shares /tmp.
+fn is_in_steams_container() -> bool {
+    Path::new("/run/pressure-vessel").exists()
+        || std::env::var_os("container").is_some_and(|name| name == "pressure-vessel")
+}
+
+/// A renderer publishes in the first. A consumer looks in each.
+fn folders() -> Vec<PathBuf> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    if let Some(folder) = variable("PLANELINK_SOCKET_DIR") {
+        return vec![folder];
+    }
     let user = rustix::process::geteuid().as_raw();
-    let folder = variable("PLANELINK_SOCKET_DIR").unwrap_or_else(|| {
-        // After `su`, the variable still names the first user's folder.
-        let own = |runtime: &PathBuf| fs::metadata(runtime).is_ok_and(|found| found.uid() == user);
-        let runtime = variable("XDG_RUNTIME_DIR").filter(own);
-        runtime.map_or_else(|| format!("/tmp/planelink-{user}").into(), |runtime| runtime.join("planelink"))
-    });
-    make_private(&folder).map_err(|error| failure(&folder, error))?;
-    Ok(folder)
+    // After `su`, the variable still names the first user's folder.
+    let own = |runtime: &PathBuf| fs::metadata(runtime).is_ok_and(|found| found.uid() == user);
+    let runtime = variable("XDG_RUNTIME_DIR").filter(|runtime| own(runtime) && !is_in_steams_container());
+    runtime
+        .map(|runtime| runtime.join("planelink"))
+        .into_iter()
+        .chain([format!("/tmp/planelink-{user}").into()])
+        .collect()
+}
+
+fn socket_in(folder: &Path, name: &str) -> Result<PathBuf> {
+    make_private(folder).map_err(|error| failure(folder, error))?;
+    Ok(folder.join(format!("{name}.sock")))
 }
 
 fn open_socket(path: &Path) -> io::Result<(OwnedFd, SocketAddrUnix)> {
@@ -50,12 +65,19 @@ fn open_socket(path: &Path) -> io::Result<(OwnedFd, SocketAddrUnix)> {
 
 /// The inner error says where nothing listens yet.
 pub(crate) fn connect(name: &str) -> Result<Result<Channel, String>> {
-    let path = folder()?.join(format!("{name}.sock"));
-    let (socket, address) = open_socket(&path).map_err(|error| failure(&path, error))?;
+    let folders = folders();
+    let first = connect_to(&socket_in(&folders[0], name)?)?;
+    // Another user may have taken the folder in /tmp, which must not keep a consumer from waiting at the first.
+    let second = || connect_to(&socket_in(folders.get(1).filter(|folder| folder.exists())?, name).ok()?).ok()?.ok();
+    Ok(first.or_else(|place| second().ok_or(place)))
+}
+
+fn connect_to(path: &Path) -> Result<Result<Channel, String>> {
+    let (socket, address) = open_socket(path).map_err(|error| failure(path, error))?;
     match net::connect(&socket, &address) {
-        Ok(()) => Channel::new(socket).map(Ok).map_err(|error| failure(&path, error)),
+        Ok(()) => Channel::new(socket).map(Ok).map_err(|error| failure(path, error)),
         Err(Errno::NOENT | Errno::CONNREFUSED | Errno::AGAIN) => Ok(Err(path.display().to_string())),
-        Err(error) => Err(failure(&path, error)),
+        Err(error) => Err(failure(path, error)),
     }
 }
 
@@ -99,7 +121,7 @@ impl Drop for Claim {
 
 impl Listener {
     pub fn bind(name: &str) -> Result<Self> {
-        let path = folder()?.join(format!("{name}.sock"));
+        let path = socket_in(&folders()[0], name)?;
         let claim = Claim::take(&path).map_err(|error| failure(&path, error))?;
         let claim = claim.ok_or_else(|| Error::unavailable(format!("a link is published as \"{name}\" already")))?;
         let listen = || -> io::Result<Self> {

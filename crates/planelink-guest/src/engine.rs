@@ -1,0 +1,236 @@
+//! Makes, replaces and drops work on a thread of its own, so that a program's frames never wait for a compiler.
+
+use std::{
+    sync::{
+        Arc, Mutex, Weak,
+        atomic::{AtomicBool, Ordering},
+        mpsc::{Receiver, RecvTimeoutError, Sender, channel},
+    },
+    thread::JoinHandle,
+    time::{Duration, Instant, SystemTime},
+};
+
+use planelink::{Link, Options, Result};
+use planelink_effects::Loaded;
+
+use crate::{Job, Runner, Settings, Shape, guarded, lock, log};
+
+/// How often the file is looked at. It is loaded once it has stayed the same for that long.
+const LOOK_EVERY: Duration = Duration::from_millis(150);
+/// A name that another window has may come free.
+const PUBLISH_EVERY: Duration = Duration::from_secs(1);
+const EXIT_PATIENCE: Duration = Duration::from_secs(10);
+
+type Open = Box<dyn Fn(Options) -> Result<Link> + Send>;
+
+enum Order {
+    Make(Shape, Open),
+    Drop(Box<Runner>),
+    Stop,
+}
+
+#[derive(Default)]
+struct Shared {
+    made: Mutex<Option<Runner>>,
+    /// Held while the thread is in a driver or a compiler.
+    busy: Mutex<()>,
+    is_ending: AtomicBool,
+    /// Work that never ended may still be using the device.
+    has_leaked: AtomicBool,
+}
+
+static ALL: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
+
+/// The work of one window.
+pub struct Engine {
+    runner: Option<Runner>,
+    ordered: Option<Shape>,
+    shared: Arc<Shared>,
+    orders: Sender<Order>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Engine {
+    /// Starts its thread.
+    pub fn new(settings: &'static Settings) -> std::io::Result<Self> {
+        let (shared, (orders, received)) = (Arc::new(Shared::default()), channel());
+        let mut all = lock(&ALL);
+        all.retain(|other| other.strong_count() > 0);
+        all.push(Arc::downgrade(&shared));
+        let mut maker =
+            Maker { settings, shared: shared.clone(), wanted: None, loaded: None, said: String::new(), failed: None };
+        let thread = std::thread::Builder::new().name("planelink-load".into()).spawn(move || {
+            guarded(|| maker.run(&received));
+        })?;
+        Ok(Self { runner: None, ordered: None, shared, orders, thread: Some(thread) })
+    }
+
+    /// Whether it has work, of whatever shape.
+    pub fn is_ready(&self) -> bool {
+        self.runner.is_some() || lock(&self.shared.made).is_some()
+    }
+
+    /// The work for this shape, and whether it is new. If there is none yet, it is ordered. `open` gives a way to open
+    /// a link on the shape's queue.
+    pub fn runner<F>(&mut self, shape: Shape, open: impl FnOnce() -> F) -> Option<(&mut Runner, bool)>
+    where
+        F: Fn(Options) -> Result<Link> + Send + 'static,
+    {
+        let made = lock(&self.shared.made).take();
+        let is_new = made.is_some();
+        if is_new {
+            self.replace(made);
+        }
+        let fits = self.runner.as_mut().is_some_and(|runner| runner.adapt(shape));
+        if !fits {
+            let had_one = self.runner.is_some();
+            self.replace(None);
+            if had_one || self.ordered != Some(shape) {
+                self.ordered = Some(shape);
+                let _ = self.orders.send(Order::Make(shape, Box::new(open())));
+            }
+        }
+        Some((self.runner.as_mut()?, is_new))
+    }
+
+    /// Gives up the work. There is none until its file changes.
+    pub fn abandon(&mut self, shape: Shape) {
+        self.replace(None);
+        self.ordered = Some(shape);
+    }
+
+    fn replace(&mut self, runner: Option<Runner>) {
+        if let Some(old) = std::mem::replace(&mut self.runner, runner) {
+            let _ = self.orders.send(Order::Drop(Box::new(old)));
+        }
+    }
+
+    /// Ends the work and the thread. If it returns false, something may still be using the device.
+    pub fn stop(mut self) -> bool {
+        self.join();
+        !self.shared.has_leaked.load(Ordering::SeqCst)
+    }
+
+    fn join(&mut self) {
+        self.replace(None);
+        let _ = self.orders.send(Order::Stop);
+        self.thread.take().map(JoinHandle::join);
+    }
+
+    /// Has every engine's thread leave the drivers and compilers for good, as the process is about to unload them.
+    pub fn before_exit() {
+        let (all, started) = (Vec::from_iter(lock(&ALL).iter().filter_map(Weak::upgrade)), Instant::now());
+        all.iter().for_each(|shared| shared.is_ending.store(true, Ordering::SeqCst));
+        let is_busy = |shared: &Arc<Shared>| matches!(shared.busy.try_lock(), Err(std::sync::TryLockError::WouldBlock));
+        while all.iter().any(is_busy) && started.elapsed() < EXIT_PATIENCE {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.join();
+    }
+}
+
+struct Maker {
+    settings: &'static Settings,
+    shared: Arc<Shared>,
+    wanted: Option<(Shape, Open)>,
+    /// The last that loaded, which stays if a later version of its file does not.
+    loaded: Option<Loaded>,
+    /// The last failure that was logged, and when there last was one.
+    said: String,
+    failed: Option<Instant>,
+}
+
+impl Maker {
+    fn run(&mut self, orders: &Receiver<Order>) {
+        let shared = self.shared.clone();
+        let mut seen = [self.stamp(); 2];
+        loop {
+            let first = match orders.recv_timeout(LOOK_EVERY) {
+                Err(RecvTimeoutError::Disconnected) => Some(Order::Stop),
+                other => other.ok(),
+            };
+            let _busy = lock(&shared.busy);
+            if shared.is_ending.load(Ordering::SeqCst) {
+                // Dropping work would call the drivers.
+                return std::mem::forget((
+                    first,
+                    Vec::from_iter(orders.try_iter()),
+                    self.wanted.take(),
+                    self.loaded.take(),
+                ));
+            }
+            let mut is_ordered = false;
+            for order in first.into_iter().chain(orders.try_iter()) {
+                match order {
+                    Order::Make(shape, open) => (self.wanted, is_ordered) = (Some((shape, open)), true),
+                    Order::Drop(runner) => self.finish(Some(*runner)),
+                    Order::Stop => return self.offer(None),
+                }
+            }
+            let ([taken, last], now) = (seen, self.stamp());
+            let has_changed = now != taken && now == last && now.is_some();
+            seen = [if has_changed { now } else { taken }, now];
+            let is_due = self.failed.is_some_and(|time| time.elapsed() > PUBLISH_EVERY);
+            if has_changed || is_ordered || is_due && matches!(self.settings.job, Job::Publish(_)) {
+                self.make(has_changed, is_ordered);
+            }
+        }
+    }
+
+    fn stamp(&self) -> Option<(SystemTime, u64)> {
+        let Job::Effect(effect) = &self.settings.job else { return None };
+        let file = effect.path()?.metadata().ok()?;
+        Some((file.modified().ok()?, file.len()))
+    }
+
+    fn make(&mut self, has_changed: bool, is_ordered: bool) {
+        if is_ordered {
+            // One that was never taken may hold the name that is published.
+            self.offer(None);
+        }
+        let Some((shape, open)) = &self.wanted else { return };
+        let mut loaded = self.loaded.clone().filter(|_| !has_changed);
+        let made =
+            open(Runner::options(self.settings)).and_then(|link| Runner::new(link, *shape, self.settings, &mut loaded));
+        self.failed = made.is_err().then(Instant::now);
+        match made {
+            Ok(runner) => {
+                (self.loaded, self.said) = (loaded, String::new());
+                self.offer(Some(runner));
+            }
+            Err(error) => {
+                let keeps_old = has_changed && self.loaded.is_some();
+                let line = format!(
+                    "{error}; {}",
+                    if keeps_old { "the last version stays" } else { "frames are left unchanged" }
+                );
+                // A message that differs only in its numbers would come at every step of a resize.
+                let kind = line.replace(|own: char| own.is_ascii_digit(), "");
+                if std::mem::replace(&mut self.said, kind) != self.said || has_changed {
+                    log(line);
+                }
+                if keeps_old && is_ordered {
+                    self.make(false, true);
+                }
+            }
+        }
+    }
+
+    fn offer(&self, runner: Option<Runner>) {
+        let old = std::mem::replace(&mut *lock(&self.shared.made), runner);
+        self.finish(old);
+    }
+
+    fn finish(&self, runner: Option<Runner>) {
+        let Some(mut runner) = runner else { return };
+        if runner.link.drain().is_err_and(|error| error.kind() == planelink::ErrorKind::Timeout) {
+            self.shared.has_leaked.store(true, Ordering::SeqCst);
+            std::mem::forget(runner);
+        }
+    }
+}

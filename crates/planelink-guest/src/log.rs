@@ -1,0 +1,53 @@
+//! Tells the user what happened, in one line each time.
+
+use std::{
+    fmt::Display,
+    fs::File,
+    io::Write,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Mutex,
+};
+
+/// Writes to the file that `PLANELINK_LOG` names, or else to standard error. A failure to write is ignored.
+pub fn log(message: impl Display) {
+    let message = message.to_string();
+    let words =
+        Vec::from_iter(message.split(|own: char| own.is_control() || own == ' ').filter(|word| !word.is_empty()));
+    let line = format!("planelink: {}\n", words.join(" "));
+    let file =
+        std::env::var_os("PLANELINK_LOG").and_then(|path| File::options().create(true).append(true).open(path).ok());
+    let _ = match file {
+        Some(mut file) => file.write_all(line.as_bytes()),
+        None => std::io::stderr().write_all(line.as_bytes()),
+    };
+}
+
+/// Logs each message only the first time, for what can happen in every frame or at every resize.
+#[derive(Default)]
+pub struct Once(Mutex<Vec<String>>);
+
+impl Once {
+    const MOST_REMEMBERED: usize = 64;
+
+    /// One that has logged nothing.
+    pub const fn new() -> Self {
+        Self(Mutex::new(Vec::new()))
+    }
+
+    /// Logs the message if it is new.
+    pub fn log(&self, message: impl Display) {
+        let (message, mut seen) = (message.to_string(), crate::lock(&self.0));
+        if seen.len() < Self::MOST_REMEMBERED && !seen.contains(&message) {
+            log(&message);
+            seen.push(message);
+        }
+    }
+}
+
+/// Keeps a panic from reaching the program, and logs it. The library has its own copy of `std`, and so its own hook.
+pub fn guarded<T>(call: impl FnOnce() -> T) -> Option<T> {
+    static HOOK: std::sync::Once = std::sync::Once::new();
+    static PANICS: Once = Once::new();
+    HOOK.call_once(|| std::panic::set_hook(Box::new(|panic| PANICS.log(format_args!("please report this: {panic}")))));
+    catch_unwind(AssertUnwindSafe(call)).ok()
+}

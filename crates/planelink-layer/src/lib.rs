@@ -1,0 +1,44 @@
+//! The Vulkan layer that gives a program's swapchains to an effect. docs/attach.md says how it behaves.
+//!
+//! Every `unsafe extern` function here has the contract of the Vulkan function that it stands in for.
+//!
+//! This crate is an internal part of `planelink-cli`, and makes no promise of stability.
+
+#![cfg(target_os = "linux")]
+
+mod chain;
+mod device;
+mod exit;
+mod formats;
+mod images;
+mod instance;
+mod loader;
+mod present;
+mod queue;
+mod stage;
+mod surface;
+mod swapchain;
+mod switch;
+mod transfer;
+
+use std::sync::LazyLock;
+
+use planelink_guest::{Once, Settings, guarded, log};
+
+/// `None` in a program that is left alone.
+static SETTINGS: LazyLock<Option<Settings>> = LazyLock::new(|| {
+    guarded(Settings::of_this_program)?.inspect_err(|why| log(format_args!("{why}; frames are left unchanged"))).ok()?
+});
+
+static NOTES: Once = Once::new();
+
+fn note_unchanged(why: impl std::fmt::Display) {
+    NOTES.log(format_args!("{why}; frames are left unchanged"));
+}
+
+/// # Safety
+/// Unless `count` is 0, `first` points to that many, which outlive the result.
+unsafe fn items<'a, T>(first: *const T, count: u32) -> &'a [T] {
+    // SAFETY: the caller's promise.
+    if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(first, count as usize) } }
+}

@@ -1,0 +1,209 @@
+//! What one swapchain's frames need on one queue: the work's two images, command buffers, semaphores and fences.
+
+use std::{collections::VecDeque, error::Error, sync::Arc};
+
+use ash::{
+    prelude::VkResult,
+    vk::{self, ImageLayout as Layout, ImageUsageFlags as Usage},
+};
+use planelink::{
+    Format,
+    vulkan::{self, Texture, TextureDesc, format_to_vk},
+};
+
+use crate::{
+    device::Device,
+    formats::undecoded,
+    images::{Objects, Picture},
+    queue::Queue,
+    swapchain::Images,
+    transfer::{Command, Means, Recorder},
+};
+
+const PATIENCE_NS: u64 = 5_000_000_000;
+
+pub struct Stage {
+    pub planes: Option<Planes>,
+    pub queue: Arc<Queue>,
+    /// By the index of an image.
+    pub frames: Vec<Frame>,
+    /// Those of our submissions, the oldest first.
+    fences: VecDeque<vk::Fence>,
+    spare_fence: Option<vk::Fence>,
+    recorder: Recorder,
+    objects: Objects,
+}
+
+/// A semaphore of an image's own is free again once that image has been acquired again.
+#[derive(Clone, Copy)]
+pub struct Frame {
+    drawn: Picture,
+    shown: Picture,
+    /// Carries the order of the presenting queue over to ours.
+    pub handed: vk::Semaphore,
+    pub finished: vk::Semaphore,
+    /// Shows the frame with no work, which only a scaled one needs.
+    pub plain: vk::CommandBuffer,
+}
+
+pub struct Planes {
+    pub colour: Texture,
+    pub output: Texture,
+    pub frames: Vec<AroundWork>,
+    /// Whether the present work is inline, once that is known.
+    pub is_inline: Option<bool>,
+}
+
+pub struct AroundWork {
+    pub before: vk::CommandBuffer,
+    pub after: vk::CommandBuffer,
+    pub after_failure: vk::CommandBuffer,
+    /// The shown image as the output, if the work can write it, and what then follows the work.
+    pub in_place: Option<(Texture, vk::CommandBuffer)>,
+}
+
+impl Frame {
+    fn is_scaled(&self) -> bool {
+        self.drawn.image != self.shown.image
+    }
+
+    fn enter(&self, colour: Option<vk::Image>) -> Command {
+        let blank = colour.into_iter().chain(self.is_scaled().then_some(self.shown.image));
+        let blank = blank.map(|image| (image, Layout::UNDEFINED, Layout::GENERAL));
+        Command::Barrier(blank.chain([(self.drawn.image, Layout::PRESENT_SRC_KHR, Layout::GENERAL)]).collect())
+    }
+
+    fn unchanged(&self) -> Option<Command> {
+        self.is_scaled().then_some(Command::Fill { from: self.drawn, to: self.shown })
+    }
+
+    fn leave(&self) -> Command {
+        let images = self.is_scaled().then_some(self.drawn.image).into_iter().chain([self.shown.image]);
+        Command::Barrier(images.map(|image| (image, Layout::GENERAL, Layout::PRESENT_SRC_KHR)).collect())
+    }
+}
+
+/// # Safety
+/// For a shader, the image can have a view of this format.
+unsafe fn picture(
+    objects: &mut Objects,
+    means: Means,
+    image: vk::Image,
+    format: vk::Format,
+    size: vk::Extent2D,
+) -> VkResult<Picture> {
+    // SAFETY: the caller's promise.
+    let view = (means == Means::Shader).then(|| unsafe { objects.view(image, format) }).transpose()?;
+    Ok(Picture { image, view: view.unwrap_or_default(), size })
+}
+
+impl Stage {
+    /// The queue has what the images' means need. The semaphores go to `lasting`.
+    pub fn new(device: &Device, images: &Images, queue: Arc<Queue>, lasting: &mut Objects) -> VkResult<Self> {
+        let (mut objects, mut frames, format) = (Objects::new(device), Vec::new(), undecoded(images.format));
+        // SAFETY: the swapchain was created for these means.
+        unsafe {
+            let recorder = Recorder::new(&device.raw, &mut objects, queue.family, images.means)?;
+            for (drawn, shown) in images.drawn.iter().zip(&images.shown) {
+                let mut frame = Frame {
+                    drawn: picture(&mut objects, images.means, *drawn, format, images.sizes[0])?,
+                    shown: picture(&mut objects, images.means, *shown, format, images.sizes[1])?,
+                    handed: lasting.semaphore()?,
+                    finished: lasting.semaphore()?,
+                    plain: vk::CommandBuffer::null(),
+                };
+                if let Some(fill) = frame.unchanged() {
+                    frame.plain = recorder.record(&mut objects, [&frame.enter(None), &fill, &frame.leave()])?;
+                }
+                frames.push(frame);
+            }
+            Ok(Self { planes: None, queue, frames, fences: VecDeque::new(), spare_fence: None, recorder, objects })
+        }
+    }
+
+    pub fn make_planes(
+        &mut self,
+        device: &Device,
+        gpu: &vulkan::Device,
+        images: &Images,
+        format: Format,
+    ) -> Result<(), Box<dyn Error>> {
+        let (objects, own, means) = (&mut self.objects, format_to_vk(format), images.means);
+        let usage = Usage::SAMPLED | Usage::STORAGE | Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
+        let mut info = vk::ImageCreateInfo::default().format(own).usage(usage);
+        if means == Means::Blit && undecoded(images.format) != images.format {
+            // A blit keeps the stored values only between two sRGB images.
+            info = info
+                .format(vk::Format::R8G8B8A8_SRGB)
+                .flags(vk::ImageCreateFlags::MUTABLE_FORMAT | vk::ImageCreateFlags::EXTENDED_USAGE);
+        }
+        // SAFETY: each description is of an image that outlives its texture, as `planes` is dropped first.
+        unsafe {
+            let features =
+                device.instance.raw.get_physical_device_format_properties(device.physical, own).optimal_tiling_features;
+            if !features.contains(vk::FormatFeatureFlags::STORAGE_IMAGE) {
+                return Err(format!("the GPU cannot write {own:?} from a shader").into());
+            }
+            let [colour, output] = images.sizes.map(|size| {
+                let image = objects.image(device, info, size)?;
+                picture(objects, means, image, own, size)
+            });
+            let (colour, output) = (colour?, output?);
+            let desc =
+                |picture: Picture, usage| TextureDesc::new(picture.image, own, picture.size, usage, Layout::GENERAL);
+            let mut frames = Vec::new();
+            for frame in &self.frames {
+                let (leave, wait) = (frame.leave(), Command::Barrier(Vec::new()));
+                let mut record = |list: &[&Command]| self.recorder.record(objects, list.iter().copied());
+                let in_place = match means == Means::Shader && undecoded(images.format) == own {
+                    true => Some((gpu.wrap_texture(desc(frame.shown, Usage::STORAGE))?, record(&[&leave])?)),
+                    false => None,
+                };
+                frames.push(AroundWork {
+                    before: record(&[
+                        &frame.enter(Some(colour.image)),
+                        &Command::Fill { from: frame.drawn, to: colour },
+                    ])?,
+                    // The link ends a frame with a barrier.
+                    after: record(&[&Command::Fill { from: output, to: frame.shown }, &leave])?,
+                    after_failure: record(&Vec::from_iter(
+                        [Some(&wait), frame.unchanged().as_ref(), Some(&leave)].into_iter().flatten(),
+                    ))?,
+                    in_place,
+                });
+            }
+            let output = gpu.wrap_texture(desc(output, usage).layouts(Layout::UNDEFINED, Layout::GENERAL))?;
+            self.planes =
+                Some(Planes { colour: gpu.wrap_texture(desc(colour, usage))?, output, frames, is_inline: None });
+        }
+        Ok(())
+    }
+
+    /// Calls `submit` with a fence that it must submit if it succeeds. It never waits for an earlier one.
+    pub fn fenced<T, E>(
+        &mut self,
+        device: &Device,
+        submit: impl FnOnce(vk::Fence) -> Result<T, E>,
+    ) -> VkResult<Result<T, E>> {
+        // SAFETY: the fences are ours, and one that is signalled is not in use.
+        let fence = match self.fences.pop_front_if(|fence| unsafe { device.raw.get_fence_status(*fence) } == Ok(true)) {
+            // SAFETY: as above.
+            Some(fence) => unsafe { device.raw.reset_fences(&[fence]) }.map(|()| fence)?,
+            None => self.spare_fence.take().map_or_else(|| self.objects.fence(), Ok)?,
+        };
+        let submitted = submit(fence);
+        match submitted {
+            Ok(_) => self.fences.push_back(fence),
+            Err(_) => self.spare_fence = Some(fence),
+        }
+        Ok(submitted)
+    }
+
+    /// Returns whether the GPU has finished with all of it.
+    pub fn wait(&self, device: &Device) -> bool {
+        let fences = Vec::from_iter(self.fences.iter().copied());
+        // SAFETY: they have been submitted.
+        fences.is_empty()
+            || unsafe { device.raw.wait_for_fences(&fences, true, PATIENCE_NS) } != Err(vk::Result::TIMEOUT)
+    }
+}

@@ -1,0 +1,79 @@
+//! What goes wrong costs one line, and leaves the frames as they are.
+
+use std::process::Command;
+
+use planelink_test_kernels::ATTACH;
+
+use crate::rig::{Desk, Game, INVERT, INVERTED, Look};
+
+#[test]
+fn work_that_cannot_run_costs_one_line() {
+    for (options, refused, words) in [
+        ("--kernel absent.cu:k", "", "absent.cu"),
+        ("--kernel k.cu:absent --compute cpu", "", "absent"),
+        ("--model k.cu", "", "not a model"),
+        ("--kernel sharpen --compute cuda", "", "libabsent"),
+        ("--kernel sharpen", "features", "refused the features"),
+        ("--scale 2", "features", "refused the features"),
+        ("--publish a/b", "", "not a link's name"),
+    ] {
+        let desk = Desk::new();
+        desk.write("refuse", refused);
+        let mut game = desk.start(desk.attach(options, "").env("PLANELINK_CUDA_DRIVER", "/libabsent.so"));
+        game.scale = if options.contains("scale") { 2 } else { 1 };
+        game.until(|_, _| !desk.read("log").is_empty(), Game::is_plain);
+        desk.write("size", "30 30");
+        let resized = game.until(|_, frame| frame.size[0] == 30, Game::is_plain).number;
+        game.until(|_, frame| frame.number > resized + 100, Game::is_plain);
+        let log = game.ends();
+        assert!(log.lines().count() == 1 && log.contains(words) && log.contains("left unchanged"), "{options}: {log}");
+    }
+}
+
+#[test]
+fn a_changed_file_is_loaded_and_one_that_does_not_compile_leaves_the_last() {
+    let desk = Desk::new();
+    let mut game = desk.play(&format!("{INVERT} --compute cpu"), "");
+    game.comes_to(INVERTED, 2);
+    desk.write("k.cu", "not C++");
+    game.until(|_, _| desk.read("log").contains("the last version stays"), |game, frame| game.has(frame, INVERTED));
+    desk.write("size", "30 30");
+    game.until(|_, frame| frame.size[0] == 30, |game, frame| game.has(frame, INVERTED));
+    desk.write("k.cu", ATTACH.source.replace("{1 - c.r,", "{c.r,"));
+    let changed: Look = |[red, green, blue]| [red, 1.0 - green, blue];
+    game.until(|game, frame| game.has(frame, changed), |game, frame| game.has(frame, INVERTED));
+    game.stays(changed, 5);
+    game.ends();
+}
+
+#[test]
+fn a_signal_switches_the_work_off_and_on() {
+    for scale in [1, 2] {
+        let desk = Desk::new();
+        let mut game = desk.play(&format!("{INVERT} --compute cpu --toggle sigusr2 --scale {scale}"), "");
+        let id = game.child.id().to_string();
+        let signal = || assert!(Command::new("sh").args(["-c", "kill -USR2 $0", &id]).status().unwrap().success());
+        game.scale = scale;
+        game.comes_to(INVERTED, 2);
+        signal();
+        let off = game.until(Game::is_plain, |game, frame| game.has(frame, INVERTED)).number;
+        game.until(|_, frame| frame.number > off + 200, Game::is_plain);
+        signal();
+        game.comes_to(INVERTED, 2);
+        game.ends();
+    }
+}
+
+#[test]
+fn a_program_can_exit_with_nothing_destroyed_while_work_runs_or_compiles() {
+    for waits in [true, false] {
+        let desk = Desk::new();
+        let mut command = desk.attach(&format!("{INVERT} --compute cpu"), "--abandon 7");
+        if !waits {
+            command.env("PLANELINK_CACHE_DIR", desk.path("empty"));
+        }
+        let mut game = desk.start(&mut command);
+        game.until(|game, frame| !waits || game.has(frame, INVERTED), Game::is_plain);
+        game.ends_with(7);
+    }
+}
