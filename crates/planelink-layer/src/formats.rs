@@ -13,6 +13,15 @@ pub fn undecoded(format: Vk) -> Vk {
     }
 }
 
+/// The format of a shader's views, and whether red and blue change places in it. Few GPUs can store the other ten bits.
+pub fn for_shader(format: Vk) -> (Vk, bool) {
+    if format == Vk::A2R10G10B10_UNORM_PACK32 {
+        (Vk::A2B10G10R10_UNORM_PACK32, true)
+    } else {
+        (undecoded(format), false)
+    }
+}
+
 /// The work always has red first.
 pub fn of_planes(format: Vk) -> Option<Format> {
     match undecoded(format) {

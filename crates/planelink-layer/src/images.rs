@@ -19,6 +19,8 @@ pub struct Objects {
 pub struct Picture {
     pub image: vk::Image,
     pub view: vk::ImageView,
+    /// Its view has red and blue the other way round.
+    pub is_swapped: bool,
     pub size: vk::Extent2D,
 }
 

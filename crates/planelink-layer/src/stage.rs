@@ -13,7 +13,7 @@ use planelink::{
 
 use crate::{
     device::Device,
-    formats::undecoded,
+    formats::{for_shader, undecoded},
     images::{Objects, Picture},
     queue::Queue,
     swapchain::Images,
@@ -84,7 +84,7 @@ impl Frame {
 }
 
 /// # Safety
-/// For a shader, the image can have a view of this format.
+/// For a shader, the image can have the view that goes with this format.
 unsafe fn picture(
     objects: &mut Objects,
     means: Means,
@@ -92,15 +92,16 @@ unsafe fn picture(
     format: vk::Format,
     size: vk::Extent2D,
 ) -> VkResult<Picture> {
+    let (format, is_swapped) = for_shader(format);
     // SAFETY: the caller's promise.
     let view = (means == Means::Shader).then(|| unsafe { objects.view(image, format) }).transpose()?;
-    Ok(Picture { image, view: view.unwrap_or_default(), size })
+    Ok(Picture { image, view: view.unwrap_or_default(), is_swapped, size })
 }
 
 impl Stage {
     /// The queue has what the images' means need. The semaphores go to `lasting`.
     pub fn new(device: &Device, images: &Images, queue: Arc<Queue>, lasting: &mut Objects) -> VkResult<Self> {
-        let (mut objects, mut frames, format) = (Objects::new(device), Vec::new(), undecoded(images.format));
+        let (mut objects, mut frames, format) = (Objects::new(device), Vec::new(), images.format);
         // SAFETY: the swapchain was created for these means.
         unsafe {
             let recorder = Recorder::new(&device.raw, &mut objects, queue.family, images.means)?;

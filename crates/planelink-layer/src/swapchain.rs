@@ -15,7 +15,7 @@ use crate::{
     SETTINGS, chain,
     device::{self, Device},
     exit,
-    formats::{self, undecoded},
+    formats::{self, for_shader},
     images::Objects,
     items, note_unchanged,
     stage::Stage,
@@ -80,7 +80,7 @@ impl Request<'_> {
         let Self { device, info, .. } = self;
         let (instance, mut surface) = (&device.instance, vk::SurfaceCapabilitiesKHR::default());
         // SAFETY: the handles are the program's own.
-        let features = unsafe {
+        let [for_blit, for_view] = unsafe {
             (instance.surface.get_physical_device_surface_capabilities_khr)(
                 device.physical,
                 info.surface,
@@ -88,10 +88,10 @@ impl Request<'_> {
             )
             .result()
             .ok()?;
-            instance
-                .raw
-                .get_physical_device_format_properties(device.physical, undecoded(info.image_format))
-                .optimal_tiling_features
+            let features = |format| {
+                instance.raw.get_physical_device_format_properties(device.physical, format).optimal_tiling_features
+            };
+            [info.image_format, for_shader(info.image_format).0].map(features)
         };
         let is_scaled = SETTINGS.as_ref()?.scale > 1.0;
         let size = if is_scaled {
@@ -112,10 +112,10 @@ impl Request<'_> {
             Ok(_) => {}
         }
         let enabled = device.enabled.as_ref().ok().filter(|_| has_format);
-        let can_view = |mutable| mutable || undecoded(info.image_format) == info.image_format;
+        let can_view = |mutable| mutable || for_shader(info.image_format).0 == info.image_format;
         let can_shade = enabled.is_some_and(|own| own.writes_any_format && can_view(own.mutable_swapchains))
-            && features.contains(Feature::STORAGE_IMAGE | Feature::SAMPLED_IMAGE_FILTER_LINEAR);
-        let can_blit = (is_scaled || enabled.is_some()) && features.contains(Feature::BLIT_SRC | Feature::BLIT_DST);
+            && for_view.contains(Feature::STORAGE_IMAGE | Feature::SAMPLED_IMAGE_FILTER_LINEAR);
+        let can_blit = (is_scaled || enabled.is_some()) && for_blit.contains(Feature::BLIT_SRC | Feature::BLIT_DST);
         let offered = |means: &Means| surface.supported_usage_flags.contains(self.added_usage(*means, size));
         let all = [can_shade.then_some(Means::Shader), can_blit.then_some(Means::Blit)];
         (is_scaled || enabled.is_some()).then(|| (size, all.into_iter().flatten().filter(offered).collect()))
@@ -136,9 +136,9 @@ impl Request<'_> {
             let listed = chain::find::<vk::ImageFormatListCreateInfo<'_>>(own.p_next);
             let mut views =
                 listed.map_or(Vec::new(), |list| items(list.p_view_formats, list.view_format_count).to_vec());
-            if means == Means::Shader && undecoded(format) != format {
+            if means == Means::Shader && for_shader(format).0 != format {
                 info.flags |= Flags::MUTABLE_FORMAT;
-                views.extend([format, undecoded(format)]);
+                views.extend([format, for_shader(format).0]);
                 views.sort();
                 views.dedup();
             }

@@ -74,7 +74,11 @@ impl Shader {
             let made = device
                 .create_descriptor_set_layout(&vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings), None);
             let sets = [objects.keep(made, ash::Device::destroy_descriptor_set_layout)?];
-            let made = device.create_pipeline_layout(&vk::PipelineLayoutCreateInfo::default().set_layouts(&sets), None);
+            let options = [vk::PushConstantRange::default().stage_flags(stage).size(4)];
+            let made = device.create_pipeline_layout(
+                &vk::PipelineLayoutCreateInfo::default().set_layouts(&sets).push_constant_ranges(&options),
+                None,
+            );
             let layout = objects.keep(made, ash::Device::destroy_pipeline_layout)?;
             let made = device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&code), None);
             let module = objects.keep(made, ash::Device::destroy_shader_module)?;
@@ -113,6 +117,8 @@ impl Shader {
             device.update_descriptor_sets(&writes, &[]);
             device.cmd_bind_pipeline(commands, vk::PipelineBindPoint::COMPUTE, self.pipeline);
             device.cmd_bind_descriptor_sets(commands, vk::PipelineBindPoint::COMPUTE, self.layout, 0, &sets, &[]);
+            let swaps = u32::from(pictures[0].is_swapped != pictures[1].is_swapped);
+            device.cmd_push_constants(commands, self.layout, vk::ShaderStageFlags::COMPUTE, 0, &swaps.to_ne_bytes());
             let size = pictures[1].size;
             device.cmd_dispatch(commands, size.width.div_ceil(GROUP[0]), size.height.div_ceil(GROUP[1]), 1);
         }

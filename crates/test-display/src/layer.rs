@@ -145,8 +145,9 @@ unsafe extern "system" fn device_function(handle: vk::Device, name: *const c_cha
 #[repr(C)]
 struct Terms(i32, *const c_void, u32, [*const (); 3]);
 
-#[unsafe(export_name = "vkNegotiateLoaderLayerInterfaceVersion")]
-extern "system" fn negotiate(terms: &mut Terms) -> vk::Result {
+/// The stand-in drivers, which tests link too, have the usual name.
+#[unsafe(no_mangle)]
+extern "system" fn negotiate_test_display(terms: &mut Terms) -> vk::Result {
     (terms.2, terms.3) = (2, [instance_function as *const (), device_function as *const (), std::ptr::null()]);
     vk::Result::SUCCESS
 }

@@ -28,8 +28,9 @@ pub fn manifest() -> String {
     format!(
         r#"{{"file_format_version": "1.1.2", "layer": {{"name": "{LAYER}", "type": "GLOBAL", "library_path": "./display.so",
         "api_version": "1.4.0", "implementation_version": "1", "description": "",
+        "functions": {{"vkNegotiateLoaderLayerInterfaceVersion": "negotiate_test_display"}},
         "instance_extensions": [{}], "device_extensions": [{}]}}}}"#,
-        listed(&["VK_KHR_surface", "VK_EXT_headless_surface"]),
+        listed(&["VK_KHR_surface", "VK_EXT_headless_surface", "VK_EXT_swapchain_colorspace"]),
         listed(&["VK_KHR_swapchain"]),
     )
 }

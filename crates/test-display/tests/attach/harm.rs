@@ -35,7 +35,7 @@ fn a_changed_file_is_loaded_and_one_that_does_not_compile_leaves_the_last() {
     let desk = Desk::new();
     let mut game = desk.play(&format!("{INVERT} --compute cpu"), "");
     game.comes_to(INVERTED, 2);
-    desk.write("k.cu", "not C++");
+    desk.write("k.cu", ATTACH.source.replace("1 - c.r", "1 - "));
     game.until(|_, _| desk.read("log").contains("the last version stays"), |game, frame| game.has(frame, INVERTED));
     desk.write("size", "30 30");
     game.until(|_, frame| frame.size[0] == 30, |game, frame| game.has(frame, INVERTED));

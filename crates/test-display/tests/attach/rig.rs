@@ -17,6 +17,15 @@ use planelink_test_kernels::ATTACH;
 pub const PATIENCE: Duration = Duration::from_secs(90);
 pub const INVERT: &str = "--kernel k.cu:invert_nearest";
 
+const MUTED: [&str; 3] = [
+    // It overlooks that a swapchain of mutable format has extended usage.
+    "VUID-VkSwapchainCreateInfoKHR-imageFormat-01778",
+    // The display refuses features on purpose.
+    "WARNING-vkCreateDevice-FeatureNotPresent",
+    // With NVIDIA's driver it reports a look-up of a video function that nothing of ours makes.
+    "WARNING-vkGetDeviceProcAddr-device",
+];
+
 pub type Look = fn([f32; 3]) -> [f32; 3];
 pub const UNCHANGED: Look = |colour| colour;
 pub const INVERTED: Look = |[red, green, blue]| [1.0 - red, 1.0 - green, blue];
@@ -87,6 +96,7 @@ impl Desk {
         folders.insert(1, self.path("layers"));
         command.env("VK_INSTANCE_LAYERS", std::env::join_paths::<_, OsString>(names).unwrap());
         command.env("VK_ADD_LAYER_PATH", std::env::join_paths(folders).unwrap());
+        command.env("VK_LAYER_MESSAGE_ID_FILTER", MUTED.join(","));
         let (frames, theirs) = UnixStream::pair().unwrap();
         frames.set_read_timeout(Some(PATIENCE)).unwrap();
         let printed = File::create(self.path("printed")).unwrap();

@@ -1,6 +1,7 @@
 //! `planelink run`.
 
 mod files;
+mod filters;
 mod formats;
 mod kernels;
 #[cfg(target_os = "linux")]

@@ -115,7 +115,9 @@ fn main() {
         .unwrap()
         .flatten()
         .flat_map(|task| std::fs::read_to_string(task.path().join("comm")));
-    assert_eq!(Vec::from_iter(threads.filter(|name| name.starts_with("planelink"))), [""; 0]);
+    // The CPU back end's pool, which bears the name of the worker that first used it, is idle for good.
+    let ours = threads.filter(|name| name.starts_with("planelink") && name.trim() != "planelink-work");
+    assert_eq!(Vec::from_iter(ours), [""; 0]);
 }
 
 unsafe fn open(args: &Args, entry: &ash::Entry, instance: &ash::Instance) -> Gpu {
