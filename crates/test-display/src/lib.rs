@@ -4,10 +4,11 @@
 //! has the word `storage`, a swapchain with that usage fails; if `features`, so does a device with more than one
 //! extension. Unless it has a file `blind`, each frame that is presented goes to descriptor 0, as a [`Shown`].
 
-#![cfg(target_os = "linux")]
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each block rests on the contract of its Vulkan function")]
 
+#[cfg(unix)]
 mod layer;
+#[cfg(unix)]
 mod swapchain;
 
 use std::io::{self, Read};

@@ -1,5 +1,7 @@
 //! `planelink attach` on the player, with every frame that the display shows checked.
 
+#![cfg(target_os = "linux")]
+
 mod command;
 mod gpu;
 mod harm;
