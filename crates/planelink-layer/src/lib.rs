@@ -42,3 +42,12 @@ unsafe fn items<'a, T>(first: *const T, count: u32) -> &'a [T] {
     // SAFETY: the caller's promise.
     if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(first, count as usize) } }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_panic_does_not_reach_the_caller() {
+        assert_eq!(planelink_guest::guarded(|| -> u32 { panic!("on purpose") }), None);
+        assert_eq!(planelink_guest::guarded(|| 7), Some(7));
+    }
+}

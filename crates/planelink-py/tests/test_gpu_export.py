@@ -173,4 +173,6 @@ def test_attention_is_kept_for_a_stream_and_named(torch, tmp_path, capsys):
     planelink.export(network, path, inputs={"colour": example}, outputs=["output"])
     report = capsys.readouterr().out
     assert "not inline, as" in report and "kernel" in report and "alone" in report
-    assert [route["route"] for route in command("bench", "model", path, "--frames", 8)["routes"]] == ["buffer+semaphore"]
+    assert [route["route"] for route in command("bench", "model", path, "--frames", 8)["routes"]] == [
+        "buffer+semaphore"
+    ]

@@ -79,7 +79,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
         let wanted: Vec<u32> =
             (0..LAUNCHES).fold(first, |words, _| step(words)).iter().map(|word| word.wrapping_add(FRAMES)).collect();
-        if gpu.read(&texture)?.wait()? != bytemuck::cast_slice(&wanted) {
+        if gpu.read(&texture)?.wait()? != bytemuck::cast_slice::<_, u8>(&wanted) {
             return Err(format!("{route} gave a wrong result").into());
         }
         let [on_gpu, on_cpu] = [on_gpu, on_cpu].map(|seconds| median(seconds) * 1e6 / f64::from(LAUNCHES));

@@ -43,7 +43,13 @@ def shared_cache() -> Iterator[str]:
 
 
 @contextmanager
-def compiled(network: Callable[..., Any], is_shuffled: bool, most_shared_bytes: int | None, cache: str, say: Callable[[str], None]) -> Iterator[Callable[..., Any]]:
+def compiled(
+    network: Callable[..., Any],
+    is_shuffled: bool,
+    most_shared_bytes: int | None,
+    cache: str,
+    say: Callable[[str], None],
+) -> Iterator[Callable[..., Any]]:
     """With a limit on shared memory it uses Triton alone, and only what Ampere has. With none, all that PyTorch would."""
     variables, options = {"TRITON_CACHE_DIR": cache}, dict[str, Any](OPTIONS)
     with ExitStack() as stack:

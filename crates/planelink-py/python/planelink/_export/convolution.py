@@ -112,7 +112,13 @@ def _blocks(outputs: int, element_bytes: int, most_shared_bytes: int) -> Iterato
             shared = (pixels + columns) * depth * element_bytes * max(1, stages - 1)
             # More sums than this for a thread would not stay in its registers.
             if shared <= most_shared_bytes and pixels * columns <= 64 * 32 * warps:
-                yield {"BLOCK_M": pixels, "BLOCK_N": columns, "BLOCK_K": depth, "num_stages": stages, "num_warps": warps}
+                yield {
+                    "BLOCK_M": pixels,
+                    "BLOCK_N": columns,
+                    "BLOCK_K": depth,
+                    "num_stages": stages,
+                    "num_warps": warps,
+                }
 
 
 def _lower(x: Any, parts: Sequence[Any], weight: Any, layer: dict[str, Any], most_shared_bytes: int) -> Any:
@@ -143,7 +149,9 @@ def _lower(x: Any, parts: Sequence[Any], weight: Any, layer: dict[str, Any], mos
     choices: list[Any] = []
     for block in _blocks(merged * outputs, x.get_dtype().itemsize, most_shared_bytes):
         TEMPLATE.maybe_append_choice(choices, input_nodes=(weight, *parts), layout=layout, **constants, **block)
-    return lowerings[aten.permute](autotune_select_algorithm("convolution", choices, [weight, *parts], layout), [0, 3, 1, 2])
+    return lowerings[aten.permute](
+        autotune_select_algorithm("convolution", choices, [weight, *parts], layout), [0, 3, 1, 2]
+    )
 
 
 @contextmanager

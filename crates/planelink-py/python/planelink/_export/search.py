@@ -38,7 +38,9 @@ class Candidate:
         return self.program.fields[f"{route}_us"] or float("inf")
 
 
-def _attempt(job: Job, tune: Tuning, most_shared_bytes: int | None, cache: str, say: Callable[[str], None]) -> Candidate:
+def _attempt(
+    job: Job, tune: Tuning, most_shared_bytes: int | None, cache: str, say: Callable[[str], None]
+) -> Candidate:
     job = job if tune == "none" else job.channels_last()
     shuffles = [1] * len(job.outputs) if tune == "none" else job.shuffles()
     plain = job.unshuffled(shuffles)
@@ -101,7 +103,12 @@ def run(job: Job, path: str | os.PathLike[str], sizes: Sequence[tuple[int, int]]
             print(f"planelink: [{time.monotonic() - started:3.0f} s] {text}", file=sys.stderr, flush=True)
 
     try:
-        with torch.no_grad(), torch.cuda.device(job.device), compiler.shared_cache() as cache, warnings.catch_warnings():
+        with (
+            torch.no_grad(),
+            torch.cuda.device(job.device),
+            compiler.shared_cache() as cache,
+            warnings.catch_warnings(),
+        ):
             # These are about how PyTorch is used here, which the user cannot change.
             warnings.filterwarnings("ignore", "TypedStorage is deprecated|Synchronization debug mode|TensorFloat32")
             jobs = [job, *(job.at_size(size) for size in dict.fromkeys(sizes) if size != job.size)]

@@ -48,6 +48,9 @@ struct Args {
     /// Draw clears, and print the median times of this many presents
     #[arg(long)]
     time: Option<u32>,
+    /// Only print the manifest of the display
+    #[arg(long)]
+    manifest: bool,
 }
 
 /// The queue that presents.
@@ -79,6 +82,9 @@ static FEATURES: ReadOnly<vk::PhysicalDeviceFeatures2<'_>> = ReadOnly(vk::Physic
 
 fn main() {
     let args = &Args::parse();
+    if args.manifest {
+        return println!("{}", planelink_test_display::manifest());
+    }
     std::thread::spawn(|| {
         let _ = std::io::stdin().read(&mut [0]);
         HAS_ENDED.store(true, Ordering::SeqCst);
