@@ -1,8 +1,9 @@
 //! Writes parts of a capture as ordinary files. No file's name comes from the capture.
 
 use crate::error::refused;
+use crate::format::Writer;
 use crate::picture::Picture;
-use crate::{Blob, Buffer, Capture, Launch, ModuleInfo, Output, Result, Storage, Target, ValueType, check};
+use crate::{Blob, Buffer, Capture, Launch, Output, Result, Storage, Summary, Target, ValueType, check};
 
 /// Which bytes of a buffer to export, and what they are.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +17,8 @@ pub struct BufferExport {
     pub dimensions: Vec<u64>,
     /// Bytes to leave out at the start.
     pub offset: u64,
+    /// Bytes from one step of the slowest dimension to the next, if there is padding between them.
+    pub pitch: Option<u64>,
 }
 
 /// Writes a buffer as the output's ending says: `.npy`, `.png`, `.exr`, or raw bytes for any other.
@@ -36,9 +39,20 @@ pub fn export_buffer(capture: &Capture, buffer: &Buffer, what: &BufferExport, ou
         _ => vec![available / kind.size() as u64],
     };
     let size = dimensions.iter().try_fold(kind.size() as u64, |size, &side| size.checked_mul(side));
+    let rows = dimensions[0].max(1);
+    let row = size.unwrap_or(0) / rows;
+    let pitch = what.pitch.unwrap_or(0).max(row);
+    let size = size.and((rows - 1).checked_mul(pitch)).and_then(|before| before.checked_add(row));
     let size = size.filter(|&size| size <= available);
     let size = size.ok_or_else(|| refused!("{dimensions:?} values of {kind} need more than its {available} bytes"))?;
-    let pieces = slice(capture, blob, what.offset, size);
+    let mut places = 0..;
+    let pieces = slice(capture, blob, what.offset, size).map(move |piece| {
+        let mut piece = piece?;
+        if pitch > row {
+            piece.retain(|_| places.next().is_some_and(|place: u64| place % pitch < row));
+        }
+        Ok(piece)
+    });
 
     match output.path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
         "npy" => npy(pieces, kind, &dimensions, output),
@@ -81,6 +95,18 @@ fn npy(pieces: impl Iterator<Item = Result<Vec<u8>>>, kind: ValueType, sides: &[
     output.write([Ok(start)].into_iter().chain(pieces.map(|piece| if widen { piece.map(floats) } else { piece })))
 }
 
+/// Writes a capture that has one launch of another.
+pub fn export_capture(capture: &Capture, launch: &Launch, output: &Output) -> Result<()> {
+    check::launch(launch).map_err(|why| refused!("{why}"))?;
+    let (mut launch, mut writer) = (launch.clone(), Writer::create(output)?);
+    let sides = launch.buffers.iter_mut().flat_map(|buffer| [&mut buffer.before, &mut buffer.after]).flatten();
+    for blob in sides.chain([&mut launch.module]) {
+        *blob = writer.blob(capture.read(blob))?;
+    }
+    writer.launch(&launch)?;
+    writer.finish(&mut Summary::default())
+}
+
 /// The outcome of [`export_launch`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -115,9 +141,8 @@ pub fn export_launch(capture: &Capture, launch: &Launch, folder: &Output) -> Res
 
     // `launch` writes the program's memory to `out` as ordinary files.
     ["out", "expected"].into_iter().try_for_each(|part| folder.child(part).create_folder())?;
-    let code = capture.module(launch)?;
-    let module = format!("module.{}", ModuleInfo::of(&code).kind);
-    folder.child(&module).write([Ok(code)])?;
+    let module = format!("module.{}", capture.module_info(launch)?.kind);
+    folder.child(&module).write(capture.read(&launch.module))?;
     for index in used {
         let Buffer { before, after, .. } = &launch.buffers[index];
         for (name, blob) in

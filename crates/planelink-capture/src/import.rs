@@ -4,6 +4,7 @@
 //! left behind. Both count launches alike, so the two halves of one launch are joined.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -14,7 +15,7 @@ use crate::error::{OnPath, refused};
 use crate::format::Writer;
 use crate::model::printable;
 use crate::{
-    Buffer, Launch, Object, Origin, Output, Reference, Resource, Result, Shape, Storage, Summary, Target, module,
+    Blob, Buffer, Launch, Object, Origin, Output, Reference, Resource, Result, Shape, Storage, Summary, Target, module,
 };
 
 const MOST_MANIFEST_BYTES: usize = 1 << 20;
@@ -45,7 +46,7 @@ pub fn import_d4r(dumps: &[impl AsRef<Path>], modules: &[impl AsRef<Path>], outp
             return Err(refused!("{} holds no replay-* folder and no launch-*.bin file of d4r's", path.display()));
         }
     }
-    let mut writer = Writer::create(output)?;
+    let (mut writer, mut stored) = (Writer::create(output)?, BTreeMap::new());
     for ((ordinal, kernel), halves) in found {
         let mut launch = Launch { ordinal, ..Launch::new(kernel, Api::Cuda) };
         let mut handles = Vec::new();
@@ -61,7 +62,10 @@ pub fn import_d4r(dumps: &[impl AsRef<Path>], modules: &[impl AsRef<Path>], outp
         let unreadable = || modules.iter().find(|code| code.entries().is_none()).map(|code| (code, None));
         let (code, parameters) =
             known.or_else(unreadable).ok_or_else(|| refused!("no module given has the kernel {}", launch.kernel))?;
-        launch.module = writer.blob([Ok(code.bytes())])?;
+        launch.module = match stored.entry(code.bytes().as_ptr()) {
+            Entry::Occupied(known) => Blob::clone(known.get()),
+            Entry::Vacant(new) => new.insert(writer.blob([Ok(code.bytes())])?).clone(),
+        };
         launch.parameters = parameters.filter(|_| halves.inputs.is_some());
         writer.launch(&launch).map_err(|why| refused!("launch {ordinal}, {}: {why}", launch.kernel))?;
     }
@@ -142,11 +146,12 @@ fn open_check(path: &Path) -> Result<()> {
 /// Gives the offsets of the arguments that are textures or surfaces.
 fn read_inputs(folder: &Path, launch: &mut Launch, writer: &mut Writer) -> Result<Vec<u32>> {
     let path = folder.join("manifest.txt");
-    let text = String::from_utf8(read_small(&path, MOST_MANIFEST_BYTES)?);
-    let text = text.map_err(|_| refused!("{} is not UTF-8 text", path.display()))?;
+    let bytes = read_small(&path, MOST_MANIFEST_BYTES)?;
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
     launch.arguments = read_small(&folder.join("args.bin"), MOST_ARGUMENT_BYTES)?;
     let (mut allocations, mut pointers, mut handles, mut shaped) = (BTreeMap::new(), Vec::new(), Vec::new(), false);
-    for (line, text) in (1..).zip(text.trim_start_matches('\u{feff}').split(['\n'])) {
+    let mut has_arguments = false;
+    for (line, text) in (1..).zip(text.lines()) {
         let wrong =
             |why: &str| refused!("{}, line {line}: {why}: `{:.80}`", path.display(), printable(text.trim().as_bytes()));
         let words: Vec<_> = text.split_whitespace().collect();
@@ -160,7 +165,7 @@ fn read_inputs(folder: &Path, launch: &mut Launch, writer: &mut Writer) -> Resul
                     ([small(gx)?, small(gy)?, small(gz)?], [small(bx)?, small(by)?, small(bz)?]);
                 (launch.shared_bytes, shaped) = (small(shared)?, true);
             }
-            ("args", &[size]) if size == launch.arguments.len() as u64 => {}
+            ("args", &[size]) if size == launch.arguments.len() as u64 => has_arguments = true,
             ("args", [_]) => return Err(wrong("args.bin has another size")),
             ("alloc", &[index, base, size]) => drop(allocations.insert(index, (base, size))),
             ("pointer", &[offset, index, delta]) => pointers.push((small(offset)?, index, delta)),
@@ -170,6 +175,12 @@ fn read_inputs(folder: &Path, launch: &mut Launch, writer: &mut Writer) -> Resul
     }
     if !shaped {
         return Err(refused!("{} has no `launch` line", path.display()));
+    }
+    let is_pointed_to = |index: &u64| pointers.iter().any(|pointer| pointer.1 == *index);
+    let is_listed =
+        |index: u64| allocations.contains_key(&index) || !folder.join(format!("alloc-{index}.bin")).exists();
+    if !has_arguments || !allocations.keys().all(is_pointed_to) || !is_listed(allocations.len() as u64) {
+        return Err(refused!("{} is cut short: it lacks an `args`, an `alloc` or a `pointer` line", path.display()));
     }
     let mut buffers = BTreeMap::new();
     for (offset, index, delta) in pointers {

@@ -2,12 +2,16 @@
 
 use std::path::Path;
 
-use planelink_driver::{Api, Code, CodeKind, Survey};
+use encoding_rs::{Encoding, UTF_8};
+use planelink_driver::{Api, Code, CodeKind, Context, Survey};
 use serde::Serialize;
 
 use crate::check::MOST_MODULE_BYTES;
 use crate::error::{OnPath, refused};
 use crate::{Parameter, Result};
+
+/// The oldest that NVRTC 13 accepts.
+const ZLUDA_ARCHITECTURE: &str = "sm_75";
 
 /// What kind of code a module holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -35,19 +39,40 @@ impl ModuleInfo {
     }
 }
 
-/// Reads and checks a module's file.
-pub fn read(path: &Path) -> Result<Code> {
+/// Whether a module's file is CUDA or HIP source.
+pub fn is_source(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("cu") || ending.eq_ignore_ascii_case("hip"))
+}
+
+fn contents(path: &Path) -> Result<Vec<u8>> {
     let metadata = std::fs::metadata(path).on("read", path)?;
     if !metadata.is_file() || metadata.len() > MOST_MODULE_BYTES {
         return Err(refused!("{} is not a module: it is not a file of at most 1 GiB", path.display()));
     }
-    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-    let advice = if extension == "cu" || extension == "hip" {
-        "; compile it first, with nvcc -ptx or hipcc --genco"
-    } else {
-        ""
-    };
-    Code::new(&std::fs::read(path).on("read", path)?).map_err(|why| refused!("{}: {why}{advice}", path.display()))
+    std::fs::read(path).on("read", path)
+}
+
+/// Reads and checks a module's file.
+pub fn read(path: &Path) -> Result<Code> {
+    let (bytes, advice) =
+        (contents(path)?, if is_source(path) { "; compile it first, with nvcc -ptx or hipcc --genco" } else { "" });
+    let is_marked = Encoding::for_bom(&bytes).is_some();
+    let code = if is_marked { Code::new(UTF_8.decode(&bytes).0.as_bytes()) } else { Code::new(&bytes) };
+    code.map_err(|why| refused!("{}: {why}{advice}", path.display()))
+}
+
+/// Compiles a source file for a context's GPU.
+pub fn compile(path: &Path, headers: &[(String, String)], context: &Context) -> Result<Code> {
+    let (api, headers) =
+        (context.driver().api(), Vec::from_iter(headers.iter().map(|(name, text)| (&**name, &**text))));
+    let architecture = if api == Api::Zluda { ZLUDA_ARCHITECTURE } else { &context.device().architecture };
+    Ok(planelink_driver::compile(
+        api,
+        &UTF_8.decode(&contents(path)?).0,
+        &path.to_string_lossy(),
+        &headers,
+        architecture,
+    )?)
 }
 
 /// The API whose drivers load this kind of code.

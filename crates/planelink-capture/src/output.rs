@@ -48,7 +48,9 @@ impl Output {
             _ => {}
         }
         let folder = self.path.parent().unwrap_or(Path::new(""));
-        let draft = tempfile::Builder::new().prefix(".planelink-").tempfile_in(folder).map_err(|error| error.kind());
+        // The command knows its own drafts by this, when it is interrupted.
+        let prefix = format!(".planelink-{}-", std::process::id());
+        let draft = tempfile::Builder::new().prefix(&prefix).tempfile_in(folder).map_err(|error| error.kind());
         Ok(draft.map_err(io::Error::from).on("create", &self.path)?.into_parts())
     }
 

@@ -54,11 +54,9 @@ impl FromStr for Size {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let side = |digits: &str| digits.trim().parse().ok().filter(|&side| side > 0);
-        let size = |(width, height)| Some(Self { width: side(width)?, height: side(height)? });
-        text.split_once(['x', 'X', '×'])
-            .and_then(size)
-            .ok_or("expected WIDTHxHEIGHT, each at least 1, such as 1920x1080")
+        let size = planelink_reference::parse_size(text).filter(|sides| !sides.contains(&0));
+        let size = size.map(|[width, height]| Self { width, height });
+        size.ok_or("expected WIDTHxHEIGHT, each at least 1, such as 1920x1080; or 720p, 1080p, 1440p, 4K or 8K")
     }
 }
 
@@ -66,4 +64,10 @@ impl fmt::Display for Size {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}x{}", self.width, self.height)
     }
+}
+
+/// Reads dimensions, as `4,4,4`, `4x4x4` or `(4, 4, 4)`.
+pub fn parse_sides(text: &str) -> Result<Vec<u64>, &'static str> {
+    let sides = text.trim().trim_matches(['(', ')', '[', ']', ',']).split([',', 'x', 'X', '×', '*']);
+    sides.map(|side| side.trim().parse().map_err(|_| "expected whole numbers, such as 480,856,4")).collect()
 }

@@ -6,6 +6,7 @@ mod bench;
 mod capture;
 mod choices;
 mod completions;
+mod drafts;
 mod graphics;
 mod images;
 mod model;
@@ -14,10 +15,11 @@ mod probe;
 mod report;
 mod run;
 mod staged;
+mod video;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -46,8 +48,15 @@ enum Command {
     Completions(completions::Args),
 }
 
+fn in_any_case(command: clap::Command) -> clap::Command {
+    command
+        .mut_args(|argument| if argument.get_action().takes_values() { argument.ignore_case(true) } else { argument })
+        .mut_subcommands(in_any_case)
+}
+
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let parsed = Cli::from_arg_matches(&in_any_case(Cli::command()).get_matches());
+    let outcome = match parsed.unwrap_or_else(|error| error.exit()).command {
         Command::Run(args) => run::run(args),
         #[cfg(target_os = "linux")]
         Command::Attach(args) => attach::run(args),

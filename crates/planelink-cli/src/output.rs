@@ -15,9 +15,27 @@ pub enum Status {
     Unavailable,
 }
 
+/// Text from a file or another process could move the cursor, or forge a line. The escapes are valid in JSON too.
+fn escaped_but(text: impl Display, kept: &[char]) -> String {
+    let is_risky = |own: char| own.is_control() || matches!(own, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut safe = String::new();
+    for own in text.to_string().chars() {
+        match is_risky(own) && !kept.contains(&own) {
+            true => safe += &format!("\\u{:04x}", u32::from(own)),
+            false => safe.push(own),
+        }
+    }
+    safe
+}
+
+/// Makes text safe within one line.
+pub fn escaped(text: impl Display) -> String {
+    escaped_but(text, &[])
+}
+
 /// Prints results on standard output. A reader that has gone, such as `head`, is no error: the work goes on.
 pub fn line(text: impl Display) -> anyhow::Result<()> {
-    match writeln!(io::stdout().lock(), "{text}") {
+    match writeln!(io::stdout().lock(), "{}", escaped_but(text, &['\n', '\t'])) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to standard output"),
     }
@@ -31,7 +49,7 @@ pub fn json(value: &impl Serialize) -> anyhow::Result<()> {
 /// Prints a remark on standard error, where it cannot spoil `--json`.
 pub fn note(text: impl Display) {
     // There is nowhere left to report a failure to.
-    let _ = writeln!(io::stderr().lock(), "{text}");
+    let _ = writeln!(io::stderr().lock(), "{}", escaped(text));
 }
 
 /// Prints an error and its causes as one line.

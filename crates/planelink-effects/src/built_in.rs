@@ -18,6 +18,9 @@ pub fn copy(link: &mut Link, input: Plane, output: Plane) -> Result<Work> {
 }
 
 /// Resizes by Catmull-Rom on the stored values, with pixel centres aligned and edges clamped.
+///
+/// It weights an integer format's colour by its alpha, keeps a float within the range of its nearest inputs, and widens
+/// the filter to shrink.
 pub fn upscale(link: &mut Link, input: Plane, output: Plane) -> Result<Work> {
     work(link, &BUILDS, "upscale", input, output)
 }

@@ -204,10 +204,12 @@ fn read_module(path: &Path, link: &Link) -> Result<(Module, Option<String>)> {
     }
     let bytes = std::fs::read(path).map_err(invalid)?;
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    let text = || encoding_rs::UTF_8.decode(&bytes).0;
     if extension != "cu" && extension != "hip" {
-        return Ok((Module::new(bytes)?, None));
+        let is_marked = encoding_rs::Encoding::for_bom(&bytes).is_some();
+        return Ok((if is_marked { Module::new(text().as_bytes()) } else { Module::new(&bytes) }?, None));
     }
-    let source = String::from_utf8(bytes).map_err(|_| invalid("the source is not UTF-8 text"))?;
+    let source = text().into_owned();
     Ok((link.compile(&path.to_string_lossy(), &source)?, Some(source)))
 }
 

@@ -22,18 +22,8 @@ impl FromStr for Size {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let text = text.to_lowercase();
-        let sides = match text.as_str() {
-            "1080p" => Some((1920, 1080)),
-            "1440p" => Some((2560, 1440)),
-            "4k" => Some((3840, 2160)),
-            "8k" => Some((7680, 4320)),
-            other => {
-                other.split_once(['x', '×']).and_then(|(width, height)| width.parse().ok().zip(height.parse().ok()))
-            }
-        };
-        let sides = sides.filter(|(width, height)| [width, height].iter().all(|side| (8..=16384).contains(*side)));
-        let (width, height) = sides.ok_or("give 1080p, 1440p, 4K, 8K, or WIDTHxHEIGHT with sides from 8 to 16384")?;
+        let sides = crate::parse_size(text).filter(|sides| sides.iter().all(|side| (8..=16384).contains(side)));
+        let [width, height] = sides.ok_or("give 1080p, 1440p, 4K, 8K, or WIDTHxHEIGHT with sides from 8 to 16384")?;
         Ok(Self { width, height })
     }
 }

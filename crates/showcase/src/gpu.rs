@@ -26,9 +26,9 @@ impl FromStr for Size {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let side = |digits: &str| digits.parse().ok().filter(|side| (32..=8192).contains(side));
         let size =
-            text.split_once('x').and_then(|(width, height)| Some(Self { width: side(width)?, height: side(height)? }));
+            planelink_reference::parse_size(text).filter(|sides| sides.iter().all(|side| (32..=8192).contains(side)));
+        let size = size.map(|[width, height]| Self { width, height });
         size.ok_or("expected WIDTHxHEIGHT, each from 32 to 8192, such as 1920x1080")
     }
 }

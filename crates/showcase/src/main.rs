@@ -63,7 +63,7 @@ struct Args {
     #[arg(long, value_name = "WIDTHxHEIGHT")]
     size: Option<Size>,
     /// The upscaler
-    #[arg(long, value_enum, default_value_t = Method::Temporal)]
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Method::Temporal)]
     #[arg(default_value_if("model", clap::builder::ArgPredicate::IsPresent, "spatial"))]
     upscaler: Method,
     /// Upscale each frame with this network, which planelink.export recorded, in place of the spatial upscaler

@@ -124,6 +124,8 @@ impl Diff {
     fn add(&mut self, pair: &Pair<'_>, indices: [u64; 2]) -> Result<()> {
         self.first = pair.compare(indices)?;
         if self.first.is_none() {
+            // The comparison reads only some of their data.
+            pair.captures.into_iter().zip(pair.launches).try_for_each(|(capture, launch)| capture.verify(launch))?;
             self.agreed += 1;
             self.unchecked += u64::from(!pair.has_outputs());
         }

@@ -39,6 +39,14 @@ pub fn diff_files(a: impl AsRef<Path>, b: impl AsRef<Path>, rules: &Comparison) 
     Ok(FileDiff { size_a, size_b, difference: tally.finish(pieces(a, common)?)? })
 }
 
+/// Compares two runs of values, as far as the shorter goes. `a` is the reference.
+pub fn diff_bytes(a: &[u8], b: &[u8], rules: &Comparison) -> Result<Option<Difference>> {
+    let common = a.len().min(b.len());
+    let mut tally = Tally::new(rules, common as u64, None);
+    tally.add(0, &a[..common], &b[..common]);
+    tally.finish(a[..common].chunks(CHUNK_BYTES).map(|piece| Ok(piece.to_vec())))
+}
+
 fn pieces(path: &Path, size: u64) -> Result<impl Iterator<Item = Result<Vec<u8>>>> {
     let mut file = File::open(path).on("read", path)?;
     Ok((0..size).step_by(CHUNK_BYTES).map(move |offset| {

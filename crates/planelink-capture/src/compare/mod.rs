@@ -7,7 +7,7 @@ mod tally;
 mod values;
 
 pub use captures::{BufferDifference, Diff, LaunchDifference, diff, diff_launch};
-pub use files::{FileDiff, diff_files};
+pub use files::{FileDiff, diff_bytes, diff_files};
 pub use heat::HeatMap;
 pub(crate) use tally::Tally;
 pub use tally::{Comparison, Difference};

@@ -63,7 +63,8 @@ impl ValueType {
         }
     }
 
-    pub(crate) fn value(self, bytes: &[u8]) -> f64 {
+    /// The number that these bytes hold.
+    pub fn value(self, bytes: &[u8]) -> f64 {
         let bits = bits(bytes);
         match self {
             E4m3 if bits & 0x7f == 0x7f => f64::NAN,
@@ -94,7 +95,23 @@ impl FromStr for ValueType {
     type Err = crate::Error;
 
     fn from_str(name: &str) -> crate::Result<Self> {
-        let found = ALL.into_iter().find(|known| known.to_string().eq_ignore_ascii_case(name));
+        let name = name.trim().to_ascii_lowercase();
+        let name = match name.trim_start_matches("torch.").trim_start_matches("np.").trim_end_matches("_t") {
+            "byte" | "bytes" | "uchar" => "u8".into(),
+            "half" => "f16".into(),
+            "float" | "single" => "f32".into(),
+            "double" => "f64".into(),
+            "int" => "i32".into(),
+            "uint" | "unsigned" => "u32".into(),
+            other => other
+                .replace("float8_", "")
+                .replace("e4m3fn", "e4m3")
+                .replace("float", "f")
+                .replace("fp", "f")
+                .replace("uint", "u")
+                .replace("int", "i"),
+        };
+        let found = ALL.into_iter().find(|known| known.to_string() == name);
         found.ok_or_else(|| refused!("the types are {}", ALL.map(|known| known.to_string()).join(", ")))
     }
 }
@@ -113,6 +130,15 @@ mod tests {
     fn small_floats_have_their_published_extremes() {
         assert_eq!([0x7e, 0x01, 0xb8].map(|bits| E4m3.value(&[bits])), [448.0, 2_f64.powi(-9), -1.0]);
         assert_eq!([0x7b, 0x7c].map(|bits| E5m2.value(&[bits])), [57344.0, f64::INFINITY]);
+    }
+
+    #[test]
+    fn a_type_is_known_by_its_usual_names() {
+        let names = ["F16", "float16", "fp16", "half", "torch.bfloat16", "uint8_t", "Int64", "float", "float8_e4m3fn"];
+        assert_eq!(
+            names.map(|name| name.parse::<ValueType>().unwrap()),
+            [F16, F16, F16, F16, Bf16, U8, I64, F32, E4m3]
+        );
     }
 
     #[test]

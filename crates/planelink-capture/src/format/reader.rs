@@ -17,6 +17,9 @@ use crate::{Blob, Error, Launch, ModuleInfo, Result, Summary, check};
 /// How many chunks are remembered as sound.
 const MOST_VERIFIED: usize = 1 << 19;
 
+/// Real code is never compressed this well.
+const MOST_MODULE_RATIO: u64 = 4096;
+
 /// An open capture file.
 #[derive(Debug)]
 pub struct Capture {
@@ -77,6 +80,10 @@ impl Capture {
 
     /// What kind of code a launch's module holds.
     pub fn module_info(&self, launch: &Launch) -> Result<ModuleInfo> {
+        // A small file can repeat one chunk up to the limit on a module. Its start then tells all that is worth knowing.
+        if launch.module.size > self.size.saturating_mul(MOST_MODULE_RATIO).max(CHUNK_BYTES as u64) {
+            return Ok(ModuleInfo::of(&self.chunk(&launch.module, 0)?));
+        }
         Ok(ModuleInfo::of(&self.module(launch)?))
     }
 

@@ -35,8 +35,10 @@ pub struct ReplayOptions {
     pub machine: Machine,
     /// The index of one launch; all of them if none.
     pub launch: Option<u64>,
-    /// A module whose kernels run in place of the captured ones with the same names.
+    /// A module whose kernels run in place of the captured ones with the same names. `.cu` or `.hip` source is compiled.
     pub module: Option<PathBuf>,
+    /// The name and the text of each header that such source can include, besides those that lie beside it.
+    pub headers: Vec<(String, String)>,
     /// The kernel of that module to run, whatever the captured one is called.
     pub entry: Option<String>,
     /// How many times to run each launch. Zero means once.
@@ -115,7 +117,8 @@ pub unsafe fn replay(
             None => Box::new((0..).zip(capture.launches())),
         }
     };
-    let replacement = options.module.as_deref().map(module::read).transpose()?;
+    let source = options.module.as_deref().filter(|path| module::is_source(path));
+    let replacement = options.module.as_deref().filter(|_| source.is_none()).map(module::read).transpose()?;
     let (mut wanted, mut usual, mut replaces, mut any) = (Wanted::default(), None, false, false);
     let entries = replacement.as_ref().and_then(Code::entries);
     for (_, launch) in launches() {
@@ -145,6 +148,7 @@ pub unsafe fn replay(
     let _current = context.enter()?;
     let gpu = Gpu::new(&context)?;
     let space = Space::reserve(&gpu, wanted);
+    let replacement = source.map(|path| module::compile(path, &options.headers, &context)).transpose()?.or(replacement);
     let replacement = replacement.map(|code| Ok::<_, Error>((Module::load(&context, &code)?, code))).transpose()?;
     let mut replayer = Replayer { gpu: &gpu, space: &space, capture, options, replacement, loaded: Vec::new(), writer };
 

@@ -1,20 +1,24 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::bail;
-use planelink_capture::{Capture, Comparison, Difference, Error, FileDiff, Output, diff, diff_files, diff_launch};
+use anyhow::{Context, bail};
+use planelink_capture::{
+    Capture, Comparison, Difference, Error, FileDiff, Output, diff, diff_bytes, diff_files, diff_launch,
+};
 use serde_json::json;
 
 use super::shared::{self, ComparisonArgs};
-use crate::output;
+use crate::images::Array;
+use crate::{drafts, output};
 
 const EXAMPLES: &str = "\
 Examples:
   planelink diff run.plcap zluda.plcap --as f16 --ulp 2 --heat-map errors.png
   planelink diff run.plcap replayed.plcap --launch 3
+  planelink diff expected.npy actual.exr --atol 0.001
   planelink diff expected.bin actual.bin --as f32";
 
-/// Find the first launch and buffer on which two captures differ, or compare two raw files
+/// Find the first launch and buffer on which two captures differ, or compare two images, arrays or raw files
 ///
 /// Exits with 0 if they are the same, 1 if they differ, and 2 on trouble. Needs no GPU.
 #[derive(clap::Args)]
@@ -53,9 +57,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut rules = args.comparison.comparison();
     (rules.changed_only, rules.heat_map) = (args.changed_only, args.heat_map.is_some());
     (rules.width, rules.channels) = (args.width, args.channels);
+    args.heat_map.iter().for_each(|path| drafts::beside(path));
     let same = match (Capture::open(&args.a), Capture::open(&args.b)) {
         (Err(Error::NotACapture { .. }), Err(Error::NotACapture { .. })) => files(&args, &rules)?,
-        (a, b) => captures(&args, &a?, &b?, &rules)?,
+        (a, b) => args.comparison.check_type().and_then(|()| captures(&args, &a?, &b?, &rules))?,
     };
     Ok(u8::from(!same).into())
 }
@@ -73,6 +78,13 @@ fn files(args: &Args, rules: &Comparison) -> anyhow::Result<bool> {
     if args.changed_only || args.launch.is_some() {
         bail!("--changed-only and --launch need two captures");
     }
+    let [a, b] = [&args.a, &args.b].map(|path| Array::of_file(path).with_context(|| path.display().to_string()));
+    match (a?, b?) {
+        (None, None) => args.comparison.check_type()?,
+        (Some(a), Some(b)) => return arrays(args, a, b, rules),
+        (Some(a), None) => return arrays(args, a.clone(), a.like(&args.b)?, rules),
+        (None, Some(b)) => return arrays(args, b.like(&args.a)?, b, rules),
+    }
     let FileDiff { size_a, size_b, difference, .. } = diff_files(&args.a, &args.b, rules)?;
     let same = size_a == size_b && difference.is_none();
     if args.json {
@@ -84,6 +96,31 @@ fn files(args: &Args, rules: &Comparison) -> anyhow::Result<bool> {
             output::line(format_args!("the sizes differ: {size_a} and {size_b} bytes"))?;
         }
         difference.iter().try_for_each(|found| output::line(shared::difference(found, "  ")))?;
+    }
+    draw(args, difference.as_ref())?;
+    Ok(same)
+}
+
+fn arrays(args: &Args, a: Array, b: Array, rules: &Comparison) -> anyhow::Result<bool> {
+    let [a, b] = Array::in_one_type([a, b]);
+    let (mut rules, are_alike) = (rules.clone(), a.sides() == b.sides());
+    rules.value_type = Some(a.kind);
+    if let Ok([_, width, channels]) = a.as_image() {
+        (rules.width, rules.channels) = (rules.width.or(Some(width)), rules.channels.or(Some(channels)));
+    }
+    let difference = if are_alike { diff_bytes(&a.bytes, &b.bytes, &rules)? } else { None };
+    let same = are_alike && difference.is_none();
+    if args.json {
+        let (size_a, size_b) = (a.bytes.len(), b.bytes.len());
+        output::json(&json!({
+            "same": same, "size_a": size_a, "size_b": size_b, "shape_a": a.shape, "shape_b": b.shape, "difference": difference,
+        }))?;
+    } else if let Some(found) = &difference {
+        output::line(shared::difference(found, "  "))?;
+    } else if same {
+        output::line(format_args!("same: {:?} {} values", a.shape, a.kind))?;
+    } else {
+        output::line(format_args!("the shapes differ: {:?} and {:?}", a.shape, b.shape))?;
     }
     draw(args, difference.as_ref())?;
     Ok(same)

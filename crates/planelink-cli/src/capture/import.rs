@@ -29,6 +29,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    crate::drafts::beside(&args.output);
     let summary = import_d4r(&args.dumps, &args.module, &Output::new(&args.output).replace(args.force))?;
     output::line(format_args!("imported {} into {}", launches(summary.captured), args.output.display()))?;
     Ok(ExitCode::SUCCESS)

@@ -2,14 +2,16 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use planelink::driver::Code;
 use planelink_capture::{
-    Blob, Buffer, BufferExport, Capture, Launch, ModuleInfo, Origin, Output, Resource, Storage, Target, ValueType,
-    export_buffer, export_launch,
+    Blob, Buffer, BufferExport, Capture, Launch, ModuleInfo, Origin, Output, Resource, Storage, ValueType,
+    export_buffer, export_capture, export_launch,
 };
 use serde_json::{Value, json};
 
+use super::arguments::{self, object_name};
 use super::shared::{self, JsonList, LaunchesArgs, counted};
-use crate::output;
+use crate::{drafts, output};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -24,7 +26,7 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     source: LaunchesArgs,
-    /// Export the launch to this folder, as the files and the command line for `planelink launch`; or with --buffer,
+    /// Export the launch to this .plcap file, or to this folder as the files and the command line for `planelink launch`; or with --buffer,
     /// to this file: .npy, .png, .exr, or raw bytes for any other ending
     #[arg(short, long, value_name = "PATH", requires = "launch", conflicts_with = "json")]
     output: Option<PathBuf>,
@@ -37,9 +39,9 @@ pub struct Args {
     /// The type of its values, such as u8, f16, bf16 or f32 [default: an array's own, or bytes]
     #[arg(long = "as", value_name = "TYPE", requires = "buffer")]
     value_type: Option<ValueType>,
-    /// Its dimensions, slowest first: HEIGHT,WIDTH,CHANNELS for an image [default: an array's own]
-    #[arg(long, value_name = "N,...", value_delimiter = ',', requires = "buffer")]
-    shape: Vec<u64>,
+    /// Its dimensions, slowest first: HEIGHT,WIDTH,CHANNELS for an image [default: an array's own, or a pl_plane's]
+    #[arg(long, value_name = "N,...", requires = "buffer", value_parser = crate::choices::parse_sides)]
+    shape: Vec<Sides>,
     /// Bytes to leave out at its start, in decimal or as 0xHEX
     #[arg(long, value_name = "BYTES", requires = "buffer", value_parser = offset)]
     offset: Option<u64>,
@@ -53,6 +55,9 @@ pub struct Args {
     #[arg(long)]
     json: bool,
 }
+
+/// Clap would take a nested `Vec` for groups of values.
+type Sides = Vec<u64>;
 
 fn offset(text: &str) -> Result<u64, &'static str> {
     let hex = text.strip_prefix("0x").or(text.strip_prefix("0X"));
@@ -78,9 +83,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn export(args: &Args, capture: &Capture, launch: &Launch, path: &std::path::Path) -> anyhow::Result<()> {
+    drafts::beside(path);
     let output = Output::new(path).replace(args.force);
     let Some(index) = args.buffer else {
         let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
+        if ending == "plcap" {
+            export_capture(capture, launch, &output)?;
+            return output::line(format_args!("wrote {}", path.display()));
+        }
+        ["command", "expected/any"].into_iter().for_each(|name| drafts::beside(&path.join(name)));
         let is_file = ["npy", "png", "exr", "bin", "raw"].iter().any(|known| ending == *known);
         ensure!(!is_file || path.is_dir(), "a launch is exported to a folder; for {}, give --buffer", path.display());
         let exported = export_launch(capture, launch, &output)?;
@@ -89,28 +100,36 @@ fn export(args: &Args, capture: &Capture, launch: &Launch, path: &std::path::Pat
         return output::line(exported.command);
     };
     let missing = || format!("there is no buffer {index}: the launch has {}, counted from 0", launch.buffers.len());
-    let mut what = BufferExport::default();
-    (what.before, what.value_type, what.offset) = (args.before, args.value_type, args.offset.unwrap_or(0));
-    what.dimensions.clone_from(&args.shape);
+    let is_picture = path
+        .extension()
+        .is_some_and(|ending| ["npy", "png", "exr"].iter().any(|known| ending.eq_ignore_ascii_case(known)));
+    let is_described = args.value_type.is_some() || args.offset.is_some() || !args.shape.is_empty();
+    let mut what = arguments::layout_of(launch, index).filter(|_| is_picture && !is_described).unwrap_or_else(|| {
+        let mut given = BufferExport::default();
+        (given.value_type, given.offset, given.dimensions) =
+            (args.value_type, args.offset.unwrap_or(0), args.shape.concat());
+        given
+    });
+    what.before = args.before;
     export_buffer(capture, launch.buffers.get(index).with_context(missing)?, &what, &output)?;
     output::line(format_args!("wrote {}", path.display()))
 }
 
 fn list(args: &Args, capture: &Capture) -> anyhow::Result<()> {
-    let (mut json, mut last_module) = (JsonList::default(), None::<(Blob, ModuleInfo)>);
+    let (mut json, mut last_module) = (JsonList::default(), None::<(Blob, ModuleInfo, Option<Code>)>);
     let mut show = |index: u64, launch: Launch| {
         if !args.quick {
             capture.verify(&launch)?;
         }
-        let module = match last_module.take().filter(|last| last.0 == launch.module) {
-            Some((_, module)) => module,
-            None => capture.module_info(&launch)?,
+        let known = match last_module.take().filter(|last| last.0 == launch.module) {
+            Some(known) => known,
+            None => (launch.module.clone(), capture.module_info(&launch)?, arguments::code_of(capture, &launch)),
         };
-        let module = &last_module.insert((launch.module.clone(), module)).1;
+        let (_, module, code) = last_module.insert(known);
         if args.json {
             json.push(&as_json(index, &launch, module))
         } else {
-            output::line(as_text(index, &launch, module, args.source.launch.is_some()))
+            output::line(as_text(index, &launch, module, code.as_ref(), args.source.launch.is_some()))
         }
     };
     let mut launches = capture.launches();
@@ -140,7 +159,7 @@ fn as_json(index: u64, launch: &Launch, module: &ModuleInfo) -> Value {
     value
 }
 
-fn as_text(index: u64, launch: &Launch, module: &ModuleInfo, in_full: bool) -> String {
+fn as_text(index: u64, launch: &Launch, module: &ModuleInfo, code: Option<&Code>, in_full: bool) -> String {
     let Launch { kernel, grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes, api, compute_device, .. } = launch;
     let mut lines = vec![format!("launch {index}: {kernel}")];
     lines.push(format!("grid {gx},{gy},{gz}, block {bx},{by},{bz}, {shared_bytes} shared bytes"));
@@ -154,7 +173,7 @@ fn as_text(index: u64, launch: &Launch, module: &ModuleInfo, in_full: bool) -> S
     };
     lines.push(format!("module: {}, {} bytes{portability}", module.kind, launch.module.size()));
     lines.extend(launch.attributes.iter().map(|one| format!("launch attribute {}: {:?}", one.id, one.value)));
-    arguments(launch, &mut lines);
+    lines.extend(arguments::describe(launch, code));
     // C++ libraries leave dozens of constants in every module.
     let is_dull = |buffer: &Buffer| {
         !in_full
@@ -182,42 +201,6 @@ fn as_text(index: u64, launch: &Launch, module: &ModuleInfo, in_full: bool) -> S
     lines.extend(launch.obstacle.iter().map(|why| format!("cannot be replayed: {why}")));
     lines.extend(launch.notes.iter().cloned());
     lines.join("\n  ")
-}
-
-fn object_name(launch: &Launch, index: usize) -> String {
-    format!("{} {index}", if launch.objects[index].is_surface() { "surface" } else { "texture" })
-}
-
-fn arguments(launch: &Launch, lines: &mut Vec<String>) {
-    let places: Vec<_> = match &launch.parameters {
-        Some(all) => all.iter().map(|at| at.offset as usize..(at.offset + at.size) as usize).collect(),
-        None => (0..launch.arguments.len()).step_by(8).map(|at| at..launch.arguments.len().min(at + 8)).collect(),
-    };
-    for (index, place) in places.into_iter().enumerate() {
-        let bytes = &launch.arguments[place.clone()];
-        let value = match bytes.len() {
-            1..=8 => format!("{:#x}", bytes.iter().rev().fold(0_u64, |value, &byte| value << 8 | u64::from(byte))),
-            size => counted(size as u64, "byte", "bytes"),
-        };
-        let mut line = format!("argument {index} at +{}: {value}", place.start);
-        for reference in launch.references.iter().filter(|reference| place.contains(&(reference.offset as usize))) {
-            let target = match reference.target {
-                Target::Buffer(buffer) => {
-                    let base = launch.buffers[buffer].address().unwrap_or(0);
-                    let offset = launch.word(reference.offset).unwrap_or(0).wrapping_sub(base) as i64;
-                    format!("buffer {buffer} {} {:#x}", if offset < 0 { '-' } else { '+' }, offset.unsigned_abs())
-                }
-                Target::Object(object) => object_name(launch, object),
-                _ => continue,
-            };
-            line += &if bytes.len() == 8 {
-                format!(" = {target}")
-            } else {
-                format!("\n    +{}: {target}", reference.offset)
-            };
-        }
-        lines.push(line);
-    }
 }
 
 fn describe(buffer: &Buffer) -> String {

@@ -37,8 +37,9 @@ pub struct Args {
 }
 
 fn triple(text: &str) -> Result<[u32; 3], &'static str> {
-    let sides: Option<Vec<u32>> =
-        text.split(',').map(|side| side.trim().parse().ok().filter(|&side| side > 0)).collect();
+    let side = |side: &u64| u32::try_from(*side).ok().filter(|side| *side > 0);
+    let sides =
+        crate::choices::parse_sides(text).ok().and_then(|sides| sides.iter().map(side).collect::<Option<Vec<_>>>());
     sides.and_then(|sides| sides.try_into().ok()).ok_or("give three positive numbers, such as 16,16,1")
 }
 

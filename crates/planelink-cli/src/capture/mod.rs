@@ -1,5 +1,6 @@
 //! The subcommands that capture, inspect, replay and compare kernel launches.
 
+mod arguments;
 mod diff;
 mod import;
 mod inspect;

@@ -25,7 +25,7 @@ pub struct Args {
     source: LaunchesArgs,
     #[command(flatten)]
     machine: MachineArgs,
-    /// Run this module's kernels in place of the captured ones with the same names
+    /// Run this module's kernels in place of the captured ones with the same names; it can be .cu or .hip source
     #[arg(long, value_name = "FILE")]
     module: Option<PathBuf>,
     /// Run this kernel of the module, whatever the captured one is called
@@ -51,10 +51,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    args.comparison.check_type()?;
+    args.output.iter().for_each(|path| crate::drafts::beside(path));
     let capture = Capture::open(&args.source.capture)?;
     let mut options = ReplayOptions::default();
     (options.machine, options.comparison) = (args.machine.machine(), args.comparison.comparison());
     (options.launch, options.module, options.entry) = (args.source.launch, args.module, args.entry);
+    options.headers.push(("planelink_kernel.h".into(), planelink::KERNEL_HEADER.into()));
     (options.repeat, options.relocate) = (args.repeat, args.relocate);
     options.output = args.output.map(|path| Output::new(path).replace(args.force));
 

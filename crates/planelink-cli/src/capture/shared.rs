@@ -39,13 +39,13 @@ pub struct ComparisonArgs {
     #[arg(long = "as", value_name = "TYPE")]
     value_type: Option<ValueType>,
     /// Allow this absolute error
-    #[arg(long, value_name = "X", requires = "value_type", value_parser = tolerance)]
+    #[arg(long, value_name = "X", value_parser = tolerance)]
     atol: Option<f64>,
     /// Allow this error relative to the expected value, on top of --atol
-    #[arg(long, value_name = "X", requires = "value_type", value_parser = tolerance)]
+    #[arg(long, value_name = "X", value_parser = tolerance)]
     rtol: Option<f64>,
     /// Allow this many units in the last place
-    #[arg(long, value_name = "N", requires = "value_type")]
+    #[arg(long, value_name = "N")]
     ulp: Option<u64>,
 }
 
@@ -57,6 +57,16 @@ fn tolerance(text: &str) -> Result<f64, &'static str> {
 }
 
 impl ComparisonArgs {
+    /// For memory that has no type of its own.
+    pub fn check_type(&self) -> anyhow::Result<()> {
+        let is_tolerant = self.atol.is_some() || self.rtol.is_some() || self.ulp.is_some();
+        anyhow::ensure!(
+            !is_tolerant || self.value_type.is_some(),
+            "a tolerance needs the values' type; give --as <TYPE>"
+        );
+        Ok(())
+    }
+
     pub fn comparison(&self) -> Comparison {
         let mut rules = Comparison::default();
         (rules.value_type, rules.atol, rules.rtol, rules.ulp) = (self.value_type, self.atol, self.rtol, self.ulp);
@@ -73,7 +83,7 @@ pub fn launches(count: u64) -> String {
 }
 
 /// The shortest text that gives the value back at its own precision.
-fn number(value: f64, kind: ValueType) -> String {
+pub fn number(value: f64, kind: ValueType) -> String {
     match kind {
         ValueType::F64 => format!("{value:?}"),
         ValueType::E4m3 | ValueType::E5m2 | ValueType::F16 | ValueType::Bf16 | ValueType::F32 => {

@@ -46,7 +46,7 @@ impl Api {
 }
 
 fn api_parser() -> impl TypedValueParser<Value = Api> {
-    PossibleValuesParser::new(["vulkan", "d3d12"]).try_map(|name| match &*name {
+    PossibleValuesParser::new(["vulkan", "d3d12"]).try_map(|name| match &*name.to_ascii_lowercase() {
         "vulkan" => Ok(Api::Vulkan),
         #[cfg(windows)]
         "d3d12" => Ok(Api::D3d12),

@@ -117,13 +117,20 @@ pub struct Tags {
     pub(super) channels: Channels,
     pub(super) png: Box<png::Info<'static>>,
     pub(super) exr: Option<Box<super::exr_file::Attributes>>,
+    /// It has two channels that are no grey and alpha, as motion vectors do. They are red and green, and blue is 0.
+    pub(super) is_pair: bool,
     /// Channels and parts of the file that are not in the picture.
     pub left_out: Vec<String>,
 }
 
 impl Tags {
     pub(super) fn new(channels: Channels) -> Self {
-        Self { channels, png: Box::default(), exr: None, left_out: Vec::new() }
+        Self { channels, png: Box::default(), exr: None, is_pair: false, left_out: Vec::new() }
+    }
+
+    /// Of a frame that is never written as an image.
+    pub fn of_video() -> Self {
+        Self::new(Channels { colour: true, alpha: true })
     }
 }
 
@@ -151,6 +158,31 @@ impl Picture {
             texel.copy_from_slice(bytemuck::cast_slice(&[r, g, b, a]));
         }
         Ok(Self { shape, texels, tags })
+    }
+
+    /// The same from samples of the shape's precision. `place` counts in those, and a channel that has none is 0.
+    pub(super) fn gather_bytes(
+        shape: Shape,
+        tags: Tags,
+        bytes: &[u8],
+        place: impl Fn(usize, usize) -> Option<usize>,
+    ) -> anyhow::Result<Self> {
+        fn sample<S: Sample>(bytes: &[u8], place: Option<usize>) -> S {
+            place.map_or(S::zeroed(), |place| S::read(&bytes[place * size_of::<S>()..]))
+        }
+        match shape.precision {
+            Precision::U8 => Self::gather(shape, tags, |pixel, channel| sample::<u8>(bytes, place(pixel, channel))),
+            Precision::U16 => Self::gather(shape, tags, |pixel, channel| sample::<u16>(bytes, place(pixel, channel))),
+            Precision::F16 => Self::gather(shape, tags, |pixel, channel| sample::<f16>(bytes, place(pixel, channel))),
+            Precision::F32 => Self::gather(shape, tags, |pixel, channel| sample::<f32>(bytes, place(pixel, channel))),
+        }
+    }
+
+    /// For a file that can have any channels. A pair stays one unless a kernel has made more.
+    pub(super) fn places_to_write(&self) -> &'static [usize] {
+        let (places, precision) = (self.channels_to_write().places(), self.shape.precision);
+        let has_no_blue = || self.pixels().all(|texel| precision.value(&texel[2 * precision.bytes()..]) == 0.0);
+        if self.tags.is_pair && places.len() == 3 && has_no_blue() { &[0, 1] } else { places }
     }
 
     fn pixels(&self) -> impl Iterator<Item = &[u8]> {

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::thread::{self, Scope, ScopedJoinHandle};
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -24,6 +25,8 @@ pub struct Outcome<'a> {
     pub errors: Vec<String>,
     /// That of the first frame.
     pub choice: Option<Choice>,
+    /// How many frames a video had, and the times of its first ones.
+    pub video: Option<(usize, Vec<Duration>)>,
 }
 
 pub struct Saved<'a> {
@@ -80,7 +83,7 @@ impl<'a> Batch<'_, 'a> {
             let started = joined(task).and_then(|picture| {
                 ahead = room_for(picture.shape, self.threads);
                 self.note_left_out(job, &picture);
-                frames.start(index, picture)
+                frames.start(frames.seconds_of(index), picture)
             });
             let Some((flight, choice)) = self.passed(job, started)? else { continue };
             self.outcome.choice.get_or_insert(choice);
@@ -155,7 +158,7 @@ fn joined<T>(task: Task<T>) -> anyhow::Result<T> {
 }
 
 fn save(plan: &Plan, job: &Job, picture: &Picture) -> anyhow::Result<()> {
-    let file = images::encode(picture, job.container)?;
+    let file = images::encode(picture, job.container.context("it is a video")?)?;
     if let Some(folder) = &plan.folder {
         std::fs::create_dir_all(folder)?;
     }

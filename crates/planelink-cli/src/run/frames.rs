@@ -14,8 +14,8 @@ use crate::images::{Picture, Precision, Shape, Tags};
 use crate::output;
 
 pub const IN_FLIGHT: usize = 3;
-/// The CPU back end may take this long over a very large image.
-const TIMEOUT: Duration = Duration::from_secs(120);
+/// For a result of more than this, each of its copies is freed before the next is made.
+const HUGE_BYTES: u64 = 192 << 20;
 
 pub struct Frames {
     stage: Option<Stage>,
@@ -72,7 +72,8 @@ impl Frames {
         // The link would find the variable by itself, but the textures depend on it too.
         let route = args.route.or_else(|| std::env::var("PLANELINK_ROUTE").ok()?.parse().ok());
         let options = Options::new().compute(args.compute.forced()).route(route);
-        let mut link = graphics.link(options.frames_in_flight(IN_FLIGHT).timeout(TIMEOUT).timing(true))?;
+        let mut link = graphics
+            .link(options.frames_in_flight(IN_FLIGHT).timeout(Duration::from_secs(args.timeout)).timing(true))?;
 
         // The work is made now, so that a bad kernel is reported once and not for every image.
         let (precision, exact) = (Precision::U8, args.kernel == Effect::Copy);
@@ -114,8 +115,12 @@ impl Frames {
         move |input| sizing.result(input, largest_side)
     }
 
-    /// Starts a frame for the picture at this place in the list, and says which route it takes.
-    pub fn start(&mut self, index: usize, picture: Picture) -> anyhow::Result<(Flight, Choice)> {
+    pub fn seconds_of(&self, index: usize) -> f64 {
+        self.values.seconds_of(index)
+    }
+
+    /// Starts a frame for the picture with this time, and says which route it takes.
+    pub fn start(&mut self, seconds: f64, picture: Picture) -> anyhow::Result<(Flight, Choice)> {
         let shape = self.result_shape()(picture.shape)?;
         let stage = match self.stage.take().filter(|stage| stage.shape == picture.shape) {
             Some(stage) => stage,
@@ -123,6 +128,7 @@ impl Frames {
         };
         let stage = self.stage.insert(stage);
         self.graphics.write(&stage.input, &picture.texels)?;
+        drop(picture.texels);
         let bindings = [self.input.bind(&stage.input), self.output.bind(&stage.output)];
         let work = self.work.as_ref().context("the link has no work")?;
         if let Worker::Consumer(name) = &self.worker
@@ -131,10 +137,21 @@ impl Frames {
             output::note(format_args!("note: {absence}; waiting for planelink.connect(\"{name}\")"));
             self.link.wait_for_consumer(work, Duration::MAX)?;
         }
-        self.values.set_time(&mut self.link, index)?;
+        self.values.set_time(&mut self.link, seconds)?;
         let choice = self.link.explain(work, &bindings)?;
         let frame = self.link.submit(work, &bindings)?;
-        let readback = self.graphics.read(&stage.output)?;
+        let is_whole = shape.bytes() > HUGE_BYTES && self.link.wait(frame).is_ok();
+        let readback = match self.stage.take() {
+            Some(Stage { input, output, .. }) if is_whole => {
+                drop(input);
+                [self.input, self.output].into_iter().try_for_each(|plane| self.link.resize(plane, 1, 1))?;
+                self.link.drain()?;
+                let readback = self.graphics.read(&output)?;
+                drop(output);
+                self.link.drain().map(|()| readback)?
+            }
+            stage => self.graphics.read(&self.stage.insert(stage.context("the link has no textures")?).output)?,
+        };
         Ok((Flight { shape, frame, readback, tags: picture.tags }, choice))
     }
 
@@ -144,7 +161,11 @@ impl Frames {
             Worker::Consumer(_) if error.kind() == planelink::ErrorKind::Timeout => anyhow!("{error}"),
             _ => error.into(),
         })?;
-        Ok((Picture { shape: flight.shape, texels: flight.readback.wait()?, tags: flight.tags }, report))
+        let texels = flight.readback.wait()?;
+        if flight.shape.bytes() > HUGE_BYTES {
+            self.link.drain()?;
+        }
+        Ok((Picture { shape: flight.shape, texels, tags: flight.tags }, report))
     }
 
     fn new_stage(&mut self, from: Shape, to: Shape) -> anyhow::Result<Stage> {

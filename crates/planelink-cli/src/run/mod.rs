@@ -1,6 +1,7 @@
 //! `planelink run`: puts images in textures, passes them through a link, and saves the results.
 
 mod batch;
+mod clip;
 mod frames;
 mod plan;
 mod sizing;
@@ -11,7 +12,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use planelink::Route;
 use planelink_effects::Effect;
 
@@ -26,6 +27,7 @@ const EXAMPLES: &str = "\
 Examples:
   planelink run photo.jpg -o large.png
   planelink run photo.png -o large.png --model sr.plmodel
+  planelink run clip.mp4 -o large.mp4 --size 1440p
   planelink run frames/ -o results/ --size 2560x1440
   planelink run in.exr -o out.exr --kernel copy --route buffer+semaphore
   planelink run in.png -o out.png --kernel invert.cu:invert
@@ -45,15 +47,15 @@ As invert.cu:
       pl_store(out, x, y, {1 - c.r, 1 - c.g, 1 - c.b, c.a});
   }";
 
-/// Pass images through a kernel, as a renderer's frames would go
+/// Pass images or a video through a kernel, as a renderer's frames would go
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// PNG, JPEG or EXR files, or folders of them
+    /// Images or .npy arrays, folders of them, or one video
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
 
-    /// A .png or .exr file; with several inputs or a folder, a folder
+    /// A .png, .exr or .npy file, or a video such as .mp4; with several inputs or a folder, a folder
     #[arg(short, long)]
     output: PathBuf,
 
@@ -79,6 +81,14 @@ pub struct Args {
     /// The output's size in pixels
     #[arg(long, value_name = "WxH", conflicts_with = "scale")]
     size: Option<Size>,
+
+    /// Options for the ffmpeg that writes a video, such as "-c:v libx265 -crf 18"
+    #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true, default_value = "", hide_default_value = true)]
+    encode: String,
+
+    /// How long the work may take over one frame
+    #[arg(long, value_name = "SECONDS", default_value_t = 120, value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    timeout: u64,
 
     /// The back end that runs the kernel
     #[arg(long, default_value = "auto")]
@@ -124,7 +134,12 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let mut frames = Frames::open(&args, sizing)?;
 
     let start = Instant::now();
-    let outcome = batch::run(&plan, &mut frames)?;
+    let outcome = match &plan.jobs[..] {
+        [job] if job.container.is_none() => {
+            clip::run(job, &args.encode, &mut frames).with_context(|| job.input.display().to_string())?
+        }
+        _ => batch::run(&plan, &mut frames)?,
+    };
     let summary = Summary::new(&args, frames.link(), &plan, &outcome, start.elapsed());
     if args.json {
         output::json(&summary)?;

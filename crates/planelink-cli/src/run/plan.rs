@@ -7,12 +7,14 @@ use std::{fs, io};
 use anyhow::{Context, bail, ensure};
 use same_file::Handle;
 
-use crate::images::Container;
+use crate::images::{self, Container, KINDS_READ};
+use crate::{output, video};
 
 pub struct Job {
     pub input: PathBuf,
     pub output: PathBuf,
-    pub container: Container,
+    /// `None` for a video.
+    pub container: Option<Container>,
 }
 
 pub struct Plan {
@@ -68,19 +70,29 @@ fn identity(path: &Path) -> Option<u64> {
 /// A file that only its name calls an image is taken too, so that its damage is reported.
 fn images_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    alphanumeric_sort::sort_path_slice(&mut paths);
     paths.retain(|path| {
-        let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        let is_image = || Container::of_name(path).is_some() || matches!(Container::of_content(path), Ok(Some(_)));
-        !hidden && !path.is_dir() && is_image()
+        if path.is_dir() || path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) {
+            return false;
+        }
+        let is_image = Container::of_name(path).is_some() || matches!(Container::of_content(path), Ok(Some(_)));
+        if !is_image && let Some((kind, _)) = images::kind_of(path) {
+            output::note(format_args!("note: {} is left out, as it is of the kind {kind}", path.display()));
+        }
+        is_image
     });
-    ensure!(!paths.is_empty(), "the folder holds no PNG, JPEG or EXR image");
-    paths.sort();
+    ensure!(!paths.is_empty(), "the folder holds no image: no {KINDS_READ}");
     Ok(paths)
 }
 
 fn single(input: &Path, output: &Path) -> anyhow::Result<Job> {
-    let Some(container @ (Container::Png | Container::Exr)) = Container::of_name(output) else {
-        bail!("{}: the output must end in .png or .exr, or in / for a folder", output.display());
+    let container = match Container::of_name(output) {
+        Some(container @ (Container::Png | Container::Exr | Container::Npy)) => Some(container),
+        _ if video::is_named(output) && Container::of_content(input).is_ok_and(|found| found.is_none()) => None,
+        _ => bail!(
+            "{}: the output must end in .png, .exr or .npy, or in / for a folder; or for a video, as in .mp4",
+            output.display()
+        ),
     };
     if let Some(folder) = output.parent().filter(|folder| !folder.as_os_str().is_empty()) {
         ensure!(folder.is_dir(), "{}: there is no folder {}", output.display(), folder.display());
@@ -118,18 +130,19 @@ fn several(inputs: Vec<PathBuf>, folder: &Path) -> anyhow::Result<Vec<Job>> {
 }
 
 fn in_folder(input: PathBuf, folder: &Path) -> Job {
-    let container = match Container::of_content(&input) {
-        Ok(Some(Container::Exr)) => Container::Exr,
-        _ => Container::Png,
-    };
+    let container = Some(Container::of_content(&input).ok().flatten().map_or(Container::Png, Container::for_result));
     // In a name such as frame.0001, what follows the dot is no extension.
     let stem = if Container::of_name(&input).is_some() { input.file_stem() } else { input.file_name() };
     let output = folder.join(stem.unwrap_or_default()).with_added_extension(extension(container));
     Job { input, output, container }
 }
 
-fn extension(container: Container) -> &'static str {
-    if container == Container::Exr { "exr" } else { "png" }
+fn extension(container: Option<Container>) -> &'static str {
+    match container {
+        Some(Container::Exr) => "exr",
+        Some(Container::Npy) => "npy",
+        _ => "png",
+    }
 }
 
 /// Equal for two paths that the system takes as one.

@@ -16,7 +16,12 @@ pub enum Sizing {
 }
 
 pub fn parse_scale(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|scale: &f64| scale.is_finite() && *scale > 0.0).ok_or("expected a number above 0")
+    text.trim()
+        .trim_matches(['x', 'X', '×'])
+        .parse()
+        .ok()
+        .filter(|scale: &f64| scale.is_finite() && *scale > 0.0)
+        .ok_or("expected a number above 0")
 }
 
 impl Sizing {

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::Args;
 use super::batch::Outcome;
 use super::plan::Plan;
+use crate::output::escaped;
 use crate::report::{figure, median};
 
 #[derive(Serialize)]
@@ -55,7 +56,10 @@ struct Output {
 impl Summary {
     pub fn new(args: &Args, link: &Link, plan: &Plan, outcome: &Outcome, elapsed: Duration) -> Self {
         let micros = |time: Duration| time.as_nanos() as f64 / 1e3;
-        let times: Vec<_> = outcome.saved.iter().filter_map(|saved| saved.report.gpu_time).map(micros).collect();
+        let of_images =
+            || (outcome.saved.len(), outcome.saved.iter().filter_map(|saved| saved.report.gpu_time).collect());
+        let (frames, times) = outcome.video.clone().unwrap_or_else(of_images);
+        let times = Vec::from_iter(times.into_iter().map(micros));
         let outputs = outcome.saved.iter().map(|saved| Output {
             input: saved.job.input.display().to_string(),
             output: saved.job.output.display().to_string(),
@@ -75,7 +79,7 @@ impl Summary {
             kernel: args.publish.is_none().then(|| args.kernel.to_string()),
             route: outcome.saved.first().map(|saved| saved.report.route.to_string()),
             passed_over: passed_over.collect(),
-            frames: outcome.saved.len(),
+            frames,
             frame_us: median(&times),
             total_us: micros(elapsed),
             outputs: outputs.collect(),
@@ -105,9 +109,12 @@ impl fmt::Display for Summary {
         }
         writeln!(out, "; {total} s in all, with reading and saving")?;
         match (&self.outputs[..], &self.folder) {
-            ([Output { output, width, height, .. }], _) => write!(out, "saved    {output}, {width}x{height}"),
+            ([Output { output, width, height, .. }], _) => {
+                let frames = if self.frames > 1 { format!(", {} frames", self.frames) } else { String::new() };
+                write!(out, "saved    {}, {width}x{height}{frames}", escaped(output))
+            }
             (outputs, folder) => {
-                write!(out, "saved    {} images to {}", outputs.len(), folder.as_deref().unwrap_or("."))
+                write!(out, "saved    {} images to {}", outputs.len(), escaped(folder.as_deref().unwrap_or(".")))
             }
         }
     }

@@ -31,7 +31,7 @@ fn parse_rate(text: &str) -> anyhow::Result<f64> {
 impl Choice {
     /// Gives the link every value. Of two settings with one name, the later counts.
     pub fn set_all(&self, link: &mut Link) -> anyhow::Result<()> {
-        self.set_time(link, 0)?;
+        self.set_time(link, 0.0)?;
         for (index, Setting { name, value, .. }) in self.settings.iter().enumerate() {
             if self.settings[index + 1..].iter().all(|later| later.name != *name) {
                 link.set_value(name, *value).context("--set")?;
@@ -40,12 +40,17 @@ impl Choice {
         Ok(())
     }
 
-    /// Sets the time of the image at this place in the list, unless the user has fixed it.
-    pub fn set_time(&self, link: &mut Link, index: usize) -> planelink::Result<()> {
+    /// The time of the image at this place in the list.
+    pub fn seconds_of(&self, index: usize) -> f64 {
+        index as f64 / self.fps
+    }
+
+    /// Sets a frame's time, unless the user has fixed it.
+    pub fn set_time(&self, link: &mut Link, seconds: f64) -> planelink::Result<()> {
         if self.settings.iter().any(|setting| setting.name == TIME) {
             return Ok(());
         }
-        link.set_value(TIME, (index as f64 / self.fps) as f32)
+        link.set_value(TIME, seconds as f32)
     }
 
     /// A name that is mistyped would silently give the kernel its fallback.

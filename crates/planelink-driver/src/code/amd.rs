@@ -17,7 +17,11 @@ pub fn kernels(elf: &Elf<'_>) -> Option<Vec<Kernel>> {
     let notes = elf.sections.iter().filter(|section| section.kind == NOTES);
     let metadata = Value::parse(notes.map(|section| section.data).find_map(metadata)?)?;
     let kernel = |kernel: &Value<'_>| {
-        Some(Kernel { name: kernel.get(".name")?.text()?.to_owned(), parameters: parameters(kernel) })
+        Some(Kernel {
+            name: kernel.get(".name")?.text()?.to_owned(),
+            parameters: parameters(kernel),
+            types: Vec::new(),
+        })
     };
     metadata.get("amdhsa.kernels")?.items()?.iter().map(kernel).collect()
 }

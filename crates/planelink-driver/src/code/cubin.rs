@@ -37,6 +37,7 @@ pub fn kernels(elf: &Elf<'_>) -> Option<Vec<Kernel>> {
     let entries =
         elf.symbols()?.into_iter().filter(|symbol| symbol.info & 0xf == FUNCTION && symbol.other & ENTRY != 0);
     let kernels = entries.map(|symbol| Kernel {
+        types: Vec::new(),
         name: String::from_utf8_lossy(symbol.name).into_owned(),
         parameters: infos.get(symbol.name).and_then(|info| parameters(info)),
     });

@@ -57,6 +57,7 @@ impl Parameter {
 struct Kernel {
     name: String,
     parameters: Option<Vec<Parameter>>,
+    types: Vec<Option<&'static str>>,
 }
 
 /// A module's kernels, `None` if they cannot be read; or why the module is refused.
@@ -135,6 +136,11 @@ impl Code {
     /// The parameters of the kernel `entry`; `None` if they are unknown or there is no such kernel.
     pub fn parameters(&self, entry: &str) -> Option<Vec<Parameter>> {
         self.kernels()?.iter().find(|kernel| kernel.name == entry)?.parameters.clone()
+    }
+
+    /// The type of each parameter that PTX declares as one number, such as `f32` or `u64`. Machine code tells none.
+    pub fn parameter_types(&self, entry: &str) -> &[Option<&'static str>] {
+        self.kernels().into_iter().flatten().find(|kernel| kernel.name == entry).map_or(&[], |kernel| &kernel.types)
     }
 
     /// What the kernel `entry` asks for on a GPU of `architecture`, such as `sm_90`, or on any.

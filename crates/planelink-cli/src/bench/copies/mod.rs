@@ -69,7 +69,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some(None) => Err("the CPU back end was chosen".to_owned()),
         None => open_compute(&[Api::Cuda, Api::Hip], gpu.as_ref().ok()).map_err(|error| output::one_line(&error)),
     };
-    let only = args.only.as_deref().unwrap_or_default();
+    let only = &args.only.as_deref().unwrap_or_default().to_lowercase();
     let mut bench = measure::Bench { runs: args.repeat, only, cases: Vec::new() };
     compute::cases(&mut bench, &context, &gpu, shape);
     graphics::cases(&mut bench, &gpu, shape);

@@ -4,12 +4,16 @@ mod files;
 mod filters;
 mod formats;
 mod kernels;
+mod kinds;
 #[cfg(target_os = "linux")]
 mod models;
+mod resizing;
 #[cfg(target_os = "linux")]
 mod routes;
 #[cfg(target_os = "linux")]
 mod sources;
+#[cfg(target_os = "linux")]
+mod video;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -47,13 +47,20 @@ pub fn kernels(bytes: &[u8]) -> Listing {
                     Some(b"(") => tokens.by_ref().skip(1).take_while(|&token| token != b")").collect(),
                     _ => Vec::new(),
                 };
-                kernels.push(Kernel { name, parameters: layout(&list) });
+                kernels.push(Kernel { name, parameters: layout(&list), types: types(&list) });
                 awaiting_body = true;
             }
             _ => {}
         }
     }
     if depth == 0 && !awaiting_body { Ok(Some(kernels)) } else { Err(TRUNCATED) }
+}
+
+fn types(list: &[&[u8]]) -> Vec<Option<&'static str>> {
+    const NUMBERS: [&str; 11] = ["u8", "s8", "u16", "s16", "f16", "u32", "s32", "f32", "u64", "s64", "f64"];
+    let named = |token: &&[u8]| NUMBERS.into_iter().find(|name| token.strip_prefix(b".") == Some(name.as_bytes()));
+    let declarations = list.split(|&token| token == b",");
+    declarations.map(|words| words.iter().find_map(named).filter(|_| !words.contains(&&b"["[..]))).collect()
 }
 
 fn layout(list: &[&[u8]]) -> Option<Vec<Parameter>> {

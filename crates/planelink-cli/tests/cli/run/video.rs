@@ -1,0 +1,108 @@
+//! Videos, through ffmpeg.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
+
+use planelink_model::Model;
+use planelink_test_driver::{Flavour, StandIn};
+use planelink_test_kernels::{ATTACH, models};
+use serde_json::Value;
+
+use super::Desk;
+use crate::support::{fails, json, succeeds};
+
+fn ffmpeg(desk: &Desk, words: &str) -> Vec<u8> {
+    let ran = Command::new("ffmpeg")
+        .current_dir(desk.path(""))
+        .args(["-nostdin", "-v", "error"])
+        .args(words.split(' '))
+        .output()
+        .unwrap();
+    assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
+    ran.stdout
+}
+
+fn probe(desk: &Desk, name: &str, entries: &str) -> Value {
+    json(Command::new("ffprobe").args(["-v", "error", "-of", "json"]).args(entries.split(' ')).arg(desk.path(name)))
+}
+
+/// Twelve frames with gaps between them, which start after the sound does.
+fn uneven_clip(desk: &Desk, name: &str, options: &str) {
+    let sources = "-f lavfi -i testsrc2=64x48:r=30:d=0.6 -f lavfi -i sine=d=0.7 -vf select=gt(mod(n\\,3)\\,0) -fps_mode passthrough";
+    ffmpeg(desk, &format!("{sources} {options} file:{name}"));
+}
+
+#[test]
+fn timing_tags_depth_and_audio_are_kept() {
+    let desk = Desk::new();
+    let tags = "-pix_fmt yuv420p10le -colorspace bt2020nc -color_primaries bt2020 -color_trc smpte2084 -color_range tv";
+    for ending in ["mp4", "mkv"] {
+        let (input, output) = (format!("-concat:a%d.{ending}"), format!("pipe:1.{ending}"));
+        uneven_clip(&desk, &input, &format!("{tags} -c:a alac"));
+        let summary = json(&mut desk.run(&format!("-o {output} --json -- {input}")));
+        assert!(summary["frames"] == 12 && summary["outputs"][0]["width"] == 128, "{summary}");
+        for entries in [
+            "-show_entries stream=codec_name,pix_fmt,color_space,color_primaries,color_transfer,color_range",
+            "-select_streams v -show_entries frame=pts_time:frame_side_data=",
+            "-select_streams a -show_entries packet=pts_time,size",
+        ] {
+            let plain = |name| probe(&desk, name, entries).to_string().replace(r#","side_data_list":[{}]"#, "");
+            assert_eq!(plain(&output), plain(&input), "{ending}");
+        }
+    }
+}
+
+#[test]
+fn a_kernel_gets_each_frame_in_order_and_in_its_true_colours() {
+    let desk = Desk::new();
+    desk.write("k.cu", ATTACH.source);
+    let source = "-f lavfi -i color=s=16x16:r=10:d=1,format=gbrp,geq=r=20+20*N:g=200:b=60,scale=out_color_matrix=bt709";
+    ffmpeg(&desk, &format!("{source} -pix_fmt yuv444p -colorspace bt709 -qp 0 in.mp4"));
+    succeeds(desk.run("in.mp4 -o out.mp4 --kernel k.cu:invert_nearest --compute cpu").arg("--encode=-qp 0"));
+    let frames = ffmpeg(&desk, "-i out.mp4 -f rawvideo -pix_fmt rgb24 -");
+    assert_eq!(frames.len(), 10 * 768);
+    for (number, frame) in (0..).zip(frames.chunks(768)) {
+        assert!(
+            frame.iter().zip([235 - 20 * number, 55, 60]).all(|(ours, wanted)| ours.abs_diff(wanted) <= 2),
+            "{:?}",
+            &frame[..3]
+        );
+    }
+}
+
+#[test]
+fn a_model_enlarges_a_video_inline() {
+    let (desk, driver) = (Desk::new(), StandIn::new(Flavour::Cuda));
+    let model = Model::from_parts(models::enlarger(&[[64, 48]], None).to_string().as_bytes(), models::data());
+    desk.write("m.plmodel", model.unwrap().to_bytes().unwrap());
+    uneven_clip(&desk, "in.mp4", "-pix_fmt yuv420p");
+    let summary = json(driver.attach(&mut desk.run("in.mp4 -o out.mp4 --model m.plmodel --json"), ""));
+    assert!(summary["route"] == "image+inline" && summary["frames"] == 12, "{summary}");
+    driver.child_report().assert_clean();
+}
+
+#[test]
+fn a_failure_names_its_cause_and_leaves_no_file() {
+    let desk = Desk::new();
+    uneven_clip(&desk, "in.mp4", "-pix_fmt yuv420p");
+    desk.write("text.mp4", "no video");
+    assert!(fails(&mut desk.run("text.mp4 -o out.mp4")).contains("ffprobe cannot read it"));
+    assert!(fails(&mut desk.run("in.mp4 -o out.png")).contains("MP4 video"));
+    assert!(fails(&mut desk.run("in.mp4 -o out.mp4 --size 33x33")).contains("divisible by 2"));
+    assert!(fails(desk.run("in.mp4 -o out.mp4").env("PATH", "")).contains("install ffmpeg"));
+    assert_eq!(desk.list(""), ["in.mp4", "text.mp4"]);
+}
+
+#[test]
+fn an_interrupted_run_leaves_no_draft() {
+    let desk = Desk::new();
+    uneven_clip(&desk, "in.mp4", "-pix_fmt yuv420p");
+    // With no consumer it waits for good.
+    let mut run = desk.run(&format!("in.mp4 -o out.mp4 --publish draft-{}", std::process::id())).spawn().unwrap();
+    while desk.list("").len() == 1 && run.try_wait().unwrap().is_none() {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    succeeds(Command::new("sh").args(["-c", "kill -TERM $0", &run.id().to_string()]));
+    assert_eq!(run.wait().unwrap().signal(), Some(15));
+    assert_eq!(desk.list(""), ["in.mp4"]);
+}
