@@ -179,7 +179,9 @@ fn read_inputs(folder: &Path, launch: &mut Launch, writer: &mut Writer) -> Resul
     let is_pointed_to = |index: &u64| pointers.iter().any(|pointer| pointer.1 == *index);
     let is_listed =
         |index: u64| allocations.contains_key(&index) || !folder.join(format!("alloc-{index}.bin")).exists();
-    if !has_arguments || !allocations.keys().all(is_pointed_to) || !is_listed(allocations.len() as u64) {
+    let lacks_pointer =
+        pointers.iter().all(|pointer| allocations.contains_key(&pointer.1)) && !allocations.keys().all(is_pointed_to);
+    if !has_arguments || lacks_pointer || !is_listed(allocations.len() as u64) {
         return Err(refused!("{} is cut short: it lacks an `args`, an `alloc` or a `pointer` line", path.display()));
     }
     let mut buffers = BTreeMap::new();

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::process::{input, not_started};
 use crate::images::{Precision, Shape};
 
-/// Without these, going to RGB and back darkens each frame.
+/// They take twice the time of the usual ones, with which going to RGB and back costs brightness a step or two.
 const EXACT: &str = "flags=bicubic+accurate_rnd+full_chroma_int+full_chroma_inp";
 
 /// The first video stream that is no cover picture.

@@ -45,7 +45,7 @@ fn inspect_lists_launches_arguments_and_buffers() {
     let text = exits(0, &mut with_capture().planelink("inspect c")).0;
     for part in [
         "launch 0: reach_add\n  grid 4,3,2, block 32,2,1, 16 shared bytes",
-        "= buffer 0 + 0x8\n  argument 1 at +8: 0x3e6",
+        "= buffer 0 + 0x8\n  argument 1 at +8: 998 (u32)\n  argument 2 at +12: 1.5 (f32)",
         "changed (argument at +0)",
         "changed, holds pointers (global state)",
         "240 bytes in a 5×3 array of 4 × f32, unchanged",
@@ -214,6 +214,9 @@ fn import_names_what_is_wrong_and_leaves_no_capture() {
         (" 12\n", " 99999999999999\n", "has 12 bytes"),
         ("pointer 0 0 4", "pointer 0 1 4", "names no `alloc`"),
         ("pointer 0 0 4", "pointer 12 0 4", "disagrees"),
+        ("pointer 0 0 4", "", "cut short"),
+        (&MANIFEST[MANIFEST.find("alloc").unwrap()..], "", "cut short"),
+        (&MANIFEST[MANIFEST.find("args").unwrap()..], "", "cut short"),
         ("kernel reach_add", "kernel other", "no module given has the kernel other"),
     ] {
         folder.write(MANIFEST_PATH, MANIFEST.replace(old, new));
@@ -231,4 +234,38 @@ fn inspect_says_when_a_module_has_no_ptx() {
     folder.write("module", words.map(u64::to_le_bytes).concat());
     exits(0, &mut folder.planelink("import dumps --module module -o c"));
     assert_has(&exits(0, &mut folder.planelink("inspect c")).0, "no PTX: it runs only on its own kind of GPU (sm_90)");
+}
+
+#[test]
+fn one_launch_becomes_a_capture_of_its_own() {
+    let folder = with_capture();
+    exits(0, &mut folder.planelink("inspect c --launch 3 -o one.plcap"));
+    assert_has(&exits(0, &mut folder.planelink("inspect one.plcap")).0, "launch 0: reach_texture");
+    exits(0, &mut folder.planelink("diff c one.plcap --launch 3"));
+}
+
+#[test]
+fn a_pl_plane_gives_its_buffer_a_shape_and_damage_to_an_input_is_never_the_same() {
+    let (folder, dump) = (Folder::new(), "dumps/replay-000000-k");
+    let plane = [0x7f00_0000_0004, 0, 0, 0, 12, 2 << 32, 2 | 18 << 32 | 1 << 48].map(u64::to_le_bytes).concat();
+    let texels = floats(&[9.0, 1.0, 2.0, 9.0, 3.0, 4.0]);
+    folder.write(&format!("{dump}/args.bin"), plane);
+    folder.write(&format!("{dump}/alloc-0.bin"), &texels);
+    folder.write(
+        &format!("{dump}/manifest.txt"),
+        "kernel k\nlaunch 1 1 1 1 1 1 0\nargs 56\nalloc 0 0x7f0000000000 24\npointer 0 0 4",
+    );
+    folder.write("dumps/launch-000-k-arg0-buffer-base0x7f0000000000+0x4-fmt-1.bin", [0; 24]);
+    let ptx = "\u{feff}.version 7.0\n.target sm_52\n.address_size 64\n.visible .entry k(.param .align 8 .b8 p[56])\n{\nret;\n}\n";
+    folder.write("module", Vec::from_iter(ptx.encode_utf16().flat_map(u16::to_le_bytes)));
+    exits(0, &mut folder.planelink("import dumps --module module -o c"));
+    assert_has(&exits(0, &mut folder.planelink("inspect c")).0, "a pl_plane of 2x2, R32Float");
+    exits(0, &mut folder.planelink("inspect c --launch 0 --buffer 0 --before -o plane.npy"));
+    assert_eq!(folder.read("plane.npy")[128..], floats(&[1.0, 2.0, 3.0, 4.0]));
+
+    let mut damaged = folder.read("c");
+    let at = damaged.windows(texels.len()).position(|bytes| bytes == texels).unwrap();
+    damaged[at] ^= 1;
+    folder.write("damaged", damaged);
+    assert_has(&exits(2, &mut folder.planelink("diff c damaged")).1, "damaged");
 }

@@ -218,3 +218,12 @@ fn imported_dumps_replay() {
     assert_eq!(each(&report, "verdict"), ["same", "same", "failed"]);
     assert_has(report["launches"][2]["error"].as_str().unwrap(), "only its outputs");
 }
+
+#[test]
+#[ignore = "needs NVRTC: run scripts/test vendor-libraries"]
+fn a_replacement_in_source_compiles_with_installed_nvrtc() {
+    let rig = Rig::new(Cuda);
+    rig.captured("", "dlsym", "list add");
+    rig.write("k.cu", "#include \"planelink_kernel.h\"\nPL_KERNEL void reach_add(float*, unsigned, float) {}\n");
+    assert_eq!(each(&rig.replay(0, "c --module k.cu"), "replaced"), [false, true]);
+}

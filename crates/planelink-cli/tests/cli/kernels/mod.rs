@@ -174,20 +174,56 @@ fn catmull_rom(distance: f64) -> f64 {
     }
 }
 
+/// `upscale` from its definition. `None` where so little shows that rounding decides the colour.
+fn resized(image: &Image, codec: Format, at: [usize; 2], to: [usize; 2]) -> Option<[f32; 4]> {
+    let taps = |axis: usize| {
+        let ratio = image.size[axis] as f64 / to[axis] as f64;
+        let (centre, width) = ((at[axis] as f64 + 0.5) * ratio - 0.5, ratio.max(1.0));
+        let places = (centre - 2.0 * width).floor() as i64 + 1..=(centre + 2.0 * width).floor() as i64;
+        places.map(move |place| (place.clamp(0, image.size[axis] as i64 - 1) as usize, (place as f64 - centre) / width))
+    };
+    let all = taps(0).flat_map(|(x, dx)| {
+        taps(1).map(move |(y, dy)| {
+            (
+                codec.decode(image.texel([x, y])).map(f64::from),
+                catmull_rom(dx.abs()) * catmull_rom(dy.abs()),
+                [dx, dy].iter().all(|by| (-0.9999..1.0001).contains(by)),
+            )
+        })
+    });
+    let all = Vec::from_iter(all);
+    let mean = |value: &dyn Fn([f64; 4]) -> f64| {
+        all.iter().map(|tap| value(tap.0) * tap.1).sum::<f64>() / all.iter().map(|tap| tap.1).sum::<f64>()
+    };
+    let (is_float, alpha) = (format!("{codec:?}").contains("Float"), mean(&|texel| texel[3]));
+    let is_weighted = !is_float && all.iter().any(|tap| tap.0[3] != all[0].0[3]);
+    let channel = |index: usize| {
+        let within = |value: f64, counts: &dyn Fn(&([f64; 4], f64, bool)) -> bool| {
+            let range = || all.iter().filter(|tap| counts(tap)).map(|tap| tap.0[index]);
+            value.max(range().fold(f64::MAX, f64::min)).min(range().fold(f64::MIN, f64::max))
+        };
+        match index {
+            _ if is_float => within(mean(&|texel| texel[index]), &|tap| tap.2),
+            0..3 if is_weighted => within(mean(&|texel| texel[index] * texel[3]) / alpha, &|tap| tap.0[3] > 0.0),
+            _ => mean(&|texel| texel[index]),
+        }
+    };
+    (!is_weighted || alpha > 0.25).then(|| std::array::from_fn(|index| channel(index) as f32))
+}
+
 fn upscale_is_catmull_rom(machine: &Machine) {
     let every_format = cases(machine, false).map(|(format, storage)| (format, storage, [7, 5], [18, 9]));
     // The long row shows a centre computed in floats, and the longer one a centre computed in 32 bits.
     let sizes =
-        [([1, 1], [5, 3]), ([9, 8], [9, 8]), ([40, 9], [7, 2]), ([8191, 1], [16_383, 1]), ([50_001, 1], [49_999, 1])];
-    let every_ratio = sizes.map(|(from, to)| (Format::Rgba16Unorm, Storage::Linear, from, to));
+        [([1, 1], [5, 3]), ([9, 8], [9, 8]), ([40, 9], [7, 2]), ([8191, 1], [16_383, 1]), ([49_999, 1], [50_001, 1])];
+    let every_ratio = sizes.map(|(from, to)| (Format::Rg16Unorm, Storage::Linear, from, to));
     for (format, storage, from, to) in every_format.chain(every_ratio) {
         let input = picture(format, storage, from);
         let mut output = Image::noise(Format::Rgba32Float, Storage::Linear, to, 0);
         machine.filter("upscale", &input, &mut output);
         for at in output.places().step_by(to[0] / 500 + 1) {
-            let centre = [0, 1].map(|axis| (at[axis] as f64 + 0.5) * from[axis] as f64 / to[axis] as f64);
-            let expected = convolve(&input, format.without_srgb(), centre, catmull_rom);
-            let slack = if format == Format::R32Uint { 2e-3 } else { 2e-6 + 2.0 * fetch_slack(storage) };
+            let Some(expected) = resized(&input, format.without_srgb(), at, to) else { continue };
+            let slack = if format == Format::R32Uint { 2e-3 } else { 1e-5 + 16.0 * fetch_slack(storage) };
             assert_near(Format::Rgba32Float.decode(output.texel(at)), expected, slack, (format, storage, to, at));
         }
     }

@@ -15,8 +15,10 @@ fn reference(input: &Png, (width, height): (u32, u32)) -> Vec<u32> {
     };
     let taps = |index: u32, from: u32, to: u32| {
         let centre = (f64::from(index) + 0.5) * f64::from(from) / f64::from(to) - 0.5;
-        let places = (-1..3).map(move |tap| centre.floor() + f64::from(tap));
-        places.map(move |at| (at.clamp(0.0, f64::from(from - 1)) as u32, kernel(at - centre)))
+        let width = (f64::from(from) / f64::from(to)).max(1.0);
+        let places = (-16..16).map(move |tap| centre.floor() + f64::from(tap));
+        let total: f64 = places.clone().map(|at| kernel((at - centre) / width)).sum();
+        places.map(move |at| (at.clamp(0.0, f64::from(from - 1)) as u32, kernel((at - centre) / width) / total))
     };
     let samples = input.samples();
     let pixel = |x, y| {

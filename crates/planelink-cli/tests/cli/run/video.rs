@@ -59,14 +59,12 @@ fn a_kernel_gets_each_frame_in_order_and_in_its_true_colours() {
     let source = "-f lavfi -i color=s=16x16:r=10:d=1,format=gbrp,geq=r=20+20*N:g=200:b=60,scale=out_color_matrix=bt709";
     ffmpeg(&desk, &format!("{source} -pix_fmt yuv444p -colorspace bt709 -qp 0 in.mp4"));
     succeeds(desk.run("in.mp4 -o out.mp4 --kernel k.cu:invert_nearest --compute cpu").arg("--encode=-qp 0"));
-    let frames = ffmpeg(&desk, "-i out.mp4 -f rawvideo -pix_fmt rgb24 -");
-    assert_eq!(frames.len(), 10 * 768);
-    for (number, frame) in (0..).zip(frames.chunks(768)) {
-        assert!(
-            frame.iter().zip([235 - 20 * number, 55, 60]).all(|(ours, wanted)| ours.abs_diff(wanted) <= 2),
-            "{:?}",
-            &frame[..3]
-        );
+    let [before, after] =
+        ["in", "out"].map(|name| ffmpeg(&desk, &format!("-i {name}.mp4 -f rawvideo -pix_fmt rgb24 -")));
+    assert_eq!(after.len(), 10 * 768);
+    for (before, after) in before.chunks(3).zip(after.chunks(3)) {
+        let wanted = [!before[0], !before[1], before[2]];
+        assert!(after.iter().zip(wanted).all(|(ours, wanted)| ours.abs_diff(wanted) <= 2), "{after:?} for {before:?}");
     }
 }
 
