@@ -102,7 +102,8 @@ fn single(input: &Path, output: &Path) -> anyhow::Result<Job> {
 
 fn several(inputs: Vec<PathBuf>, folder: &Path) -> anyhow::Result<Vec<Job>> {
     let is_file = folder.exists()
-        || Container::of_name(folder).is_some() && !folder.to_string_lossy().ends_with(std::path::is_separator);
+        || matches!(Container::of_name(folder), Some(Container::Png | Container::Jpeg | Container::Exr))
+            && !folder.to_string_lossy().ends_with(std::path::is_separator);
     ensure!(
         folder.is_dir() || !is_file,
         "{}: with several inputs or a folder, the output must be a folder",

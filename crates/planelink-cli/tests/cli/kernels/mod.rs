@@ -174,6 +174,9 @@ fn catmull_rom(distance: f64) -> f64 {
     }
 }
 
+/// A texel, its weight, and whether it is among the nearest.
+type Tap = ([f64; 4], f64, bool);
+
 /// `upscale` from its definition. `None` where so little shows that rounding decides the colour.
 fn resized(image: &Image, codec: Format, at: [usize; 2], to: [usize; 2]) -> Option<[f32; 4]> {
     let taps = |axis: usize| {
@@ -198,7 +201,7 @@ fn resized(image: &Image, codec: Format, at: [usize; 2], to: [usize; 2]) -> Opti
     let (is_float, alpha) = (format!("{codec:?}").contains("Float"), mean(&|texel| texel[3]));
     let is_weighted = !is_float && all.iter().any(|tap| tap.0[3] != all[0].0[3]);
     let channel = |index: usize| {
-        let within = |value: f64, counts: &dyn Fn(&([f64; 4], f64, bool)) -> bool| {
+        let within = |value: f64, counts: &dyn Fn(&Tap) -> bool| {
             let range = || all.iter().filter(|tap| counts(tap)).map(|tap| tap.0[index]);
             value.max(range().fold(f64::MAX, f64::min)).min(range().fold(f64::MIN, f64::max))
         };
