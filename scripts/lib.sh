@@ -8,6 +8,7 @@
 #   need_pip REQUIREMENT...    Python packages, into the environment $VENV, whose programs go on PATH
 #   need_conda NAME SPEC...    conda-forge packages, into the folder $TOOLS/NAME
 #   need_rust, need_vulkan     what every build needs, and what every run needs
+#   run_tests COMMAND...       runs Rust tests, and fails if none ran
 #   say TEXT, die TEXT         a remark on standard error; `die` then exits
 
 set -euo pipefail
@@ -31,6 +32,16 @@ have() { command -v "$1" >/dev/null; }
 
 # Prints the comment at the top of the calling script, which is its manual.
 usage() { sed -n '2,/^[^#]/s/^# \?//p' "$0"; }
+
+# Runs a command that runs Rust tests, and fails if its filter left none.
+run_tests() {
+    local log status=0
+    log=$(mktemp)
+    "$@" | tee "$log" || status=$?
+    grep -q '^test result: [A-Za-z]*\. [1-9]' "$log" || ((status)) || { status=1 && echo "error: no test ran: $*" >&2; }
+    rm "$log"
+    return "$status"
+}
 
 need_apt() {
     if ! have dpkg-query; then

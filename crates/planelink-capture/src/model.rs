@@ -275,10 +275,13 @@ pub enum Resource {
 pub struct Summary {
     /// How many the capture holds.
     pub captured: u64,
-    /// How many the program made outside graphs or recorded into one, whether selected or not.
+    /// How many the program made, whether selected or not.
     pub seen: u64,
-    /// How many times it launched a graph. The kernels in a graph are not captured.
+    /// How many times it launched a graph.
     pub graph_launches: u64,
+    /// How many of those were entered, so that their kernels are among the launches seen.
+    #[serde(default)]
+    pub entered_graph_launches: u64,
     /// Those that were selected but could not be captured.
     pub skipped: Vec<Skipped>,
     /// Why capturing stopped early, such as a full disk.

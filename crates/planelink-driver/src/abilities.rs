@@ -16,6 +16,8 @@ pub struct Abilities {
     pub binary_semaphores: Result<(), String>,
     /// Direct3D 12 fences.
     pub d3d12_fences: Result<(), String>,
+    /// Gives a mapped import's memory back when it is dropped. Where it does not, keep imports and use them again.
+    pub frees_imports: Result<(), String>,
 }
 
 impl Abilities {
@@ -26,10 +28,12 @@ impl Abilities {
         }
         let no = |why: &str| Err(why.to_owned());
         let (functions, windows) = (driver.functions(), driver.library().is_windows());
-        let import_buffers =
-            driver.importer().map_err(|error| error.to_string()).and_then(|importer| present(&importer.import_memory));
+        let import_buffers = present(&driver.importer().import_memory);
         let import_images = match driver.api() {
             Api::Cuda => present(&functions.cuda_map_mipmap),
+            Api::Hip if std::env::var_os("PLANELINK_HIP_IMAGES").is_none_or(|on| on != "1") => {
+                no("many HIP runtimes take an imported image for linear memory; PLANELINK_HIP_IMAGES=1 trusts this one")
+            }
             Api::Hip => present(&functions.hip_map_mipmap),
             Api::Zluda => no("ZLUDA cannot import images and has no surfaces"),
         };
@@ -45,7 +49,10 @@ impl Abilities {
             _ => no("HIP imports binary semaphores and D3D12 fences, but no timeline semaphores"),
         };
         let d3d12_fences = if windows { binary_semaphores.clone() } else { no("D3D12 fences need Windows") };
-        Ok(Self { import_buffers, import_images, timeline_semaphores, binary_semaphores, d3d12_fences })
+        // No release is known to have the fix yet.
+        let leaks = driver.hip_version().is_some_and(|version| version >= (7, 2));
+        let frees_imports = if leaks { no("HIP 7.2 never frees an import that was mapped") } else { Ok(()) };
+        Ok(Self { import_buffers, import_images, timeline_semaphores, binary_semaphores, d3d12_fences, frees_imports })
     }
 }
 

@@ -33,7 +33,7 @@ impl Place<'_> {
             Self::Device { address, pitch } => CopySide { memory: raw::MEMORY_DEVICE, device: address, pitch, ..none },
             Self::Array(array) => {
                 context.owns(array.context(), "copy an array")?;
-                let memory = if context.api() == Api::Hip { raw::HIP_MEMORY_ARRAY } else { raw::CUDA_MEMORY_ARRAY };
+                let memory = if context.api() == Api::Cuda { raw::CUDA_MEMORY_ARRAY } else { raw::HIP_MEMORY_ARRAY };
                 CopySide { memory, array: Object(array.raw()), ..none }
             }
         })
@@ -91,21 +91,13 @@ impl Stream {
         self.context.call(|functions| unsafe { functions.fill(dst, byte, bytes, self.raw) })
     }
 
-    /// Queues a copy of `rows` of `row_bytes`. ZLUDA cannot queue one, so there the call waits for the stream and
-    /// then for the copy.
+    /// Queues a copy of `rows` of `row_bytes`.
     ///
     /// # Safety
     /// As for [`Stream::copy`].
     pub unsafe fn copy_2d(&self, dst: Place<'_>, src: Place<'_>, row_bytes: usize, rows: usize) -> Result<()> {
         let copy = Copy2d { from: src.side(&self.context)?, to: dst.side(&self.context)?, row_bytes, rows };
-        // SAFETY: the caller vouches for both ends, and the null stream always exists.
-        self.context.call(|functions| unsafe {
-            if self.context.api() != Api::Zluda {
-                return functions.copy_2d_async(&copy, self.raw);
-            }
-            functions.stream_synchronize(self.raw)?;
-            functions.copy_2d(&copy)?;
-            functions.stream_synchronize(Object::default())
-        })
+        // SAFETY: the caller vouches for both ends.
+        self.context.call(|functions| unsafe { functions.copy_2d_async(&copy, self.raw) })
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::raw::{self, Functions, Library, Vendor};
+use crate::stack::with_large_stack;
 use crate::{DeviceInfo, Error, Result, device};
 
 /// A compute API.
@@ -90,8 +91,8 @@ struct Loaded {
     version: i32,
     library: Library,
     functions: Functions,
-    /// For ZLUDA: the HIP runtime under it, or why it was not found.
-    underlying: Option<Result<Functions>>,
+    /// For ZLUDA: the HIP runtime under it, and its version.
+    underlying: Option<(Functions, i32)>,
 }
 
 impl Driver {
@@ -133,7 +134,7 @@ impl Driver {
     }
 
     fn start_as(library: Library, api: Api) -> Result<Self> {
-        let driver = Self::start(library, api.vendor())?;
+        let driver = with_large_stack(|| Self::start(library, api.vendor()))?;
         if api == Api::Zluda && driver.api() != api {
             let why = format!("{} is CUDA and not ZLUDA; set {}", driver.library().path().display(), api.variable());
             return Err(Error::refused("load", why));
@@ -142,13 +143,23 @@ impl Driver {
     }
 
     fn start(library: Library, vendor: Vendor) -> Result<Self> {
-        let (functions, version) = initialise(&library, vendor)?;
+        let (mut functions, version) = initialise(&library, vendor)?;
         let api = match vendor {
             Vendor::Hip => Api::Hip,
             Vendor::Cuda if device::is_zluda(&functions)? => Api::Zluda,
             Vendor::Cuda => Api::Cuda,
         };
-        let underlying = (api == Api::Zluda).then(|| hip_under(&library));
+        let underlying = (api == Api::Zluda).then(|| hip_under(&library, version)).transpose()?;
+        if let Some((hip, _)) = &underlying {
+            // Some release has each of these as a stub. ZLUDA's streams, events and arrays are HIP's own.
+            functions = Functions {
+                stream_query: hip.stream_query,
+                event_elapsed: hip.event_elapsed,
+                copy_2d: hip.copy_2d,
+                copy_2d_async: hip.copy_2d_async,
+                ..functions
+            };
+        }
         Ok(Self(Arc::new(Loaded { api, version, library, functions, underlying })))
     }
 
@@ -190,16 +201,19 @@ impl Driver {
     }
 
     /// The functions that import and register memory. ZLUDA's are stubs, but its pointers are HIP's own.
-    pub(crate) fn importer(&self) -> Result<&Functions> {
-        match &self.0.underlying {
-            Some(hip) => hip.as_ref().map_err(Clone::clone),
-            None => Ok(&self.0.functions),
-        }
+    pub(crate) fn importer(&self) -> &Functions {
+        self.0.underlying.as_ref().map_or(&self.0.functions, |(hip, _)| hip)
     }
 
     /// HIP's functions, if HIP is this driver or lies under it.
     pub(crate) fn hip(&self) -> Option<&Functions> {
-        self.importer().ok().filter(|_| self.api() != Api::Cuda)
+        (self.api() != Api::Cuda).then(|| self.importer())
+    }
+
+    /// The major and minor version of that HIP.
+    pub(crate) fn hip_version(&self) -> Option<(i32, i32)> {
+        let version = self.0.underlying.as_ref().map_or(self.0.version, |(_, version)| *version);
+        self.hip().map(|_| (version / HIP_MAJOR, version / 100_000 % 100))
     }
 
     /// Whether both are one library, however each was loaded.
@@ -246,14 +260,22 @@ fn initialise(library: &Library, vendor: Vendor) -> Result<(Functions, i32)> {
 }
 
 /// Finds the HIP runtime that ZLUDA uses. A second copy would not know its pointers, so none is loaded.
-fn hip_under(zluda: &Library) -> Result<Functions> {
+fn hip_under(zluda: &Library, cuda_version: i32) -> Result<(Functions, i32)> {
+    // ZLUDA tells no version of its own, only that of the CUDA that it imitates.
+    const CUDA_OF_ZLUDA_5: i32 = 12080;
+    let refuse = |why: String| Error::refused("load", format!("{} {why}", zluda.path().display()));
+    if cuda_version < CUDA_OF_ZLUDA_5 {
+        return Err(refuse("is ZLUDA 4 or older, which lacks streams and events; install ZLUDA 5 or later".into()));
+    }
     if zluda.has("hipInit") {
-        return Ok(initialise(zluda, Vendor::Hip)?.0);
+        return initialise(zluda, Vendor::Hip);
     }
     let mut names = path_from(Api::Hip.variable()).into_iter().chain(Api::Hip.names().iter().map(PathBuf::from));
     let library = names.find_map(|name| Library::loaded(&name)).ok_or_else(|| {
-        let why = "ZLUDA cannot import memory, and its HIP runtime was not found in the process";
-        Error::refused("load", format!("{why}; name it in {}", Api::Hip.variable()))
+        refuse(format!(
+            "is ZLUDA, but its HIP runtime was not found in the process; name it in {}",
+            Api::Hip.variable()
+        ))
     })?;
-    Ok(initialise(&library, Vendor::Hip)?.0)
+    initialise(&library, Vendor::Hip)
 }

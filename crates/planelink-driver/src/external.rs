@@ -144,7 +144,7 @@ impl ExternalMemory {
     /// The handle names memory of this GPU, `size` is that of the whole allocation, and `dedicated` says how it was
     /// allocated.
     pub unsafe fn import(context: &Context, handle: Handle, size: u64, dedicated: bool) -> Result<Self> {
-        let importer = context.driver().importer()?;
+        let importer = context.driver().importer();
         let kind = handle.memory_kind().map_err(|why| Error::refused(importer.import_memory.name(), why))?;
         if (kind == raw::MEMORY_HANDLE_FD) == context.driver().library().is_windows() {
             let why = "the handle and the driver belong to different systems; under Wine, use the Linux driver";
@@ -176,7 +176,7 @@ impl ExternalMemory {
 
     /// Maps `size` bytes at `offset` as linear memory. Ranges may overlap and need no alignment.
     pub fn map_buffer(&self, offset: u64, size: u64) -> Result<MappedBuffer> {
-        let importer = self.context().driver().importer()?;
+        let importer = self.context().driver().importer();
         if size == 0 || offset.checked_add(size).is_none_or(|end| end > self.size()) {
             let why = format!("{size} bytes at offset {offset} are not a range of an import of {}", self.size());
             return Err(Error::refused(importer.map_buffer.name(), why));
@@ -209,7 +209,7 @@ impl Drop for Imported {
         let base = *self.base.get_mut().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the mapping and the import are ours, and nothing refers to them any more.
         self.context.release(|_| unsafe {
-            let importer = self.context.driver().importer()?;
+            let importer = self.context.driver().importer();
             let freed = base.map_or(Ok(()), |base| importer.free(base));
             importer.destroy_memory(self.raw).and(freed)
         });

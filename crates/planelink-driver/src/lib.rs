@@ -35,6 +35,7 @@ mod memory;
 mod module;
 #[doc(hidden)]
 pub mod raw;
+mod stack;
 mod stream;
 #[cfg(windows)]
 pub mod wine;

@@ -109,7 +109,7 @@ impl HostRegistration {
     /// # Safety
     /// The range stays mapped until the registration is dropped.
     pub unsafe fn new(context: &Context, pointer: *mut u8, bytes: usize) -> Result<Self> {
-        let importer = context.driver().importer()?;
+        let importer = context.driver().importer();
         // SAFETY: the caller vouches for the range.
         context.call(|_| unsafe { importer.host_register(pointer.cast(), bytes, 0) })?;
         Ok(Self { context: context.clone(), pointer: Object(pointer.cast()) })
@@ -119,6 +119,6 @@ impl HostRegistration {
 impl Drop for HostRegistration {
     fn drop(&mut self) {
         // SAFETY: the range was registered by us, and is still mapped.
-        self.context.release(|_| unsafe { self.context.driver().importer()?.host_unregister(self.pointer.0) });
+        self.context.release(|_| unsafe { self.context.driver().importer().host_unregister(self.pointer.0) });
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use crate::raw::{self, Functions, Object};
+use crate::stack::with_large_stack;
 use crate::{Api, Code, CodeKind, Context, Error, Parameter, Result, device};
 
 /// [`Code`] loaded on a device. Clones share it.
@@ -22,6 +23,11 @@ struct Loaded {
 impl Module {
     /// Loads code, compiling it if it is PTX. The compiler's complaints are in the error.
     pub fn load(context: &Context, code: &Code) -> Result<Self> {
+        // HIP reads compressed bundles only from 6.2 on.
+        with_large_stack(|| Self::load_here(context, &code.uncompressed()))
+    }
+
+    fn load_here(context: &Context, code: &Code) -> Result<Self> {
         let mismatch = match (context.api(), code.kind()) {
             (Api::Hip, CodeKind::AmdCodeObject) => None,
             (Api::Hip, _) => Some("HIP cannot load NVIDIA code; build an AMD code object"),
@@ -36,7 +42,13 @@ impl Module {
         let raw = context.create(|functions, raw| {
             if context.api() != Api::Cuda {
                 // SAFETY: `Code` has checked that the image is whole.
-                return unsafe { functions.module_load(raw, image) };
+                return unsafe { functions.module_load(raw, image) }.map_err(|error| {
+                    // HIP has three codes for this, and two of them mean much else.
+                    match code.check_amd_target(&context.device().architecture) {
+                        Err(why) if error.code() != Some(raw::ERROR_OUT_OF_MEMORY) => error.because(why),
+                        _ => error,
+                    }
+                });
             }
             let mut log = vec![0u8; 16 << 10];
             let mut options = [raw::CUDA_JIT_ERROR_LOG, raw::CUDA_JIT_ERROR_LOG_SIZE];
@@ -50,6 +62,11 @@ impl Module {
 
     /// The kernel `name`, as [`Code::entry`] finds it. If there is none, the error lists those that there are.
     pub fn function(&self, name: &str) -> Result<Function> {
+        // A driver that loads lazily compiles here.
+        with_large_stack(|| self.function_here(name))
+    }
+
+    fn function_here(&self, name: &str) -> Result<Function> {
         let Loaded { context, raw: module, code } = &*self.0;
         let name = code.entry(name).unwrap_or(name);
         let call = context.functions().module_function.name();

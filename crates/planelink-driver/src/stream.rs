@@ -1,10 +1,14 @@
 //! An ordered queue of device work.
 
 use std::ffi::c_void;
+use std::time::{Duration, Instant};
 
 use crate::event::finished;
 use crate::raw::{self, Object, SemaphoreParams};
-use crate::{Context, Event, ExternalSemaphore, Result};
+use crate::{Api, Context, Event, ExternalSemaphore, Result};
+
+const LONGEST_SPIN: Duration = Duration::from_millis(1);
+const LONGEST_SLEEP: Duration = Duration::from_millis(2);
 
 /// A stream that does not synchronise with the default one. Work that is queued when it is dropped still runs,
 /// and on HIP and ZLUDA the drop waits for it.
@@ -60,10 +64,25 @@ impl Stream {
         Ok(SemaphoreParams { value: if semaphore.has_values { value } else { 0 }, ..Default::default() })
     }
 
-    /// Blocks until all queued work has finished.
+    /// Blocks until all queued work has finished. On HIP and ZLUDA a long wait sleeps.
     pub fn synchronize(&self) -> Result<()> {
+        if self.context.api() != Api::Cuda {
+            self.sleep_until_idle();
+        }
         // SAFETY: the stream is alive.
         self.context.call(|functions| unsafe { functions.stream_synchronize(self.raw) })
+    }
+
+    /// HIP's own waits spin, and on Windows so does that of a sleeping event. Sleeping for a sixteenth of the time so
+    /// far bounds what is added to the wait. The caller's synchronisation reports any failure.
+    fn sleep_until_idle(&self) {
+        let started = Instant::now();
+        while self.is_idle() == Ok(false) {
+            match started.elapsed() {
+                waited if waited < LONGEST_SPIN => std::thread::yield_now(),
+                waited => std::thread::sleep((waited / 16).min(LONGEST_SLEEP)),
+            }
+        }
     }
 
     /// Whether all queued work has finished.

@@ -37,7 +37,7 @@ pub fn sharpen(link: &mut Link, input: Plane, output: Plane) -> Result<Work> {
 }
 
 fn work(link: &mut Link, builds: &Builds, entry: &str, input: Plane, output: Plane) -> Result<Work> {
-    let launch = Launch::new(&builds.module(link.compute())?, entry).over(output).argument(input).argument(output);
+    let launch = Launch::new(&link.module(builds)?, entry).over(output).argument(input).argument(output);
     let launch = if entry == "sharpen" { launch.argument(Argument::frame()) } else { launch };
     // SAFETY: these kernels keep to their planes at every size.
     unsafe { link.kernels([launch]) }

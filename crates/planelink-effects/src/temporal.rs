@@ -38,7 +38,7 @@ pub fn work(link: &mut Link, colour: Plane, depth: Plane, motion: Plane, output:
     let room = [texels(colour)?, texels(output)?];
     let (surveys, history) = (Scratch::zeroed(SURVEY_BYTES * room[0]), Scratch::zeroed(HISTORY_BYTES * room[1]));
 
-    let module = BUILDS.module(link.compute())?;
+    let module = link.module(&BUILDS)?;
     let survey = Launch::new(&module, "survey").over(colour).argument(colour).argument(depth).argument(motion);
     let accumulate = Launch::new(&module, "accumulate").over(output).argument(colour).argument(output);
     let launches = [survey.argument(&surveys), accumulate.argument(&surveys).argument(&history)]

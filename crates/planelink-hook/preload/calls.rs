@@ -12,6 +12,13 @@ pub enum Role {
     GraphLaunch,
     BeginGraph,
     EndGraph,
+    Instantiate,
+    UpdateGraph,
+    /// Gives a node of an executable graph new parameters, which start this many bytes into its third argument.
+    UpdateNode(u64),
+    DestroyExecutable,
+    DestroyGraph,
+    DestroyNode,
     LoadImage,
     LoadFile,
     LoadLibrary,
@@ -32,6 +39,7 @@ pub enum Role {
     Allocate,
     /// Takes an address as its first argument.
     Map,
+    Unmap,
     CreateTexture,
     CreateRuntimeTexture,
     CreateSurface,
@@ -112,6 +120,15 @@ calls! {
         cuStreamBeginCaptureToGraph cuStreamBeginCaptureToGraph_ptsz
         hipStreamBeginCapture hipStreamBeginCapture_spt hipStreamBeginCaptureToGraph;
     EndGraph => 2: cuStreamEndCapture cuStreamEndCapture_ptsz hipStreamEndCapture hipStreamEndCapture_spt;
+    Instantiate => 5:
+        cuGraphInstantiate cuGraphInstantiate_v2 cuGraphInstantiateWithFlags cuGraphInstantiateWithParams
+        cuGraphInstantiateWithParams_ptsz;
+    UpdateGraph => 4: cuGraphExecUpdate cuGraphExecUpdate_v2;
+    UpdateNode(0) => 3: cuGraphExecKernelNodeSetParams cuGraphExecKernelNodeSetParams_v2;
+    UpdateNode(16) => 3: cuGraphExecNodeSetParams;
+    DestroyExecutable => 1: cuGraphExecDestroy;
+    DestroyGraph => 1: cuGraphDestroy;
+    DestroyNode => 1: cuGraphDestroyNode;
     LoadImage => 5:
         cuModuleLoadData cuModuleLoadDataEx cuModuleLoadFatBinary
         hipModuleLoadData hipModuleLoadDataEx hipModuleLoadFatBinary;
@@ -136,6 +153,7 @@ calls! {
         hipMalloc hipMallocPitch hipMemAllocPitch hipMallocManaged hipMallocAsync hipMallocFromPoolAsync
         hipExtMallocWithFlags hipExternalMemoryGetMappedBuffer;
     Map => 5: cuMemMap hipMemMap;
+    Unmap => 2: cuMemUnmap hipMemUnmap;
     CreateTexture => 4: cuTexObjectCreate hipTexObjectCreate;
     CreateRuntimeTexture => 4: hipCreateTextureObject;
     CreateSurface => 2: cuSurfObjectCreate hipCreateSurfaceObject;

@@ -9,6 +9,7 @@ use crate::system;
 /// The arguments of a call. A callee ignores those that it does not take.
 pub type Words = [u64; 14];
 
+pub const INVALID_VALUE: u32 = 1;
 pub const NOT_READY: u32 = 600;
 pub const NOT_SUPPORTED: u32 = 801;
 
@@ -60,6 +61,12 @@ impl Driver {
         let address = unsafe { system::symbol(self.library, name) };
         system::dlerror();
         (address != 0).then_some(address)
+    }
+
+    /// The HIP runtime under ZLUDA, or else itself. ZLUDA has stubs for much, but its streams, arrays and addresses
+    /// are HIP's own, and HIP's functions are found through it.
+    pub fn lowest(self) -> Self {
+        Self { hip: self.hip || self.find(c"hipInit").is_some(), ..self }
     }
 
     /// This driver's function with the same name as one of our exports.

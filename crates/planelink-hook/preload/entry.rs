@@ -10,7 +10,7 @@ use std::sync::{Mutex, OnceLock};
 use crate::calls::{self, CALLS, Call, Role};
 use crate::driver::{Driver, Words, invoke};
 use crate::system::{self, RTLD_DEFAULT, RTLD_NEXT};
-use crate::{launch, registry};
+use crate::{graph, graph_launch, launch, registry};
 
 const SLOTS: usize = 2048;
 const THUNK_BYTES: usize = 11;
@@ -127,7 +127,14 @@ unsafe extern "C" fn dispatch(slot: usize, registers: &[u64; 6], stack: *const u
             _ if nested => binding.forward(&words),
             Role::GetProcAddress => get_proc_address(binding, &words),
             Role::Launch(form) => launch::launch(binding, form, &words),
-            Role::OtherLaunch | Role::GraphLaunch => launch::count(binding, &words),
+            Role::OtherLaunch => launch::count(binding, &words),
+            Role::GraphLaunch => graph_launch::launch(binding, &words),
+            Role::Instantiate
+            | Role::UpdateGraph
+            | Role::UpdateNode(_)
+            | Role::DestroyExecutable
+            | Role::DestroyGraph
+            | Role::DestroyNode => graph::watch(binding, &words),
             Role::BeginGraph | Role::EndGraph => launch::track_graph(binding, &words),
             _ => registry::watch(binding, &words),
         }

@@ -1,7 +1,7 @@
 //! Decides whether a launch is captured, and gets the device ready for that.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use crate::calls::{Form, Role};
@@ -14,6 +14,9 @@ use crate::system::{bytes, read};
 use crate::wire::{ATTRIBUTE_BYTES, Counter, Kind};
 
 const PER_THREAD_STREAM: u64 = 2;
+
+/// Whether any stream has ever recorded a graph.
+static HAS_RECORDED: AtomicBool = AtomicBool::new(false);
 
 /// How many graphs are being recorded. Held through a capture, so that none can begin meanwhile.
 static OPEN_GRAPHS: Mutex<usize> = Mutex::new(0);
@@ -30,9 +33,38 @@ pub struct Launch {
     pub parameters: u64,
     pub extra: u64,
     pub attributes: Vec<u8>,
-    grid: [u32; 3],
-    block: [u32; 3],
-    shared: u32,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared: u32,
+}
+
+/// The stream that a call means by this handle.
+pub fn stream_of(binding: &Binding, handle: u64) -> u64 {
+    if handle == 0 && binding.per_thread { PER_THREAD_STREAM } else { handle }
+}
+
+/// Whether what the stream is given goes into a graph, and does not run.
+///
+/// # Safety
+/// The stream is one that the program has just passed.
+pub unsafe fn is_recording(driver: Driver, stream: u64) -> bool {
+    if !HAS_RECORDED.load(Relaxed) {
+        return false;
+    }
+    let (_discretion, mut status) = (Discretion::new(driver), 0_u32);
+    // SAFETY: by the caller, and one status is written.
+    let asked =
+        unsafe { driver.function(c"cuStreamIsCapturing", c"hipStreamIsCapturing").call([stream, out(&mut status)]) };
+    status != 0 || asked.is_err_and(|failure| failure.code != NOT_SUPPORTED)
+}
+
+/// Counts a launch of `function`. Gives its kernel and its number if it is to be captured.
+pub fn select(recorder: &Recorder, driver: Driver, function: u64) -> Option<(Arc<Kernel>, u64)> {
+    let ordinal = recorder.counter(Counter::Seen).fetch_add(1, Relaxed);
+    let kernel = recorder.is_open().then(|| registry::kernel(driver, function))?;
+    let is_selected = *kernel.wanted.get_or_init(|| recorder.wants(&kernel.name))
+        && recorder.counter(Counter::Matched).fetch_add(1, Relaxed) >= recorder.counter(Counter::Skip).load(Relaxed);
+    is_selected.then_some((kernel, ordinal))
 }
 
 fn function_of(form: Form, words: &Words) -> u64 {
@@ -84,54 +116,42 @@ impl Launch {
 /// # Safety
 /// `words` are the program's arguments to the bound call. So too for the functions below.
 pub unsafe fn launch(binding: &Binding, form: Form, words: &Words) -> u64 {
-    if let Some(recorder) = Recorder::get() {
-        let ordinal = recorder.counter(Counter::Seen).fetch_add(1, Relaxed);
-        if recorder.counter(Counter::Closed).load(Relaxed) == 0 {
-            let kernel = registry::kernel(binding.driver, function_of(form, words));
-            if *kernel.wanted.get_or_init(|| recorder.wants(&kernel.name))
-                && recorder.counter(Counter::Matched).fetch_add(1, Relaxed)
-                    >= recorder.counter(Counter::Skip).load(Relaxed)
-            {
-                // SAFETY: by the caller.
-                match unsafe { capture(recorder, binding, form, words, &kernel, ordinal) } {
-                    Ok(Some(result)) => return result,
-                    Ok(None) => {}
-                    Err(reason) => recorder.skipped(&kernel.name, &reason),
-                }
-            }
+    // SAFETY: by the caller.
+    let (run, decode) = (|| unsafe { binding.forward(words) }, || unsafe { Launch::decode(form, words) });
+    let Some(recorder) = Recorder::get() else { return run() };
+    let decode = || decode().map(|launch| Launch { stream: stream_of(binding, launch.stream), ..launch });
+    // It is counted, and captured, each time that its graph is launched.
+    // SAFETY: the stream is the launch's.
+    if HAS_RECORDED.load(Relaxed) && decode().is_ok_and(|launch| unsafe { is_recording(binding.driver, launch.stream) })
+    {
+        return run();
+    }
+    if let Some((kernel, ordinal)) = select(recorder, binding.driver, function_of(form, words)) {
+        // SAFETY: the launch is decoded from a call that has not yet returned.
+        match decode().and_then(|launch| unsafe { capture(recorder, binding.driver, &launch, &kernel, ordinal, run) }) {
+            Ok(Some(result)) => return result,
+            Ok(None) => {}
+            Err(reason) => recorder.skipped(&kernel.name, &reason),
         }
     }
-    // SAFETY: by the caller.
-    unsafe { binding.forward(words) }
+    run()
 }
 
-/// Gives the launch's result if it was made.
+/// Gives the launch's result if it was made, which `run` does.
+///
+/// # Safety
+/// The handles and pointers in `launch` are valid.
 #[cold]
-unsafe fn capture(
+pub unsafe fn capture(
     recorder: &Recorder,
-    binding: &Binding,
-    form: Form,
-    words: &Words,
+    driver: Driver,
+    launch: &Launch,
     kernel: &Kernel,
     ordinal: u64,
+    run: impl Fn() -> u64,
 ) -> Result<Option<u64>, String> {
-    let driver = binding.driver;
-    // SAFETY: by the caller.
-    let mut launch = unsafe { Launch::decode(form, words) }?;
-    if launch.stream == 0 && binding.per_thread {
-        launch.stream = PER_THREAD_STREAM;
-    }
     let module = kernel.module.as_deref().ok_or("its module was loaded in a way that is not watched")?;
     let discretion = Discretion::new(driver);
-    let mut status = 0_u32;
-    // SAFETY: the stream is the program's, and one status is written.
-    match unsafe {
-        driver.function(c"cuStreamIsCapturing", c"hipStreamIsCapturing").call([launch.stream, out(&mut status)])
-    } {
-        Err(failure) if failure.code != NOT_SUPPORTED => return Err(failure.into()),
-        _ if status != 0 => return Err("it was recorded into a graph".into()),
-        _ => {}
-    }
     wait(recorder, driver, launch.stream).map_err(|why| format!("earlier work on its stream {why}"))?;
     let graphs = open_graphs();
     if *graphs == 0 {
@@ -142,9 +162,7 @@ unsafe fn capture(
     facts.extend(launch.grid.into_iter().chain(launch.block).chain([launch.shared]).map(u64::from));
     let Some(connection) = recorder.begin(Kind::Launch, &facts, kernel.name.to_bytes()) else { return Ok(None) };
     // SAFETY: by the caller.
-    let run = || unsafe { binding.forward(words) };
-    // SAFETY: the launch was decoded from a call that has not yet returned.
-    let session = unsafe { Session::new(recorder, driver, &launch, kernel, module) };
+    let session = unsafe { Session::new(recorder, driver, launch, kernel, module) };
     let result = session.serve(&connection, run);
     drop(discretion);
     // A launch that the driver refused did nothing. Making it again leaves the error where the program looks for it.
@@ -154,7 +172,7 @@ unsafe fn capture(
 /// Waits for a stream, but not for ever: its work may be waiting for something that this thread has yet to do.
 pub fn wait(recorder: &Recorder, driver: Driver, stream: u64) -> Result<(), String> {
     let timeout = Duration::from_millis(recorder.counter(Counter::Timeout).load(Relaxed));
-    let (query, start) = (driver.function(c"cuStreamQuery", c"hipStreamQuery"), Instant::now());
+    let (query, start) = (driver.lowest().function(c"cuStreamQuery", c"hipStreamQuery"), Instant::now());
     loop {
         // SAFETY: the stream is the program's.
         match unsafe { query.call([stream]) } {
@@ -189,9 +207,8 @@ fn settle(driver: Driver) {
 /// Counts a launch that cannot be captured.
 pub unsafe fn count(binding: &Binding, words: &Words) -> u64 {
     if let Some(recorder) = Recorder::get() {
-        let graph = binding.call.role == Role::GraphLaunch;
-        recorder.counter(if graph { Counter::Graphs } else { Counter::Seen }).fetch_add(1, Relaxed);
-        if !graph && recorder.counter(Counter::Closed).load(Relaxed) == 0 {
+        recorder.counter(Counter::Seen).fetch_add(1, Relaxed);
+        if recorder.is_open() {
             recorder.skipped(c"(unknown)", &format!("{} is not supported", binding.call.name.to_string_lossy()));
         }
     }
@@ -202,6 +219,7 @@ pub unsafe fn count(binding: &Binding, words: &Words) -> u64 {
 pub unsafe fn track_graph(binding: &Binding, words: &Words) -> u64 {
     const INVALIDATED: u32 = 901;
     let mut graphs = open_graphs();
+    HAS_RECORDED.store(true, Relaxed);
     // SAFETY: by the caller.
     let result = unsafe { binding.forward(words) };
     match (binding.call.role, result as u32) {

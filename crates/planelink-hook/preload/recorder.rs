@@ -5,7 +5,7 @@ use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::system;
 use crate::wire::{self, Counter, Kind, WINDOW_BYTES, WINDOW_START};
@@ -44,6 +44,11 @@ impl Recorder {
     pub fn counter(&self, counter: Counter) -> &AtomicU64 {
         // SAFETY: the word is aligned, and mapped for good.
         unsafe { AtomicU64::from_ptr((self.shared as *mut u64).add(counter as usize)) }
+    }
+
+    /// Whether it wants more launches.
+    pub fn is_open(&self) -> bool {
+        self.counter(Counter::Closed).load(Ordering::Relaxed) == 0
     }
 
     /// The address of a part of the window.

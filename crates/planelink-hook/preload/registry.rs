@@ -52,6 +52,8 @@ pub struct Registry {
     pub variables: BTreeMap<(u64, CString), u64>,
     /// The age of each address that was ever allocated.
     pub allocations: BTreeMap<u64, u64>,
+    /// The end of each mapping of virtual memory, by its start.
+    pub mappings: BTreeMap<u64, u64>,
     /// By driver, context, "is a surface" and handle.
     pub objects: BTreeMap<(Driver, u64, bool, u64), [u64; OBJECT_WORDS]>,
     /// The mipmapped array of each level.
@@ -63,6 +65,7 @@ static REGISTRY: RwLock<Registry> = RwLock::new(Registry {
     kernels: BTreeMap::new(),
     variables: BTreeMap::new(),
     allocations: BTreeMap::new(),
+    mappings: BTreeMap::new(),
     objects: BTreeMap::new(),
     levels: BTreeMap::new(),
 });
@@ -101,6 +104,15 @@ impl Registry {
         kernel
     }
 
+    /// A graph names a library's kernel by its function, whose module the program never asked for. The library is
+    /// then known if only one has a kernel of that name.
+    fn module_or_namesake(&self, module: u64, name: &CString) -> u64 {
+        let namesakes = self.kernels.values().filter(|kernel| kernel.context_free && kernel.name == *name);
+        let mut libraries = namesakes.filter_map(|kernel| Some(kernel.module.as_ref()?.handle));
+        let only = libraries.next().filter(|first| libraries.all(|other| other == *first));
+        only.filter(|_| !self.modules.contains_key(&module)).unwrap_or(module)
+    }
+
     fn remove_module(&mut self, handle: u64) {
         let Some(gone) = self.modules.remove(&handle) else { return };
         self.modules.retain(|_, module| module.id != gone.id);
@@ -128,7 +140,9 @@ pub fn kernel(driver: Driver, handle: u64) -> Arc<Kernel> {
             if driver.function(get_name, c"").call([out(&mut name), handle]).is_ok()
                 && driver.function(get_module, c"").call([out(&mut module), handle]).is_ok()
             {
-                return edit().add_kernel(handle, module, text(name).into(), context_free);
+                let (mut registry, name) = (edit(), CString::from(text(name)));
+                let module = registry.module_or_namesake(module, &name);
+                return registry.add_kernel(handle, module, name, context_free);
             }
         }
     }
@@ -144,6 +158,7 @@ pub unsafe fn watch(binding: &Binding, words: &Words) -> u64 {
     // Forgotten first: once it is gone, another thread may be given the same handle.
     match role {
         Role::Unload | Role::UnregisterImage => edit().remove_module(handle),
+        Role::Unmap => edit().mappings.retain(|start, _| !(handle..handle.saturating_add(words[1])).contains(start)),
         Role::DestroyArray => edit().remove_array(handle),
         Role::DestroyTexture | Role::DestroySurface => {
             let key = (driver, driver.context(), role == Role::DestroySurface, handle);
@@ -207,7 +222,11 @@ unsafe fn note(driver: Driver, role: Role, words: &Words, result: u64) {
                 }
             }
             Role::Allocate if first != 0 => drop(edit().allocations.insert(read(first), next_age())),
-            Role::Map => drop(edit().allocations.insert(first, next_age())),
+            Role::Map => {
+                let mut registry = edit();
+                registry.allocations.insert(first, next_age());
+                registry.mappings.insert(first, first.saturating_add(second));
+            }
             Role::GetLevel => drop(edit().levels.insert(read(first), second)),
             Role::CreateTexture | Role::CreateRuntimeTexture | Role::CreateSurface => note_object(driver, role, words),
             _ => {}

@@ -4,16 +4,13 @@ use std::cell::RefCell;
 use std::ffi::CStr;
 use std::os::unix::net::UnixStream;
 
-use crate::driver::{Driver, NOT_SUPPORTED, out};
+use crate::arguments::{layout, packed};
+use crate::driver::{Driver, INVALID_VALUE, NOT_SUPPORTED, out};
 use crate::image;
 use crate::launch::{self, Launch};
 use crate::recorder::Recorder;
 use crate::registry::{self, Image, Kernel, Loader, Module};
-use crate::system::{bytes, read};
 use crate::wire::{self, Kind, Message, RESOURCE_WORDS};
-
-const INVALID_VALUE: u32 = 1;
-const MOST_ARGUMENT_BYTES: u64 = 1 << 16;
 
 type Words = Result<Vec<u64>, String>;
 
@@ -72,7 +69,7 @@ impl<'a> Session<'a> {
         }
         for level in self.made_levels.take() {
             // SAFETY: the array is ours.
-            let _ = unsafe { self.driver.function(c"", c"hipArrayDestroy").call([level]) };
+            let _ = unsafe { self.driver.lowest().function(c"", c"hipArrayDestroy").call([level]) };
         }
         if self.stream != self.launch.stream {
             // SAFETY: the stream is ours, and idle.
@@ -87,11 +84,14 @@ impl<'a> Session<'a> {
         match (request.kind, request.words.as_slice()) {
             (Kind::Device, _) => data(self.device_name()),
             (Kind::Image, _) => data(self.image().ok_or_else(|| "the length of its module cannot be told".into())),
-            (Kind::Layout, _) => words(self.layout()),
+            (Kind::Layout, _) => words(layout(self.driver, self.function()).map(|layout| layout.concat())),
             (Kind::Arguments, _) if request.bytes != [1] && self.launch.parameters != 0 => {
                 Err("neither the driver nor the module gives its parameters".into())
             }
-            (Kind::Arguments, layout) => data(self.arguments(layout.as_chunks().0)),
+            (Kind::Arguments, layout) => {
+                // SAFETY: the launch's pointers are valid while the session lasts.
+                data(unsafe { packed(self.launch, layout.as_chunks().0) })
+            }
             (Kind::Attributes, _) => Ok((self.function_attributes(), self.launch.attributes.clone())),
             (Kind::Mappings, _) => data(std::fs::read("/proc/self/maps").map_err(|error| error.to_string())),
             (Kind::Allocations, _) => {
@@ -104,7 +104,7 @@ impl<'a> Session<'a> {
                 let names = request.bytes.split_inclusive(|&byte| byte == 0).flat_map(CStr::from_bytes_with_nul);
                 words(Ok(names.flat_map(|name| self.global(name).unwrap_or_default()).collect()))
             }
-            (Kind::Locate, addresses) => words(self.locate(addresses)),
+            (Kind::Locate, addresses) => words(crate::locate::allocations(self.driver, addresses)),
             (Kind::Read, &[offset, address, size]) => words(self.read(offset, address, size)),
             (Kind::Levels, &[array, mipmapped]) => words(self.levels(array, mipmapped != 0)),
             (Kind::ReadRows, &[array, row_bytes, y, z, rows]) => words(self.read_rows(array, row_bytes, y, z, rows)),
@@ -139,57 +139,6 @@ impl<'a> Session<'a> {
             let _ = unsafe { get.call([out(&mut function), self.launch.function]) };
         }
         function
-    }
-
-    fn layout(&self) -> Words {
-        let (get, function) = (self.driver.function(c"cuFuncGetParamInfo", c""), self.function());
-        let mut layout = Vec::new();
-        for index in 0..MOST_ARGUMENT_BYTES {
-            let (mut offset, mut size) = (0, 0);
-            // SAFETY: it writes two sizes.
-            match unsafe { get.call([function, index, out(&mut offset), out(&mut size)]) } {
-                Ok(()) => layout.extend([offset, size]),
-                Err(failure) if failure.code == INVALID_VALUE => break,
-                Err(failure) => return Err(failure.into()),
-            }
-        }
-        Ok(layout)
-    }
-
-    fn arguments(&self, layout: &[[u64; 2]]) -> Result<Vec<u8>, String> {
-        let Launch { parameters, mut extra, .. } = *self.launch;
-        let wanted = layout.iter().map(|[offset, size]| offset.saturating_add(*size)).max().unwrap_or(0);
-        if parameters != 0 && wanted <= MOST_ARGUMENT_BYTES {
-            let mut packed = vec![0; wanted as usize];
-            for (index, &[offset, size]) in layout.iter().enumerate() {
-                // SAFETY: the list has a pointer for each parameter, to a value of its size.
-                let value = unsafe {
-                    let address @ 1.. = read(parameters + index as u64 * 8) else {
-                        return Err("an argument is missing".into());
-                    };
-                    bytes(address, size as usize)
-                };
-                packed[offset as usize..][..value.len()].copy_from_slice(value);
-            }
-            return Ok(packed);
-        }
-        let (mut buffer, mut size) = (0, 0);
-        // SAFETY: `extra` is pairs of key and value. Key 1 gives the buffer, 2 the place of its size, any other the end.
-        unsafe {
-            while extra != 0 {
-                match read::<u64>(extra) {
-                    1 => buffer = read(extra + 8),
-                    2 if read::<u64>(extra + 8) != 0 => size = read::<u64>(read(extra + 8)),
-                    _ => break,
-                }
-                extra += 16;
-            }
-            match buffer {
-                0 if wanted == 0 => Ok(Vec::new()),
-                1.. if size <= MOST_ARGUMENT_BYTES => Ok(bytes(buffer, size as usize).into()),
-                _ => Err("its arguments are missing or too large".into()),
-            }
-        }
     }
 
     /// Those that a program can set: shared memory limits and cluster shapes.
@@ -245,49 +194,6 @@ impl<'a> Session<'a> {
         unsafe { self.driver.function(name, c"").call(arguments) }
     }
 
-    fn locate(&self, addresses: &[u64]) -> Words {
-        const MEMORY_TYPE: u64 = 2;
-        const RANGE_START: u64 = 11;
-        const RANGE_SIZE: u64 = 12;
-        const HOST: u64 = 1;
-        let get_range = self.driver.function(c"cuMemGetAddressRange_v2", c"hipMemGetAddressRange");
-        let get_attribute = self.driver.function(c"cuPointerGetAttribute", c"");
-        let range = |address| {
-            let (mut base, mut size) = (0, 0);
-            // SAFETY: it writes two words, and accepts any address.
-            unsafe { get_range.call([out(&mut base), out(&mut size), address]) }.map(|()| base..base + size)
-        };
-        let attribute = |id, address| {
-            let mut value = 0_u64;
-            // SAFETY: these attributes take at most a word.
-            unsafe { get_attribute.call([out(&mut value), id, address]) }.map_or(0, |()| value)
-        };
-        let (mut found, mut covered) = (Vec::new(), 0);
-        for &address in addresses {
-            if address < covered {
-                continue;
-            }
-            let mut whole = match range(address) {
-                Ok(whole) if whole.contains(&address) => whole,
-                Err(failure) if failure.code == NOT_SUPPORTED => return Err(failure.into()),
-                _ => continue,
-            };
-            // With virtual memory, one array can span many mappings of a reserved range.
-            let start = attribute(RANGE_START, address);
-            let reserved = start..start + attribute(RANGE_SIZE, address);
-            let mapping = |at| reserved.contains(&at).then(|| range(at).ok().filter(|next| next.contains(&at)))?;
-            while let Some(next) = mapping(whole.end) {
-                whole.end = next.end;
-            }
-            while let Some(previous) = mapping(whole.start.wrapping_sub(1)) {
-                whole.start = previous.start;
-            }
-            found.extend([whole.start, whole.end - whole.start, (attribute(MEMORY_TYPE, address) == HOST).into()]);
-            covered = whole.end;
-        }
-        Ok(found)
-    }
-
     fn finish_copy(&self) -> Words {
         // SAFETY: the stream is valid.
         unsafe { self.driver.function(c"cuStreamSynchronize", c"hipStreamSynchronize").call([self.stream]) }?;
@@ -298,13 +204,22 @@ impl<'a> Session<'a> {
         let target = self.recorder.window(offset, size)?;
         let copy = self.driver.function(c"cuMemcpyDtoHAsync_v2", c"hipMemcpyDtoHAsync");
         // SAFETY: the target has room, and the driver checks the source.
-        unsafe { copy.call([target, address, size, self.stream]) }?;
+        unsafe {
+            // Virtual memory on the host may be no source for a copy from the device.
+            let any = self.driver.function(c"cuMemcpyAsync", c"");
+            let arguments = [target, address, size, self.stream];
+            copy.call(arguments).or_else(|failure| match failure.code {
+                INVALID_VALUE => any.call(arguments).map_err(|_| failure),
+                _ => Err(failure),
+            })?;
+        }
         self.finish_copy()
     }
 
     fn levels(&self, array: u64, mipmapped: bool) -> Words {
-        let get_level = self.driver.function(c"cuMipmappedArrayGetLevel", c"hipMipmappedArrayGetLevel");
-        let describe = self.driver.function(c"cuArray3DGetDescriptor_v2", c"hipArray3DGetDescriptor");
+        let driver = self.driver.lowest();
+        let get_level = driver.function(c"cuMipmappedArrayGetLevel", c"hipMipmappedArrayGetLevel");
+        let describe = driver.function(c"cuArray3DGetDescriptor_v2", c"hipArray3DGetDescriptor");
         let mut words = Vec::new();
         for index in 0..if mipmapped { 32 } else { 1 } {
             let (mut level, mut shape) = (array, [0_u64; 5]);
@@ -324,22 +239,22 @@ impl<'a> Session<'a> {
 
     fn read_rows(&self, array: u64, row_bytes: u64, y: u64, z: u64, rows: u64) -> Words {
         const HOST: u64 = 1;
+        let driver = self.driver.lowest();
         let host = self.recorder.window(0, row_bytes.saturating_mul(rows))?;
         // `CUDA_MEMCPY3D` has a reserved word after each array, and `HIP_MEMCPY3D` does not.
-        let (array_type, reserved): (u64, &[u64]) = if self.driver.hip { (10, &[]) } else { (3, &[0]) };
+        let (array_type, reserved): (u64, &[u64]) = if driver.hip { (10, &[]) } else { (3, &[0]) };
         let source = [&[0, y, z, 0, array_type, 0, 0, array], reserved, &[0, 0]].concat();
         let target = [&[0, 0, 0, 0, HOST, host, 0, 0], reserved, &[row_bytes, rows]].concat();
         let mut solid = [&source[..], &target, &[row_bytes, rows, 1]].concat();
         let mut flat = [0, y, array_type, 0, 0, array, 0, 0, 0, HOST, host, 0, 0, row_bytes, row_bytes, rows];
         // SAFETY: the descriptors have the drivers' layouts, and the target has room.
         unsafe {
-            match self
-                .driver
+            match driver
                 .function(c"cuMemcpy3DAsync_v2", c"hipDrvMemcpy3DAsync")
                 .call([out(&mut solid[..]), self.stream])
             {
                 Err(failure) if failure.code == NOT_SUPPORTED && z == 0 => {
-                    self.driver.function(c"cuMemcpy2D_v2", c"hipMemcpyParam2D").call([out(&mut flat)])?;
+                    driver.function(c"cuMemcpy2D_v2", c"hipMemcpyParam2D").call([out(&mut flat)])?;
                 }
                 copied => copied?,
             }

@@ -43,6 +43,8 @@ pub enum Counter {
     Timeout,
     /// Modules loaded so far, in all processes.
     Modules,
+    /// The graph launches whose kernels were counted one by one.
+    EnteredGraphs,
 }
 
 macro_rules! kinds {

@@ -85,7 +85,7 @@ impl Model {
     }
 
     fn programs_for(&self, link: &Link) -> Result<Vec<&Program>> {
-        let (all, architecture) = (&self.0.description.programs, architecture(link)?);
+        let (all, architecture) = (&self.0.description.programs, architecture(link, &self.0.description.programs)?);
         let runs = |own: &&Program| architecture == own.architecture || own.portable && architecture > own.architecture;
         Some(Vec::from_iter(all.iter().filter(runs))).filter(|programs| !programs.is_empty()).ok_or_else(|| {
             unavailable(format!(
@@ -160,7 +160,15 @@ impl Program {
     }
 }
 
-fn architecture(link: &Link) -> Result<u32> {
+fn architecture(link: &Link, programs: &[Program]) -> Result<u32> {
+    // Under Wine, asking loads the bridge. The driver itself refuses portable code that is too new.
+    if let [first, ..] = programs
+        && cfg!(windows)
+        && programs.iter().all(|program| program.portable && program.architecture == first.architecture)
+        && link.allows(planelink::Route::IMAGE_INLINE).is_ok()
+    {
+        return Ok(first.architecture);
+    }
     let refusal = |why: &str| {
         unavailable(format!("a model needs an NVIDIA GPU, but the link has the {} back end{why}", link.compute()))
     };

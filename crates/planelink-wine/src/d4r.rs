@@ -15,7 +15,7 @@ use planelink_driver::{
     raw::{Object, Status},
 };
 
-use crate::memory;
+use crate::{memory, pci};
 
 const INVALID_VALUE: Status = 1;
 const NO_DEVICE: Status = 100;
@@ -87,7 +87,7 @@ fn with_context() -> Result<&'static Driver, Status> {
     Ok(driver)
 }
 
-/// Imports a dedicated, exportable allocation on whichever GPU takes it.
+/// Imports a dedicated, exportable allocation on the device's own GPU.
 #[unsafe(no_mangle)]
 unsafe extern "win64" fn win_d4rImportVulkanMemory(
     device: u64,
@@ -100,11 +100,13 @@ unsafe extern "win64" fn win_d4rImportVulkanMemory(
         let (Some(address), Some(import), 1..) = (address, import, bytes) else { return Err(INVALID_VALUE) };
         let driver = driver()?;
         let mut outcome = Err(NO_DEVICE);
-        for gpu in driver.devices().map_err(failed)? {
+        // SAFETY: the caller keeps the device alive.
+        let gpus = pci::candidates(driver.api(), driver.devices().map_err(failed)?, unsafe { pci::address(device) });
+        for gpu in gpus.map_err(|why| refuse(why, NO_DEVICE))? {
             // SAFETY: the caller passes a live, exportable allocation of the device.
             let fd = unsafe { memory::export(device, allocation) }.map_err(|why| refuse(why, NOT_SUPPORTED))?;
             let context = Context::primary(driver, gpu.ordinal).map_err(failed)?;
-            // SAFETY: the caller gives the allocation's size. Another GPU's driver refuses the descriptor.
+            // SAFETY: the caller gives the allocation's size. The GPU is its own, or one that refuses it.
             let imported = unsafe { ExternalMemory::import(&context, Handle::Fd(fd), bytes, true) };
             outcome = imported.and_then(|memory| memory.map_buffer(0, bytes)).map_err(failed).map(|ok| (ok, gpu));
             if outcome.is_ok() {

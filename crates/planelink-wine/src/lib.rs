@@ -8,12 +8,20 @@
 mod d4r;
 mod memory;
 mod objects;
+mod pci;
 mod thunks;
 
 use std::{
-    ffi::{CStr, c_char, c_void},
-    os::fd::{FromRawFd, IntoRawFd, OwnedFd},
+    ffi::{CStr, OsStr, c_char, c_void},
+    os::{
+        fd::{FromRawFd, IntoRawFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
+    path::PathBuf,
 };
+
+use libloading::os::unix;
+use planelink_driver::raw::Library;
 
 const VERSION: u32 = 1;
 
@@ -40,15 +48,21 @@ extern "win64" fn win_planelink_version() -> u32 {
 /// Opens a Linux library for good. Without `load`, it only finds one that is loaded already.
 #[unsafe(no_mangle)]
 unsafe extern "win64" fn win_planelink_open(path: *const c_char, load: bool, reason: &mut Reason) -> *mut c_void {
-    // SAFETY: the caller passes a string, and vouches for the library. The error text is this thread's.
-    unsafe {
-        let library = libc::dlopen(path, libc::RTLD_LAZY | if load { 0 } else { libc::RTLD_NOLOAD });
-        let error = libc::dlerror();
-        if library.is_null() && !error.is_null() {
-            explain(reason, &CStr::from_ptr(error).to_string_lossy());
+    // SAFETY: the caller passes a string.
+    let mut path = PathBuf::from(OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes()));
+    if load {
+        // SAFETY: the caller vouches for the library.
+        match unsafe { Library::open(&path) } {
+            Ok(library) => path = library.path().into(),
+            Err(error) => {
+                explain(reason, error.to_string().trim_start_matches("load: "));
+                return std::ptr::null_mut();
+            }
         }
-        library
     }
+    // SAFETY: nothing is loaded, so no initialiser runs.
+    unsafe { unix::Library::open(Some(&path), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }
+        .map_or(std::ptr::null_mut(), unix::Library::into_raw)
 }
 
 /// A function of an opened library, with the Windows calling convention, or null.

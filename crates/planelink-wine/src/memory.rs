@@ -24,20 +24,26 @@ pub struct MemoryGetFdInfo {
 type GetMemoryFd = unsafe extern "C" fn(u64, &MemoryGetFdInfo, &mut i32) -> i32;
 type GetDeviceProcAddr = unsafe extern "C" fn(u64, *const c_char) -> Option<GetMemoryFd>;
 
+/// The Vulkan loader, which Wine has loaded already.
+pub fn loader() -> Result<Library, &'static str> {
+    // SAFETY: nothing is loaded, so no initialiser runs.
+    unsafe { Library::open(Some("libvulkan.so.1"), RTLD_NOW | libc::RTLD_NOLOAD) }
+        .map_err(|_| "Wine has not loaded libvulkan.so.1")
+}
+
 /// The host's device, and its function that exports memory.
 ///
 /// # Safety
 /// If the handle is a device at all, it stays alive.
 pub unsafe fn exporter(device: u64) -> Result<(u64, GetMemoryFd), String> {
     let device = objects::host_device(device)?;
-    // SAFETY: this is the loader that Wine has loaded already, and `device` has one of its dispatch tables.
+    // SAFETY: `device` has one of the loader's dispatch tables.
     let get_fd = unsafe {
-        let loader = Library::open(Some("libvulkan.so.1"), RTLD_NOW | libc::RTLD_NOLOAD)
-            .map_err(|_| "Wine has not loaded libvulkan.so.1")?;
+        let loader = loader()?;
         let find = loader.get::<GetDeviceProcAddr>(b"vkGetDeviceProcAddr\0").map_err(|error| error.to_string())?;
         find(device, c"vkGetMemoryFdKHR".as_ptr())
     };
-    Ok((device, get_fd.ok_or("this Wine does not export Vulkan memory to Linux; use Proton 10 or later")?))
+    Ok((device, get_fd.ok_or("this Wine does not export Vulkan memory to Linux")?))
 }
 
 /// # Safety

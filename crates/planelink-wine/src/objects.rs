@@ -39,6 +39,17 @@ pub fn host_device(device: u64) -> Result<u64, String> {
         .ok_or_else(|| unknown("VkDevice"))
 }
 
+/// The Unix half of a device points to that of its physical device, at an offset that changes between versions. No
+/// other object that it points to has a dispatch table which is not a device's.
+pub fn host_physical_device(device: u64) -> Option<u64> {
+    let [_, object] = peek(device)?;
+    (2..32).filter_map(|index| peek(object.checked_add(8 * index)?)).find_map(|[other]| {
+        let [host, client] = peek(other)?;
+        let [table] = peek(host).filter(|_| peek(client).is_some_and(|[_, back]| back == other))?;
+        (peek(table)? != [DEVICE_TABLE_MAGIC]).then_some(host)
+    })
+}
+
 /// A `VkDeviceMemory` is the address of the Unix half itself.
 pub fn host_memory(memory: u64) -> Result<u64, String> {
     host_handle(memory, memory).ok_or_else(|| unknown("VkDeviceMemory"))

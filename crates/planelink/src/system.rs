@@ -1,6 +1,11 @@
-//! Threads and private folders.
+//! Threads, private folders, and Wine.
 
-use std::{fs, io, path::Path, thread::JoinHandle};
+use std::{
+    fs, io,
+    path::Path,
+    sync::{Arc, LazyLock},
+    thread::JoinHandle,
+};
 
 use crate::{Error, Result};
 
@@ -25,4 +30,47 @@ pub(crate) fn make_private(folder: &Path) -> io::Result<()> {
 #[cfg(not(target_os = "linux"))]
 pub(crate) fn make_private(folder: &Path) -> io::Result<()> {
     fs::create_dir_all(folder)
+}
+
+/// Whether the compute drivers are Linux's while our handles are Windows's.
+pub(crate) fn under_wine() -> bool {
+    #[cfg(windows)]
+    return planelink_driver::wine::is_present();
+    #[cfg(not(windows))]
+    false
+}
+
+type Find<T> = Box<dyn FnOnce() -> Result<T, String> + Send>;
+
+/// Something that is looked for when it is first needed, or the reason why it is not there.
+///
+/// From Wine 11.5 on, loading the bridge turns off the emulation of system calls, which some games need.
+pub(crate) struct Deferred<T>(Arc<LazyLock<Result<T, String>, Find<T>>>);
+
+impl<T> Deferred<T> {
+    pub fn new(find: impl FnOnce() -> Result<T, String> + Send + 'static) -> Self {
+        Self(Arc::new(LazyLock::new(Box::new(find))))
+    }
+
+    pub fn get(&self) -> Result<&T, &str> {
+        self.0.as_ref().as_ref().map_err(String::as_str)
+    }
+
+    pub fn known(&self) -> Option<&T> {
+        LazyLock::get(&self.0)?.as_ref().ok()
+    }
+}
+
+impl<T: Send + 'static> From<Result<T, String>> for Deferred<T> {
+    fn from(found: Result<T, String>) -> Self {
+        let known = Self::new(|| found);
+        LazyLock::force(&known.0);
+        known
+    }
+}
+
+impl<T> Clone for Deferred<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
 }

@@ -96,6 +96,11 @@ impl Machine {
         Some(())
     }
 
+    pub(crate) fn handle_of<T: Object>(&self, object: &Arc<T>) -> Option<u64> {
+        let is_it = |entry: &crate::ledger::Entry| std::ptr::addr_eq(Arc::as_ptr(&entry.object), Arc::as_ptr(object));
+        lock(&self.ledger).objects.iter().find(|(_, entry)| is_it(entry)).map(|(handle, _)| *handle)
+    }
+
     pub(crate) fn flavour(&self) -> Flavour {
         lock(&self.settings).flavour
     }

@@ -140,6 +140,8 @@ pub(crate) enum Origin {
     Device,
     Imported,
     Virtual,
+    /// The same, located on the host.
+    VirtualOnHost,
     Pinned,
     Registered,
     Vulkan,

@@ -15,7 +15,7 @@ pub enum Flavour {
     Hip5,
     /// HIP 6.3, which cannot map an imported image.
     Hip6,
-    /// HIP 7.1, given the call that maps an imported image.
+    /// HIP 7.1, given the call that maps an imported image, and one that does so rightly.
     Hip7,
     /// ZLUDA on HIP 6.3. It exports HIP's symbols too, as the real one does through its dependency.
     Zluda,
@@ -76,6 +76,13 @@ pub(crate) enum Semaphores {
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub flavour: Flavour,
+    /// ZLUDA's release.
+    pub zluda: u32,
+    /// HIP's major and minor version, if not the flavour's own.
+    pub hip: Option<(i32, i32)>,
+    pub amd_target: String,
+    /// How much of its caller's stack loading a module takes.
+    pub compiler_stack_kib: usize,
     pub gpus: Vec<Gpu>,
     pub paired_uuid: [u8; 16],
     pub semaphores: Semaphores,
@@ -94,6 +101,10 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             flavour: Flavour::Cuda,
+            zluda: 6,
+            hip: None,
+            amd_target: crate::kernels::code::AMD_ARCHITECTURE.into(),
+            compiler_stack_kib: 0,
             gpus: vec![Gpu::Paired],
             paired_uuid: *b"stand-in paired\0",
             semaphores: Semaphores::All,
@@ -113,6 +124,13 @@ impl Settings {
         let list = value.split(',').filter(|item| !item.is_empty());
         match key {
             "flavour" => self.flavour = Flavour::ALL.into_iter().find(|flavour| flavour.name() == value)?,
+            "zluda" => self.zluda = value.parse().ok()?,
+            "hip" => {
+                self.hip =
+                    Some(value.split_once('.').and_then(|(major, minor)| major.parse().ok().zip(minor.parse().ok()))?)
+            }
+            "target" => self.amd_target = value.into(),
+            "compiler_stack_kib" => self.compiler_stack_kib = value.parse().ok()?,
             "gpus" => {
                 let gpus = [("paired", Gpu::Paired), ("other", Gpu::Other)];
                 self.gpus = list.map(|name| choose(name, &gpus)).collect::<Option<_>>()?;

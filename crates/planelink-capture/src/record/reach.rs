@@ -97,6 +97,13 @@ impl<'a> Reach<'a> {
             if let Some(target) = target {
                 self.launch.references.push(Reference { offset, target });
                 taken = offset + 8;
+            } else if self.is_mapped(word)
+                && self.launch.parameters.iter().flatten().any(|at| (at.offset, at.size) == (offset, 8))
+            {
+                self.launch.notes.push(format!(
+                    "the argument at byte {offset} is an address in the program that the driver does not know, so what \
+                     it points to is missing"
+                ));
             }
         }
         Ok(())

@@ -163,6 +163,7 @@ impl Session {
             captured: 0,
             seen: stage.get(Counter::Seen),
             graph_launches: stage.get(Counter::Graphs),
+            entered_graph_launches: stage.get(Counter::EnteredGraphs),
             skipped: skipped.collect(),
             stopped: self.stopped,
         };

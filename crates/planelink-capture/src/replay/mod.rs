@@ -11,7 +11,7 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use planelink_driver::{Api, Code, Function, Module};
+use planelink_driver::{Api, Code, Function, Module, Survey};
 use serde::Serialize;
 
 use crate::error::refused;
@@ -217,6 +217,12 @@ impl Replayer<'_> {
             }
             Err(error) => return Err(error),
         };
+        let is_unexplained = matches!(replayed.verdict, Verdict::Different | Verdict::Failed);
+        if is_unexplained && self.capture.module(launch).is_ok_and(|image| Survey::uses_function_pointers(&image)) {
+            let cause = "its module uses pointers to device functions, which point elsewhere each time it is loaded; \
+                 a launch that reads or stores one cannot replay the same";
+            replayed.notes.push(cause.into());
+        }
         self.store(launch, &replayed, outputs)?;
         Ok((replayed, spoilt))
     }

@@ -122,8 +122,8 @@ pub fn omissions(summary: &Summary) -> Vec<String> {
     let skipped = summary.skipped.iter();
     let mut lines: Vec<_> =
         skipped.map(|one| format!("not captured: {} of {}: {}", launches(one.count), one.kernel, one.reason)).collect();
-    if summary.graph_launches > 0 {
-        lines.push(format!("not captured: the kernels in {} of a graph", launches(summary.graph_launches)));
+    if let left_out @ 1.. = summary.graph_launches.saturating_sub(summary.entered_graph_launches) {
+        lines.push(format!("not captured: the kernels in {} of a graph", launches(left_out)));
     }
     lines.extend(summary.stopped.iter().map(|why| format!("capturing stopped early: {why}")));
     lines

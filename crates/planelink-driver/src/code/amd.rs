@@ -13,9 +13,13 @@ const MOST_MEMBERS: u64 = 1024;
 const NOTES: u64 = 7;
 const METADATA: u64 = 32;
 
-pub fn kernels(elf: &Elf<'_>) -> Option<Vec<Kernel>> {
+fn described<'a>(elf: &Elf<'a>) -> Option<Value<'a>> {
     let notes = elf.sections.iter().filter(|section| section.kind == NOTES);
-    let metadata = Value::parse(notes.map(|section| section.data).find_map(metadata)?)?;
+    Value::parse(notes.map(|section| section.data).find_map(metadata)?)
+}
+
+pub fn kernels(elf: &Elf<'_>) -> Option<Vec<Kernel>> {
+    let metadata = described(elf)?;
     let kernel = |kernel: &Value<'_>| {
         Some(Kernel {
             name: kernel.get(".name")?.text()?.to_owned(),
@@ -89,4 +93,47 @@ pub fn compressed(bytes: &[u8]) -> Result<(&[u8], u64), &'static str> {
 pub fn unpacked(bytes: &[u8]) -> Option<Vec<u8>> {
     let (packed, size) = compressed(bytes).ok()?;
     unpack::zstd(packed, size).filter(|bundle| bundle.starts_with(BUNDLE))
+}
+
+/// What an image has code for, such as `gfx1100`. A lone object tells only where it has metadata.
+pub fn targets(image: &[u8]) -> Vec<String> {
+    let processor = |id: &[u8]| {
+        let name = str::from_utf8(id).ok()?.split_once("--")?.1.split(':').next()?;
+        Some(format!("{name:.40}").escape_debug().to_string()).filter(|name| !name.is_empty())
+    };
+    if image.starts_with(COMPRESSED_BUNDLE) {
+        unpacked(image).map_or(Vec::new(), |bundle| targets(&bundle))
+    } else if image.starts_with(BUNDLE) {
+        let members = members(image).into_iter().flatten().filter(|(id, _)| id.starts_with(b"hip"));
+        members.filter_map(|(id, _)| processor(id)).collect()
+    } else {
+        let of_object = |elf: Elf<'_>| processor(described(&elf)?.get("amdhsa.target")?.text()?.as_bytes());
+        Elf::parse(image).ok().and_then(of_object).into_iter().collect()
+    }
+}
+
+/// Whether code built for `built` runs on the GPU `target`. The runtime finishes SPIR-V for any.
+pub fn runs_on(built: &str, target: &str) -> bool {
+    match built.strip_suffix("-generic") {
+        // These names cover less than they seem to.
+        Some("gfx9") => target.len() == 6 && target.starts_with("gfx90"),
+        Some(family @ ("gfx11" | "gfx12")) => {
+            let series: &[char] = if family == "gfx11" { &['0', '5'] } else { &['0'] };
+            target.strip_prefix(family).is_some_and(|rest| rest.starts_with(series))
+        }
+        Some(family) => target.starts_with(&family.replace('-', "")),
+        None => built == target || built == "amdgcnspirv",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::runs_on;
+
+    #[test]
+    fn generic_code_runs_on_its_family_alone() {
+        assert!(runs_on("gfx11-generic", "gfx1153") && runs_on("gfx10-3-generic", "gfx1033"));
+        assert!(!runs_on("gfx11-generic", "gfx1170") && !runs_on("gfx10-3-generic", "gfx1010"));
+        assert!(!runs_on("gfx1030", "gfx1033"));
+    }
 }

@@ -27,6 +27,7 @@ pub struct Symbol<'a> {
     pub name: &'a [u8],
     pub info: u8,
     pub other: u8,
+    pub value: u64,
 }
 
 fn string(table: &[u8], offset: u64) -> Option<&[u8]> {
@@ -70,7 +71,10 @@ impl<'a> Elf<'a> {
     pub fn symbols(&self) -> Option<Vec<Symbol<'a>>> {
         let table = self.sections.iter().find(|section| section.kind == SYMBOLS)?;
         let names = self.sections.get(table.link as usize)?.data;
-        let symbol = |raw| Some(Symbol { name: string(names, number(raw, 0, 4)?)?, info: raw[4], other: raw[5] });
+        let symbol = |raw| {
+            let (name, value) = (string(names, number(raw, 0, 4)?)?, number(raw, 8, 8)?);
+            Some(Symbol { name, info: raw[4], other: raw[5], value })
+        };
         table.data.chunks_exact(24).map(symbol).collect()
     }
 

@@ -5,6 +5,7 @@ mod cubin;
 mod demands;
 mod elf;
 mod fatbin;
+mod indirect;
 mod machine;
 mod msgpack;
 mod names;
@@ -105,6 +106,22 @@ impl Code {
     /// The image, aligned as drivers need it. PTX ends with one NUL, which is included.
     pub fn bytes(&self) -> &[u8] {
         &bytemuck::cast_slice(&self.0.words)[..self.0.length]
+    }
+
+    /// The bundle within a compressed one, or else itself.
+    pub(crate) fn uncompressed(&self) -> Self {
+        let bundle = self.bytes().starts_with(amd::COMPRESSED_BUNDLE).then(|| amd::unpacked(self.bytes())).flatten();
+        bundle.and_then(|bundle| Self::new(&bundle).ok()).unwrap_or_else(|| self.clone())
+    }
+
+    /// Fails, with both sides named, if this is AMD code and none of it is for `target`, such as `gfx1033`.
+    pub fn check_amd_target(&self, target: &str) -> Result<(), String> {
+        let built = if self.kind() == CodeKind::AmdCodeObject { amd::targets(self.bytes()) } else { Vec::new() };
+        if built.is_empty() || built.iter().any(|one| amd::runs_on(one, target)) {
+            return Ok(());
+        }
+        let built = built.join(", ");
+        Err(format!("this GPU is {target}, and the module has code for {built}; build it with --offload-arch={target}"))
     }
 
     fn kernels(&self) -> Option<&[Kernel]> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{CodeKind, amd, cubin, elf, fatbin, number, ptx};
+use super::{CodeKind, amd, cubin, elf, fatbin, indirect, number, ptx};
 
 /// What kind of code an image holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,10 +27,7 @@ impl Survey {
         } else if image.starts_with(elf::MAGIC) && number(image, 18, 2) == Some(cubin::MACHINE) {
             (Some(CodeKind::Cubin), false, cubin::architecture(image).map(nvidia).into_iter().collect())
         } else if [elf::MAGIC, amd::BUNDLE, amd::COMPRESSED_BUNDLE].iter().any(|magic| image.starts_with(magic)) {
-            let target = |(name, _)| Some(format!("gfx{:.40}", str::from_utf8(name).ok()?.split_once("gfx")?.1));
-            let members = amd::members(image).into_iter().flatten().filter(|_| image.starts_with(amd::BUNDLE));
-            let targets = members.filter_map(target).map(|name| name.escape_debug().collect());
-            (Some(CodeKind::AmdCodeObject), false, targets.collect())
+            (Some(CodeKind::AmdCodeObject), false, amd::targets(image))
         } else if image.windows(8).any(|word| word == b".version") {
             (Some(CodeKind::Ptx), true, Vec::new())
         } else {
@@ -43,24 +40,33 @@ impl Survey {
 
     /// Every name in the image that may be a variable's. Only a driver can say which are.
     pub fn variables(image: &[u8]) -> BTreeSet<String> {
-        let of_elf = |code: &[u8]| -> Vec<String> {
-            elf::Elf::parse(code).iter().flat_map(elf::Elf::variables).map(String::from).collect()
+        let of_code = |code: &[u8]| match code.starts_with(elf::MAGIC) {
+            true => elf::Elf::parse(code).iter().flat_map(elf::Elf::variables).map(String::from).collect(),
+            false => ptx::variables(code),
         };
-        let of_code = |code: &[u8]| match code {
-            _ if code.starts_with(elf::MAGIC) => of_elf(code),
-            _ if code.starts_with(amd::BUNDLE) => {
-                amd::members(code).into_iter().flatten().flat_map(|(_, object)| of_elf(object)).collect()
-            }
-            _ => ptx::variables(code),
-        };
-        let names = if image.starts_with(fatbin::MAGIC) {
-            let members = fatbin::members(image).into_iter().flatten().filter_map(|member| member.unpack());
-            members.flat_map(|code| of_code(&code)).collect()
-        } else if image.starts_with(amd::COMPRESSED_BUNDLE) {
-            amd::unpacked(image).map_or(Vec::new(), |bundle| of_code(&bundle))
-        } else {
-            of_code(image)
-        };
+        let mut names: Vec<String> = Vec::new();
+        for_each_member(image, &mut |code| names.extend::<Vec<_>>(of_code(code)));
         names.into_iter().filter(|name| !name.is_empty() && !name.contains(char::is_control)).collect()
+    }
+
+    /// Whether the image takes the address of a device function, or calls through one, as virtual functions do.
+    pub fn uses_function_pointers(image: &[u8]) -> bool {
+        let mut found = false;
+        for_each_member(image, &mut |code| found = found || indirect::uses_function_pointers(code));
+        found
+    }
+}
+
+/// Visits each piece of PTX and each ELF object in an image.
+fn for_each_member(image: &[u8], visit: &mut dyn FnMut(&[u8])) {
+    if image.starts_with(fatbin::MAGIC) {
+        fatbin::members(image).into_iter().flatten().filter_map(|member| member.unpack()).for_each(|code| visit(&code));
+    } else if image.starts_with(amd::COMPRESSED_BUNDLE) {
+        amd::unpacked(image).into_iter().for_each(|bundle| for_each_member(&bundle, visit));
+    } else if image.starts_with(amd::BUNDLE) {
+        let objects = amd::members(image).into_iter().flatten().filter(|(_, code)| code.starts_with(elf::MAGIC));
+        objects.for_each(|(_, object)| visit(object));
+    } else {
+        visit(image);
     }
 }

@@ -43,9 +43,7 @@ fn load(vendor: Vendor) -> Result<Library> {
         (Vendor::Cuda, false) => [".13", ".12", ".11.2", ""].map(|version| format!("libnvrtc.so{version}")).into(),
         (Vendor::Cuda, true) => [130, 120, 112].map(|version| format!("nvrtc64_{version}_0.dll")).into(),
         (Vendor::Hip, false) => [".7", ".6", ""].map(|version| format!("libhiprtc.so{version}")).into(),
-        (Vendor::Hip, true) => {
-            (600..610).chain(700..720).rev().map(|version| format!("hiprtc{version:04}.dll")).collect()
-        }
+        (Vendor::Hip, true) => hiprtc_dlls().collect(),
     };
     // SAFETY: the library is the vendor's compiler by its name, or by the user's word.
     unsafe {
@@ -61,6 +59,15 @@ fn load(vendor: Vendor) -> Result<Library> {
             error.because(format!("{product} was not found; install it{pip}, set {variable}, or give compiled code"))
         })
     }
+}
+
+/// Newest first. A zero comes before each number, and a minor version of two digits has been spelt both ways.
+fn hiprtc_dlls() -> impl Iterator<Item = String> {
+    let versions = (0..10).map(|minor| (6, minor)).chain((0..30).map(|minor| (7, minor))).rev();
+    versions.flat_map(|(major, minor)| {
+        let short = (minor >= 10).then(|| format!("hiprtc0{major}{minor}.dll"));
+        [format!("hiprtc0{major}0{minor}.dll")].into_iter().chain(short)
+    })
 }
 
 /// Where NVIDIA's packages for the user's Python would have NVRTC. Only Python itself knows where it looks.
@@ -103,4 +110,10 @@ fn roots_above(folder: &Path) -> Vec<PathBuf> {
         }
         _ => vec![root.to_owned()],
     }
+}
+
+#[test]
+fn hiprtc_is_found_with_four_digits_or_five() {
+    let place = |name| hiprtc_dlls().position(|dll| dll == name).unwrap();
+    assert!(place("hiprtc07013.dll") < place("hiprtc0701.dll") && place("hiprtc0701.dll") < place("hiprtc0602.dll"));
 }

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use self::installation::Installation;
 use crate::raw::{Compiler, Object};
+use crate::stack::with_large_stack;
 use crate::{Api, Code, Error, Result, device};
 
 /// Compiles CUDA or HIP `source` for an `architecture` such as [`DeviceInfo`](crate::DeviceInfo) gives. It needs no
@@ -20,6 +21,10 @@ use crate::{Api, Code, Error, Result, device};
 /// under `CUDA_PATH`, `/usr/local/cuda`, `ROCM_PATH`, `HIP_PATH` and `/opt/rocm`, and last among NVIDIA's packages for
 /// the Python on `PATH`. The headers that were installed with it can be included. Its log is in the error.
 pub fn compile(api: Api, source: &str, name: &str, headers: &[(&str, &str)], architecture: &str) -> Result<Code> {
+    with_large_stack(|| compile_here(api, source, name, headers, architecture))
+}
+
+fn compile_here(api: Api, source: &str, name: &str, headers: &[(&str, &str)], architecture: &str) -> Result<Code> {
     let Installation { compiler, includes } = Installation::find(api.vendor())?;
     let (mut options, ptx) = match api {
         Api::Hip => (vec![format!("--offload-arch={architecture}"), "-O3".into()], false),

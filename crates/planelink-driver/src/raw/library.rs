@@ -46,6 +46,11 @@ impl Library {
             let library = unsafe { wine::Bridge::get()?.open(path, true) }?;
             return Ok(Self { opened: Opened::Bridged(library), path: path.into() });
         }
+        #[cfg(unix)]
+        if Path::new(super::container::HOST).is_dir() {
+            // SAFETY: passed on to the caller.
+            return unsafe { super::container::open(Path::new(super::container::HOST), path) };
+        }
         // SAFETY: passed on to the caller.
         unsafe { Self::open_native(path) }
     }

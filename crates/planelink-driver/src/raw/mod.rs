@@ -4,6 +4,8 @@
 //! `HIP_` is for HIP alone, and one that starts with `Cuda` or `CUDA_` for CUDA alone. Build a table of further
 //! functions with [`function_table!`](crate::function_table).
 
+#[cfg(unix)]
+mod container;
 mod functions;
 mod library;
 mod table;

@@ -118,3 +118,10 @@ fn damage_is_refused_or_read_without_a_panic() {
         assert!(refused > 0);
     }
 }
+
+#[test]
+fn pointers_to_device_functions_are_found_in_machine_code() {
+    let uses = planelink_driver::Survey::uses_function_pointers;
+    assert!(uses(include_bytes!("../data/pointers.cubin")) && uses(include_bytes!("../data/pointers-separate.cubin")));
+    assert!(!uses(include_bytes!("../data/sm_90.cubin")) && !uses(include_bytes!("../data/compressed.fatbin")));
+}

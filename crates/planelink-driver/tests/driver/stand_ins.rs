@@ -83,7 +83,7 @@ fn each_driver_is_recognised_and_described() {
         let abilities = Context::primary(&driver, 1).unwrap().abilities().clone();
         let semaphores = [abilities.binary_semaphores, abilities.timeline_semaphores].map(|ability| ability.is_ok());
         assert_eq!((abilities.import_buffers, semaphores), (Ok(()), [found == Api::Cuda; 2]));
-        assert!(found != Api::Zluda || abilities.import_images.is_err());
+        assert_eq!(abilities.import_images.is_ok(), found == Api::Cuda);
         assert!(Context::primary(&driver, 2).is_err() && Context::primary(&driver, u32::MAX).is_err());
     }
 }
@@ -274,4 +274,48 @@ fn zluda_is_given_ptx_alone() {
     let (context, cubin) = (open(&stand_in, 0).unwrap(), Code::new(include_bytes!("../data/sm_90.cubin")).unwrap());
     assert!(Module::load(&context, &cubin).unwrap_err().to_string().contains("ZLUDA loads only PTX"));
     Module::load(&context, &Code::new(PTX).unwrap()).unwrap();
+}
+
+#[test]
+fn each_release_of_zluda_works_or_is_refused_by_name() {
+    for release in 5..=7 {
+        let stand_in = with_kernels(StandIn::new(Flavour::Zluda));
+        let context = open(stand_in.configure(&format!("zluda={release}")), 0).unwrap();
+        [imports, work::copies, work::launches].iter().for_each(|check| check(&context).unwrap());
+        assert_eq!(Stream::new(&context).unwrap().is_idle(), Ok(true));
+    }
+    let error = load(None, StandIn::new(Flavour::Zluda).configure("zluda=4").path()).unwrap_err();
+    assert!(error.to_string().contains("is ZLUDA 4 or older"), "{error}");
+}
+
+#[test]
+fn a_long_wait_on_hip_is_not_left_to_its_spinning() {
+    let stand_in = with_kernels(StandIn::new(Flavour::Hip7));
+    let context = open(&stand_in, 0).unwrap();
+    let (nothing, stream) =
+        (work::module(&context).unwrap().function("nothing").unwrap(), Stream::new(&context).unwrap());
+    let (stall, calls) = (stand_in.stall(KERNEL), |name| stand_in.report().calls.get(name).copied().unwrap_or(0));
+    // SAFETY: the kernel does nothing, and is waited for.
+    unsafe { stream.launch(&nothing, [1; 3], [1; 3], 0, &[], &[]) }.unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| stream.synchronize().unwrap());
+        while calls("hipStreamQuery") < 20 && calls("hipStreamSynchronize") == 0 {
+            std::thread::yield_now();
+        }
+        let spun = calls("hipStreamSynchronize");
+        drop(stall);
+        assert_eq!(spun, 0);
+    });
+}
+
+#[test]
+fn code_for_other_amd_gpus_is_refused_with_both_named() {
+    for flavour in [Flavour::Hip6, Flavour::Hip7] {
+        let stand_in = StandIn::new(flavour);
+        let error = work::module(&open(stand_in.configure("target=gfx906"), 0).unwrap()).unwrap_err().to_string();
+        assert!(
+            error.contains("this GPU is gfx906, and the module has code for") && error.contains("gfx1100"),
+            "{error}"
+        );
+    }
 }

@@ -16,21 +16,23 @@ use planelink_driver::{Api, Context, DeviceInfo, Driver};
 pub(crate) use stream::{StreamProgram, stream_scratch};
 pub use stream_frame::{DevicePlane, StreamFrame, View};
 
-use crate::{Compute, Error, GraphicsInfo, Options, Result};
+use crate::{
+    Compute, Error, GraphicsInfo, Options, Result,
+    system::{self, Deferred},
+};
 
 const NVIDIA: u32 = 0x10de;
 
 pub(crate) struct ComputeSide {
     pub kind: Compute,
-    /// The compute device that is the same GPU as the graphics device, or why there is none. Inline kernels do without.
-    pub paired_device: Result<(Driver, DeviceInfo), String>,
+    paired_device: Deferred<(Driver, DeviceInfo)>,
     /// Made on first use: it takes time and memory that inline work never needs.
     context: Option<Context>,
 }
 
 impl ComputeSide {
     pub fn open(graphics: &GraphicsInfo, runs_inline: bool, options: &Options) -> Result<Self> {
-        let unpaired = |kind, reason| Ok(Self { kind, paired_device: Err(reason), context: None });
+        let unpaired = |kind, reason| Ok(Self { kind, paired_device: Err(reason).into(), context: None });
         let vendor_apis: &[Api] = if graphics.vendor == NVIDIA { &[Api::Cuda] } else { &[Api::Hip, Api::Cuda] };
         let apis = match options.compute.map(Compute::api) {
             Some(None) => return unpaired(Compute::Cpu, "the CPU back end was chosen".to_owned()),
@@ -39,11 +41,21 @@ impl ComputeSide {
             None => vendor_apis,
         };
 
+        if system::under_wine() && runs_inline && apis.contains(&Api::Cuda) && options.driver.is_none() {
+            let (graphics, options) = (graphics.clone(), options.clone());
+            let find = move || find_device(Api::Cuda, &graphics, &options).map_err(|error| error.to_string());
+            return Ok(Self { kind: Compute::Cuda, paired_device: Deferred::new(find), context: None });
+        }
+
         let mut errors = Vec::new();
         for api in apis {
             match find_device(*api, graphics, options) {
                 Ok(found) => {
-                    return Ok(Self { kind: Compute::of(found.0.api()), paired_device: Ok(found), context: None });
+                    return Ok(Self {
+                        kind: Compute::of(found.0.api()),
+                        paired_device: Ok(found).into(),
+                        context: None,
+                    });
                 }
                 Err(error) => errors.push(error),
             }
@@ -63,8 +75,19 @@ impl ComputeSide {
         }
     }
 
+    /// The compute device that is the same GPU as the graphics device, or why there is none. Inline kernels do without,
+    /// so under Wine it is looked for only now: that loads the bridge.
+    pub fn paired_device(&self) -> Result<&(Driver, DeviceInfo), &str> {
+        self.paired_device.get()
+    }
+
+    /// The same, if it has been found already.
+    pub fn known_device(&self) -> Option<&DeviceInfo> {
+        self.paired_device.known().map(|(_, device)| device)
+    }
+
     pub fn context(&mut self) -> Result<&Context> {
-        let (driver, device) = self.paired_device.as_ref().map_err(|reason| Error::unavailable(reason.clone()))?;
+        let (driver, device) = self.paired_device.get().map_err(Error::unavailable)?;
         let context = match self.context.take() {
             Some(context) => context,
             None => Context::primary(driver, device.ordinal)?,

@@ -14,6 +14,7 @@ use crate::{
     GraphicsInfo, Resource, Result,
     plan::{Buffer, FramePlan, Loaded, Placement, PlaneUse, Staging, StagingKind},
     plane::Footprint,
+    system::Deferred,
     timeline::{Marker, Semaphore},
 };
 
@@ -29,11 +30,13 @@ pub(crate) enum RawCommands {
 }
 
 /// What a graphics side can do, each with the reason if it cannot.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Abilities {
     pub inline: Result<(), String>,
+    /// Inline kernels can reach images, and not only buffers.
+    pub inline_images: Result<(), String>,
     pub shader_copies: Result<(), String>,
-    pub export_memory: Result<(), String>,
+    pub export_memory: Deferred<()>,
     pub export_timelines: Result<(), String>,
     pub export_binary_semaphores: Result<(), String>,
     /// Its timelines are Direct3D 12 fences, which a compute driver imports as a kind of their own.

@@ -88,11 +88,7 @@ impl Link {
 
     /// The compute device, or the reason why there is none. The CPU back end and inline kernels need none.
     pub fn compute_device(&self) -> Result<&DeviceInfo> {
-        self.compute
-            .paired_device
-            .as_ref()
-            .map(|(_, device)| device)
-            .map_err(|reason| Error::unavailable(reason.clone()))
+        self.compute.paired_device().map(|(_, device)| device).map_err(Error::unavailable)
     }
 
     /// The compute device's primary context, in which a stream callback can load modules and allocate.

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use planelink_driver::Context;
+
 use super::{frees::DeferredFrees, unique_number};
 use crate::{
-    Binding, Error, Plane, PlaneDesc, Rect, Result,
+    Binding, Error, Plane, PlaneDesc, Rect, Result, compute,
     graphics::Create,
     plan::{Buffer, KernelPlane, Placement, PlaneUse, Staging, StagingKind},
     plane::{Footprint, Shape},
@@ -15,7 +17,25 @@ use crate::{
 const MOST_PLANES: usize = 64;
 
 #[derive(Default)]
-pub(super) struct Planes(Vec<PlaneState>);
+pub(super) struct Planes(Vec<PlaneState>, KeptImports);
+
+/// The shared copies of planes that are gone, where the driver would not free them.
+#[derive(Default)]
+struct KeptImports {
+    is_needed: bool,
+    copies: Vec<Arc<Staging>>,
+}
+
+impl KeptImports {
+    /// The smallest that has room and that no frame is using.
+    fn take(&mut self, footprint: Footprint) -> Option<Staging> {
+        let free = self.copies.iter().enumerate().filter(|(_, copy)| Arc::strong_count(copy) == 1);
+        let (index, _) = free.filter(|(_, copy)| copy.room >= footprint.bytes).min_by_key(|(_, copy)| copy.room)?;
+        let mut staging = Arc::into_inner(self.copies.swap_remove(index))?;
+        staging.footprint = footprint;
+        Some(staging)
+    }
+}
 
 pub(super) struct PlaneState {
     plane: Plane,
@@ -57,16 +77,17 @@ impl Planes {
         }
         shape.validate(&old.name)?;
         let new = PlaneState::new(plane, old.name.clone(), shape);
-        std::mem::replace(old, new).retire(frees);
+        std::mem::replace(old, new).retire(&mut self.1, frees);
         Ok(true)
     }
 
     pub fn remove(&mut self, plane: Plane, frees: &mut DeferredFrees) -> Result<()> {
-        self.index(plane).map(|index| self.0.swap_remove(index).retire(frees))
+        self.index(plane).map(|index| self.0.swap_remove(index).retire(&mut self.1, frees))
     }
 
     pub fn remove_all(&mut self, frees: &mut DeferredFrees) {
-        self.0.drain(..).for_each(|state| state.retire(frees));
+        self.0.drain(..).for_each(|state| state.retire(&mut self.1, frees));
+        self.1.copies.drain(..).for_each(|copy| frees.keep(&copy));
     }
 
     fn index(&self, plane: Plane) -> Result<usize> {
@@ -80,6 +101,40 @@ impl Planes {
 
     pub fn get_mut(&mut self, plane: Plane) -> Result<&mut PlaneState> {
         self.index(plane).map(|index| &mut self.0[index])
+    }
+
+    /// A copy that no frame in flight is using, or that this one may share. A stream gets its view through `context`.
+    pub fn copy(
+        &mut self,
+        plane: Plane,
+        (device, context): (&dyn Create, Option<&Context>),
+        (kind, serial): (StagingKind, bool),
+    ) -> Result<Arc<Staging>> {
+        let index = self.index(plane)?;
+        let Self(all, kept) = self;
+        let PlaneState { copies, shape, .. } = &mut all[index];
+        let usable = |copy: &&mut PooledCopy| {
+            copy.staging.kind == kind && (Arc::strong_count(&copy.staging) == 1 || serial && copy.serial)
+        };
+        if let Some(copy) = copies.iter_mut().find(usable) {
+            copy.serial = serial;
+            return Ok(copy.staging.clone());
+        }
+        kept.is_needed = context.is_some_and(|context| context.abilities().frees_imports.is_err());
+        let (footprint, for_good) =
+            (shape.footprint(device.abilities().pitch_alignment), kept.is_needed && kind == StagingKind::Shared);
+        let staging = match for_good.then(|| kept.take(footprint)).flatten() {
+            Some(staging) => staging,
+            None => {
+                // With doubling, a plane that grows step by step leaves less behind than it ends with.
+                let bytes = if for_good { footprint.bytes.next_power_of_two() } else { footprint.bytes };
+                let mut staging = device.create_staging(kind, Footprint { bytes, ..footprint })?;
+                context.map_or(Ok(()), |context| compute::attach(&mut staging, context))?;
+                staging.footprint = footprint;
+                staging
+            }
+        };
+        Ok(copies.push_mut(PooledCopy { staging: Arc::new(staging), serial }).staging.clone())
     }
 
     /// Lists each plane once, with all that is asked of it.
@@ -130,29 +185,14 @@ impl PlaneState {
         Self { plane, name, shape, copies: Vec::new(), unconverted: None, sharing_failed: None }
     }
 
-    fn retire(self, frees: &mut DeferredFrees) {
-        let has_view =
-            |copy: &&PooledCopy| matches!(copy.staging.kind, StagingKind::Shared | StagingKind::HostForStream);
-        self.copies.iter().filter(has_view).for_each(|copy| frees.keep(&copy.staging));
-    }
-
-    /// A copy that no frame in flight is using, or that this one may share. A new one goes through `attach`.
-    pub fn copy(
-        &mut self,
-        device: &dyn Create,
-        (kind, serial): (StagingKind, bool),
-        attach: impl FnOnce(&mut Staging) -> Result<()>,
-    ) -> Result<Arc<Staging>> {
-        let usable = |copy: &&mut PooledCopy| {
-            copy.staging.kind == kind && (Arc::strong_count(&copy.staging) == 1 || serial && copy.serial)
-        };
-        if let Some(copy) = self.copies.iter_mut().find(usable) {
-            copy.serial = serial;
-            return Ok(copy.staging.clone());
+    fn retire(self, kept: &mut KeptImports, frees: &mut DeferredFrees) {
+        for PooledCopy { staging, .. } in self.copies {
+            match staging.kind {
+                StagingKind::Shared if kept.is_needed => kept.copies.push(staging),
+                StagingKind::Shared | StagingKind::HostForStream => frees.keep(&staging),
+                StagingKind::Inline | StagingKind::Host => {}
+            }
         }
-        let mut staging = device.create_staging(kind, self.shape.footprint(device.abilities().pitch_alignment))?;
-        attach(&mut staging)?;
-        Ok(self.copies.push_mut(PooledCopy { staging: Arc::new(staging), serial }).staging.clone())
     }
 
     pub fn unconverted(&mut self, device: &dyn Create) -> Result<Arc<dyn Buffer>> {

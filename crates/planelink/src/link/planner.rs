@@ -111,13 +111,11 @@ impl Link {
                     _ if inline => StagingKind::Inline,
                     _ => StagingKind::Shared,
                 };
-                let (state, context) = (self.planes.get_mut(plane.plane)?, self.compute.opened_context());
-                let attach = |staging: &mut _| context.map_or(Ok(()), |context| compute::attach(staging, context));
-                match state.copy(&*self.graphics.device, (kind, inline && !matches!(call, Call::Split { .. })), attach)
-                {
+                let sides = (&*self.graphics.device, self.compute.opened_context());
+                match self.planes.copy(plane.plane, sides, (kind, inline && !matches!(call, Call::Split { .. }))) {
                     Ok(staging) => plane.staging = Some(staging),
                     Err(error) if kind == StagingKind::Shared && can_go_on(&error) => {
-                        state.sharing_failed = Some(error.to_string());
+                        self.planes.get_mut(plane.plane)?.sharing_failed = Some(error.to_string());
                         return Err(Setback::RuledOut(error));
                     }
                     Err(error) => return Err(named(error, &plane.name).into()),

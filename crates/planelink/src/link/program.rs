@@ -38,7 +38,7 @@ struct Kernel {
 impl Link {
     pub(super) fn load_program(&mut self, lowered: Lowered) -> Result<Work> {
         let draft = self.draft(lowered)?;
-        if self.compute() == Compute::Cpu {
+        if draft.lowered.on_cpu {
             let program = self.load_on_cpu(&draft)?;
             return Ok(
                 self.work(draft.planes, Body::Task(Arc::new(Task::CpuProgram(program)), "it runs on the CPU".into()))
@@ -51,7 +51,7 @@ impl Link {
                 return Ok(self.work(draft.planes, Body::Inline(Loaded { program, kernels })));
             }
             Err(error) if forced_inline || error.kind() == ErrorKind::DeviceLost => return Err(error),
-            Err(error) => match &self.compute.paired_device {
+            Err(error) => match self.compute.paired_device() {
                 Ok(_) => error.to_string(),
                 Err(reason) => return Err(error.during(format_args!("no stream can run it ({reason}), and inline"))),
             },
@@ -66,37 +66,35 @@ impl Link {
 
     fn draft(&self, mut lowered: Lowered) -> Result<Draft> {
         let (mut kernels, mut kernel_of, mut known) = (Vec::new(), Vec::new(), HashMap::new());
+        let compute = if lowered.on_cpu { Compute::Cpu } else { self.compute() };
         for launch in &mut lowered.launches {
             let key = (Arc::as_ptr(&launch.module.0), launch.entry.clone());
             let index = *known.entry(key).or_insert(kernels.len());
             if index == kernels.len() {
-                kernels.push(self.kernel(launch).map_err(|error| in_kernel(launch, &error))?);
+                kernels.push(self.kernel(launch, compute).map_err(|error| in_kernel(launch, &error))?);
             }
-            complete(launch, &kernels[index], self.compute()).map_err(|error| in_kernel(launch, &error))?;
+            complete(launch, &kernels[index], compute).map_err(|error| in_kernel(launch, &error))?;
             kernel_of.push(index);
         }
         let uses = lowered.launches.iter().flat_map(|launch| {
             let grid = if let Grid::Over(plane) = launch.grid { Some((plane, Needs::default())) } else { None };
-            let needs = |argument: &ArgumentKind| Some((argument.plane()?, needs_of(argument, self.compute())));
+            let needs = |argument: &ArgumentKind| Some((argument.plane()?, needs_of(argument, compute)));
             grid.into_iter().chain(launch.arguments.iter().filter_map(needs))
         });
         Ok(Draft { planes: self.planes.merge(uses)?, lowered, kernels, kernel_of })
     }
 
-    fn kernel(&self, Launch { module, entry, .. }: &Launch) -> Result<Kernel> {
-        let device = self.compute_device();
-        let entry = match (&*module.0, self.compute() == Compute::Cpu, &device) {
-            (ModuleCode::Gpu(_), true, Err(reason)) => {
-                return Err(Error::unavailable(format!(
+    fn kernel(&self, Launch { module, entry, .. }: &Launch, compute: Compute) -> Result<Kernel> {
+        if compute == Compute::Cpu && !module.is_for_cpu() {
+            return Err(match self.compute_device() {
+                Ok(_) => Error::invalid("it was built for the GPU, and other kernels of its program for the CPU"),
+                Err(reason) => Error::unavailable(format!(
                     "compiled kernels need a GPU, but the link has the CPU back end, which builds them from source: {reason}"
-                )));
-            }
-            (ModuleCode::Cpu(_), false, _) => {
-                return Err(Error::invalid(format!("it was built for the CPU, but the link has {}", self.compute())));
-            }
-            _ => module.entry(entry)?,
-        };
-        let architecture = device.ok().map(|device| &*device.architecture);
+                )),
+            });
+        }
+        let entry = module.entry(entry)?;
+        let architecture = self.compute.known_device().map(|device| &*device.architecture);
         let demands = code_of(module).ok().and_then(|code| code.demands(entry, architecture));
         Ok(Kernel { module: module.clone(), entry: entry.to_owned(), parameters: module.parameters(entry)?, demands })
     }
@@ -106,7 +104,9 @@ impl Link {
             return Err(Error::unavailable(format!("{route} was forced")));
         }
         self.link_allows(Route::IMAGE_INLINE).map_err(Error::unavailable)?;
-        if let (Some(reason), None, Ok(_)) = (&draft.lowered.why_stream, self.options.route, self.compute_device()) {
+        if let (Some(reason), None) = (&draft.lowered.why_stream, self.options.route)
+            && self.compute_device().is_ok()
+        {
             return Err(Error::unavailable(format!("{reason}; force an inline route to have it inline")));
         }
         for (launch, kernel) in draft.lowered.launches.iter().zip(&draft.kernel_of) {

@@ -8,7 +8,7 @@ use super::{
     work::{Body, Definition},
 };
 use crate::{
-    Binding, Choice, Compute, Error, Memory, Result, Route, Synchronization,
+    Binding, Choice, Compute, Error, Memory, Options, Result, Route, Synchronization,
     error::lock,
     plan::PlaneUse,
     route::{Machine, Refusal, Request, Verdict, path_on},
@@ -16,6 +16,14 @@ use crate::{
 
 fn borrowed(verdict: &Result<(), String>) -> Verdict<'_> {
     verdict.as_ref().copied().map_err(String::as_str)
+}
+
+/// The host cannot look at a binary semaphore, so nothing can confirm a wait on one.
+fn allow_binary_pair(compute: Compute, options: &Options) -> Verdict<'static> {
+    if compute == Compute::Hip && !options.binary_semaphores && options.route.is_none() {
+        return Err("HIP only logs a failed wait on a semaphore, and would then give a wrong frame; force the route");
+    }
+    Ok(())
 }
 
 impl Link {
@@ -46,11 +54,10 @@ impl Link {
         if route.memory() == Memory::Host {
             return if self.options.allow_host { Ok(()) } else { Err("host memory was forbidden") };
         }
-        let paired = self.compute.paired_device.as_ref().map(drop).map_err(String::as_str);
         match (route.sync(), self.compute.kind) {
             (Synchronization::Inline, Compute::Cuda) => borrowed(&graphics.inline),
             (Synchronization::Inline, Compute::Hip | Compute::Zluda) => Err("only NVIDIA's driver runs kernels inline"),
-            _ => paired.and(borrowed(&graphics.export_memory)),
+            _ => self.compute.paired_device().and_then(|_| graphics.export_memory.get()).copied(),
         }
     }
 
@@ -70,7 +77,7 @@ impl Link {
             return Ok(SemaphoreKind::Timeline);
         }
         borrowed(&compute.binary_semaphores).and(borrowed(&graphics.export_binary_semaphores))?;
-        Ok(SemaphoreKind::Binary)
+        allow_binary_pair(self.compute(), &self.options).map(|()| SemaphoreKind::Binary)
     }
 
     fn work_allows<'a>(&'a self, route: Route, work: &'a Definition, call: Call) -> Verdict<'a> {
@@ -92,6 +99,7 @@ impl Link {
         Machine {
             import_images: compute.map_or(Err("no compute device"), |compute| borrowed(&compute.import_images)),
             import_buffers: compute.map_or(Err("no compute device"), |compute| borrowed(&compute.import_buffers)),
+            inline_images: borrowed(&self.graphics.device.abilities().inline_images),
             shader_copies: borrowed(&self.graphics.device.abilities().shader_copies),
         }
     }
@@ -139,4 +147,11 @@ impl Link {
         let reasons: Vec<String> = reasons.iter().map(|(routes, why)| format!("{routes} cannot work: {why}")).collect();
         Error::unavailable(reasons.join(". "))
     }
+}
+
+#[test]
+fn hip_takes_a_binary_pair_only_on_request() {
+    assert!(allow_binary_pair(Compute::Hip, &Options::new()).is_err());
+    assert!(allow_binary_pair(Compute::Hip, &Options::new().route(Route::BUFFER_SEMAPHORE)).is_ok());
+    assert!(allow_binary_pair(Compute::Cuda, &Options::new()).is_ok());
 }

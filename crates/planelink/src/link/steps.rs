@@ -23,10 +23,14 @@ pub(super) struct Lowered {
     pub launches: Vec<Launch>,
     pub checks: Vec<Check<Plane>>,
     pub why_stream: Option<String>,
+    pub on_cpu: bool,
 }
 
 pub(super) fn lower(link: &Link, steps: impl IntoIterator<Item = Step>) -> Result<Lowered> {
-    let mut lowering = Lowering { link, modules: [None, None], lowered: Lowered::default() };
+    let steps = Vec::from_iter(steps);
+    let is_for_cpu = |step: &Step| matches!(&step.0, StepKind::Launch(launch) if launch.module.is_for_cpu());
+    let on_cpu = link.compute() == Compute::Cpu || steps.iter().any(is_for_cpu);
+    let mut lowering = Lowering { link, modules: [None, None], lowered: Lowered { on_cpu, ..Lowered::default() } };
     for (index, Step(step)) in steps.into_iter().enumerate() {
         let launch = lowering.launch_for(step).map_err(|error| error.during(format_args!("step {index}")))?;
         lowering.lowered.launches.extend(launch);
@@ -93,10 +97,10 @@ impl Lowering<'_> {
     }
 
     fn launch(&mut self, on_texels: bool, entry: &str) -> Result<Launch> {
-        let module = match (&mut self.modules[usize::from(on_texels)], self.link.compute()) {
+        let module = match (&mut self.modules[usize::from(on_texels)], self.lowered.on_cpu) {
             (Some(module), _) => module,
-            (none, Compute::Cpu) => none.insert(cpu::step_kernels()),
-            (none, compute) => none.insert(if on_texels { TEXELS } else { BYTES }.module(compute)?),
+            (none, true) => none.insert(cpu::step_kernels()),
+            (none, false) => none.insert(self.link.module(if on_texels { &TEXELS } else { &BYTES })?),
         };
         Ok(Launch::new(module, entry))
     }

@@ -9,7 +9,8 @@ use super::{
     work::{Body, Definition},
 };
 use crate::{
-    CallbackError, HostFrame, KERNEL_HEADER, Launch, Module, Plane, Result, Step, StreamFrame, View,
+    Builds, CallbackError, Compute, Error, HostFrame, KERNEL_HEADER, Launch, Module, Plane, Result, Step, StreamFrame,
+    View,
     compute::{Task, cpu},
     plan::ModuleCode,
     route::Needs,
@@ -24,13 +25,29 @@ impl Link {
     pub fn compile(&self, name: &str, source: &str) -> Result<Module> {
         let source = source.trim_start_matches('\u{feff}');
         let Some(api) = self.compute.kind.api() else { return cpu::compile(name, source) };
-        let architecture = match &self.compute.paired_device {
+        let architecture = match self.compute.paired_device() {
             Ok((_, device)) if api != Api::Zluda => &device.architecture,
             _ => PORTABLE_ARCHITECTURE,
         };
         let code =
             planelink_driver::compile(api, source, name, &[("planelink_kernel.h", KERNEL_HEADER)], architecture)?;
         Ok(Module(Arc::new(ModuleCode::Gpu(code))))
+    }
+
+    /// The build that suits the link. For an AMD GPU that has none it compiles the source with hipRTC, and failing that
+    /// takes the CPU's build, whose work runs by `host+worker`.
+    pub fn module(&self, builds: &Builds) -> Result<Module> {
+        let module = builds.module(self.compute())?;
+        let (ModuleCode::Gpu(code), Compute::Hip) = (&*module.0, self.compute()) else { return Ok(module) };
+        let Err(mut why) = code.check_amd_target(&self.compute_device()?.architecture) else { return Ok(module) };
+        match builds.source.map(|source| self.compile("built-in.hip", source)) {
+            Some(Ok(module)) => return Ok(module),
+            Some(Err(error)) => why = format!("{why}. {error}"),
+            None => {}
+        }
+        let on_cpu = builds.module(Compute::Cpu).map_err(|_| Error::unavailable(why.clone()))?;
+        log::warn!("the kernels run on the CPU: {why}");
+        Ok(on_cpu)
     }
 
     /// A [`program`](Self::program) of launches alone.

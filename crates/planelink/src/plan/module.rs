@@ -23,6 +23,10 @@ pub(crate) enum ModuleCode {
 }
 
 impl Module {
+    pub(crate) fn is_for_cpu(&self) -> bool {
+        matches!(*self.0, ModuleCode::Cpu(_))
+    }
+
     /// Recognises and copies a module. No driver sees it until it is part of some work.
     pub fn new(bytes: impl AsRef<[u8]>) -> Result<Self> {
         let code = Code::new(bytes.as_ref()).map_err(|error| Error::invalid(error.to_string()))?;
@@ -76,18 +80,26 @@ pub struct Builds {
     linear_ptx: &'static [u8],
     amd: &'static [u8],
     cpu: Option<&'static CpuKernels>,
+    pub(crate) source: Option<&'static str>,
 }
 
 impl Builds {
     /// NVIDIA code for CUDA, PTX with `PL_LINEAR_ONLY` for ZLUDA, and AMD code for HIP.
     pub const fn new(ptx: &'static [u8], linear_ptx: &'static [u8], amd: &'static [u8]) -> Self {
-        Self { ptx, linear_ptx, amd, cpu: None }
+        Self { ptx, linear_ptx, amd, cpu: None, source: None }
     }
 
     /// Adds the build for the CPU back end.
     #[must_use]
     pub const fn cpu(mut self, kernels: &'static CpuKernels) -> Self {
         self.cpu = Some(kernels);
+        self
+    }
+
+    /// Adds the source, from which [`Link::module`](crate::Link::module) builds for an AMD GPU that has no build.
+    #[must_use]
+    pub const fn source(mut self, source: &'static str) -> Self {
+        self.source = Some(source);
         self
     }
 
@@ -117,7 +129,8 @@ impl fmt::Debug for Builds {
     }
 }
 
-/// The [`Builds`] in the files `STEM.ptx`, `STEM.linear.ptx` and `STEM.hsaco`, which are found as by `include_bytes!`.
+/// The [`Builds`] of `STEM.cu` in the files `STEM.ptx`, `STEM.linear.ptx` and `STEM.hsaco`. All four are found as by
+/// `include_bytes!`.
 #[macro_export]
 macro_rules! include_builds {
     ($stem:expr) => {
@@ -126,5 +139,6 @@ macro_rules! include_builds {
             include_bytes!(concat!($stem, ".linear.ptx")),
             include_bytes!(concat!($stem, ".hsaco")),
         )
+        .source(include_str!(concat!($stem, ".cu")))
     };
 }

@@ -51,6 +51,8 @@ pub(crate) struct Staging {
     pub address: u64,
     pub buffer: Box<dyn Buffer>,
     pub footprint: Footprint,
+    /// The size of the buffer, which may be more than the footprint.
+    pub room: u64,
     pub kind: StagingKind,
 }
 
@@ -58,7 +60,7 @@ impl Staging {
     pub fn new(kind: StagingKind, footprint: Footprint, buffer: Box<dyn Buffer>) -> Self {
         let address =
             if kind == StagingKind::Host { buffer.mapped().expose_provenance() as u64 } else { buffer.address() };
-        Self { _view: None, address, buffer, footprint, kind }
+        Self { _view: None, address, buffer, footprint, room: footprint.bytes, kind }
     }
 
     /// Has kernels find it at `address`, for as long as `view` lives.

@@ -15,6 +15,7 @@ pub(crate) type Verdict<'a> = Result<(), &'a str>;
 pub(crate) struct Machine<'a> {
     pub import_images: Verdict<'a>,
     pub import_buffers: Verdict<'a>,
+    pub inline_images: Verdict<'a>,
     pub shader_copies: Verdict<'a>,
 }
 
@@ -142,6 +143,7 @@ fn as_image<'a>(plane: &Request<'a>, inline: bool, machine: &Machine<'a>) -> Res
         require(plain || !needs.texture, "a texture object over an imported image cannot decode this format")?;
         return Ok(Path::Surface);
     }
+    machine.inline_images?;
     require(facts.sampled || !needs.texture, "the work takes it as a texture, which needs sampled usage")?;
     if facts.surface {
         return Ok(Path::Surface);

@@ -9,7 +9,7 @@ fn verdict(holds: bool) -> Verdict<'static> {
 
 prop_compose! {
     fn machines()(able in prop::array::uniform3(prop::bool::weighted(0.8))) -> Machine<'static> {
-        Machine { import_images: verdict(able[0]), import_buffers: verdict(able[1]), shader_copies: verdict(able[2]) }
+        Machine { import_images: verdict(able[0]), import_buffers: verdict(able[1]), shader_copies: verdict(able[2]), inline_images: Ok(()) }
     }
 }
 

@@ -2,6 +2,7 @@
 //! timeline value that fails to rise.
 
 use planelink::{ErrorKind, Launch, Module, Route, Status};
+use planelink_test_driver::Flavour;
 
 use crate::rig::{Left, Rig, Setup, any};
 use crate::scene::{Scene, code};
@@ -132,4 +133,34 @@ fn what_a_dropped_stream_callback_owns_is_not_freed_behind_stalled_work() {
     settle(&mut scene);
     drop(scene);
     rig.finish();
+}
+
+#[test]
+fn a_hip_that_frees_no_import_gets_few() {
+    let stand_in = crate::rig::stand_in(Flavour::Hip7);
+    stand_in.configure("hip=7.2");
+    let rig = Rig::open(&stand_in, crate::rig::Setup::of(Route::BUFFER_WORKER), true).unwrap();
+    let mut scene = Scene::new(&rig, rig.options()).unwrap();
+    for width in (0..40).map(|step| 70 + step % 13 * 9) {
+        scene.resize([width, 19]).unwrap();
+        scene.frame().unwrap();
+    }
+    // Two planes, each at two powers of two.
+    assert_eq!(stand_in.report().calls["hipExternalMemoryGetMappedBuffer"], 4);
+    assert_eq!(stand_in.report().violations, [""; 0]);
+}
+
+#[test]
+fn every_release_of_zluda_drains_and_frees() {
+    for release in 5..=7 {
+        let rig = Rig::on(Flavour::Zluda, Route::BUFFER_WORKER);
+        rig.stand_in().configure(&format!("zluda={release}"));
+        let mut scene = Scene::new(&rig, rig.options()).unwrap();
+        scene.frame().unwrap();
+        scene.resize([31, 5]).unwrap();
+        scene.frame().unwrap();
+        scene.link.drain().unwrap();
+        drop(scene);
+        rig.finish();
+    }
 }

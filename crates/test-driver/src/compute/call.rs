@@ -8,7 +8,7 @@ use super::context;
 use super::errors::{INVALID_CONTEXT, INVALID_HANDLE, INVALID_VALUE, NOT_INITIALISED, NOT_SUPPORTED, OUT_OF_MEMORY};
 use crate::faults::Injected;
 use crate::ledger::Object;
-use crate::machine::{MACHINE, Machine};
+use crate::machine::{MACHINE, Machine, lock};
 use crate::settings::Flavour;
 
 /// Exports each function under the given names, and defines `find`, which looks a name up.
@@ -67,29 +67,6 @@ pub(super) enum Kind {
     Leave,
 }
 
-/// Calls that ZLUDA exports only to answer "not supported".
-const ZLUDA_STUBS: [&str; 19] = [
-    "External",
-    "Mipmapped",
-    "cuSurf",
-    "cuMemAddress",
-    "cuMemCreate",
-    "cuMemRelease",
-    "cuMemMap",
-    "cuMemUnmap",
-    "cuMemSetAccess",
-    "cuMemAllocHost",
-    "egister",
-    "GetParamInfo",
-    "cuFuncGetName",
-    "cuFuncGetModule",
-    "cuKernelGetName",
-    "cuMemcpy2DAsync",
-    "cuGetErrorName",
-    "cuLaunchHostFunc",
-    "Value32",
-];
-
 pub(super) struct Call {
     pub name: &'static str,
     pub machine: &'static Machine,
@@ -123,7 +100,7 @@ impl Call {
         if self.is_hip() {
             return Ok(());
         }
-        if self.flavour == Flavour::Zluda && ZLUDA_STUBS.iter().any(|part| self.name.contains(part)) {
+        if self.flavour == Flavour::Zluda && !super::zluda::implements(lock(&self.machine.settings).zluda, self.name) {
             return Err(NOT_SUPPORTED);
         }
         if !matches!(kind, Kind::Infallible | Kind::Early) && !context::is_initialised() {

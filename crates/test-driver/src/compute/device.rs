@@ -4,9 +4,8 @@ use std::ffi::c_char;
 
 use super::call::{Call, Out, Outcome};
 use super::errors::{INVALID_DEVICE, INVALID_VALUE, NO_DEVICE, NOT_SUPPORTED};
-use crate::kernels::code::AMD_ARCHITECTURE;
 use crate::machine::lock;
-use crate::settings::{Flavour, Gpu};
+use crate::settings::{Flavour, Gpu, Settings};
 
 pub(super) const MEMORY_SIZE: usize = 8 << 30;
 
@@ -63,8 +62,11 @@ fn attributes(call: &Call, gpu: Gpu) -> [(i32, i32, u32); 23] {
 entry_points!(
     #[export(Early: cuDriverGetVersion, hipDriverGetVersion, hipRuntimeGetVersion)]
     fn version(call: &Call, out: Out<i32>) -> Outcome {
+        let Settings { zluda, hip, .. } = *lock(&call.machine.settings);
         out.set(match call.flavour {
+            Flavour::Zluda if !call.is_hip() => super::zluda::cuda_version(zluda),
             _ if !call.is_hip() => 13000,
+            _ if let Some((major, minor)) = hip => major * 10_000_000 + minor * 100_000,
             Flavour::Hip5 => 50_731_921,
             Flavour::Hip7 => 70_125_424,
             _ => 60_342_134,
@@ -141,7 +143,7 @@ entry_points!(
         for (offset, value) in [(308, 32), (360, 11), (388, 4), (584, bus), (588, slot), (592, domain)] {
             put(offset, &value.to_ne_bytes());
         }
-        put(1160, AMD_ARCHITECTURE.as_bytes());
+        put(1160, lock(&call.machine.settings).amd_target.as_bytes());
         out.set(bytes)
     }
 );

@@ -5,6 +5,7 @@ use super::device::MEMORY_SIZE;
 use super::errors::{ALREADY_REGISTERED, INVALID_VALUE, OUT_OF_MEMORY};
 use super::stream::wait_for_every_stream;
 use crate::ledger::Object;
+use crate::machine::lock;
 use crate::memory::{Allocation, Origin, Span};
 use crate::settings::Flavour;
 
@@ -55,7 +56,9 @@ fn release(call: &Call, address: u64, origins: &[Origin]) -> Outcome {
         wait_for_every_stream(call);
     }
     call.machine.memory.remove(address);
-    call.machine.remove(allocation.handle);
+    if allocation.origin != Origin::Imported || lock(&call.machine.settings).hip < Some((7, 2)) {
+        call.machine.remove(allocation.handle);
+    }
     Ok(())
 }
 

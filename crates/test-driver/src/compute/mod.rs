@@ -19,6 +19,7 @@ mod pointer;
 mod stream;
 mod variables;
 mod virtual_memory;
+mod zluda;
 
 use std::ffi::{c_char, c_void};
 

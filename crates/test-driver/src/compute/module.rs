@@ -11,7 +11,7 @@ use super::stream::wait_for_every_stream;
 use crate::kernels::code::{Code, Format, Function};
 use crate::ledger::Object;
 use crate::machine::lock;
-use crate::settings::Flavour;
+use crate::settings::{Flavour, Settings};
 
 struct Module {
     code: Code,
@@ -24,12 +24,24 @@ impl Object for Module {
     const KIND: &'static str = "module";
 }
 
+fn use_stack(kib: usize) {
+    let frame = [0_u8; 1024];
+    if kib > 0 {
+        use_stack(kib - 1);
+    }
+    std::hint::black_box(&frame);
+}
+
 fn load(call: &Call, out: Out<u64>, code: Code, owner: u64) -> Outcome {
     out.check()?;
+    let Settings { amd_target, compiler_stack_kib, .. } = lock(&call.machine.settings).clone();
+    use_stack(compiler_stack_kib);
     match (code.format(), call.is_hip()) {
-        (Format::Amd { runs_here: true }, true) | (Format::Ptx | Format::Fatbin, false) => {}
+        (Format::Amd, true) if code.runs_on(&amd_target) => {}
+        (Format::Amd, true) => return Err(if call.flavour == Flavour::Hip7 { INVALID_IMAGE } else { INVALID_VALUE }),
+        (Format::Ptx | Format::Fatbin, false) => {}
         (Format::Cubin, false) if call.flavour == Flavour::Cuda => {}
-        (Format::Amd { .. }, true) | (Format::Cubin, false) => return Err(NO_BINARY),
+        (Format::Cubin, false) => return Err(NO_BINARY),
         (Format::Unknown, false) if code.0.windows(8).any(|word| word == b".version") => return Err(INVALID_PTX),
         _ => return Err(INVALID_IMAGE),
     }

@@ -4,6 +4,7 @@ use super::call::{Call, In, Out, Outcome};
 use super::context;
 use super::errors::{INVALID_VALUE, NOT_FOUND};
 use crate::memory::{Allocation, Origin};
+use crate::settings::Flavour;
 
 fn allocation(call: &Call, address: u64) -> Option<Allocation> {
     call.machine.memory.containing(address).filter(|allocation| allocation.origin != Origin::Vulkan)
@@ -43,7 +44,12 @@ entry_points!(
     #[export(Context: cuMemGetAddressRange_v2, hipMemGetAddressRange)]
     fn address_range(call: &Call, start: Out<u64>, size: Out<usize>, address: u64) -> Outcome {
         let allocation = allocation(call, address).ok_or(NOT_FOUND)?;
-        start.set_if_wanted(allocation.address);
+        if allocation.origin == Origin::VirtualOnHost {
+            return Err(NOT_FOUND);
+        }
+        // HIP gives the start of shared virtual memory, which an import has none of.
+        let is_unknown = call.flavour != Flavour::Cuda && allocation.origin == Origin::Imported;
+        start.set_if_wanted(if is_unknown { 0 } else { allocation.address });
         size.set_if_wanted(allocation.span.size());
         Ok(())
     }

@@ -19,7 +19,7 @@ impl Object for Reservation {
     const KIND: &'static str = "address range";
 }
 
-struct Physical(Arc<Pages>);
+struct Physical(Arc<Pages>, Origin);
 
 impl Object for Physical {
     const KIND: &'static str = "physical memory";
@@ -75,10 +75,11 @@ entry_points!(
     fn create(call: &Call, out: Out<u64>, size: u64, properties: In<[i32; 4]>, _flags: u64) -> Outcome {
         check_granularity(call, 0, size)?;
         let [kind, _, location, device] = properties.get()?;
-        call.require(kind == 1 && location == 1, "the memory must be pinned, on a device")?;
+        call.require(kind == 1 && (1..=3).contains(&location), "the memory must be pinned, on a device or the host")?;
+        let origin = if location == 1 { Origin::Virtual } else { Origin::VirtualOnHost };
         super::device::gpu(call, device)?;
         out.check()?;
-        out.set(call.machine.insert(Physical(Pages::new(size as usize).ok_or(OUT_OF_MEMORY)?), 0, true))
+        out.set(call.machine.insert(Physical(Pages::new(size as usize).ok_or(OUT_OF_MEMORY)?, origin), 0, true))
     }
 
     #[export(Leave: cuMemRelease)]
@@ -92,9 +93,10 @@ entry_points!(
         let reserved = reservation(call, |found| found.start <= address && address.saturating_add(size) <= found.end);
         let is_free = call.machine.memory.overlapping(address, size).is_none();
         call.require(reserved.is_some() && is_free && offset == 0, "the range must be reserved and unmapped")?;
-        let span = Span::within(&call.get::<Physical>(handle)?.0, 0, size as usize).ok_or(INVALID_VALUE)?;
+        let physical = call.get::<Physical>(handle)?;
+        let span = Span::within(&physical.0, 0, size as usize).ok_or(INVALID_VALUE)?;
         let handle = call.machine.insert(Mapping, 0, true);
-        call.machine.memory.insert(Allocation { address, origin: Origin::Virtual, span, handle });
+        call.machine.memory.insert(Allocation { address, origin: physical.1, span, handle });
         Ok(())
     }
 
@@ -109,7 +111,10 @@ entry_points!(
     fn unmap(call: &Call, address: u64, size: u64) -> Outcome {
         call.require(call.machine.memory.containing(address).is_some(), "the range is not mapped")?;
         while let Some(mapped) = call.machine.memory.overlapping(address, size) {
-            call.require(mapped.origin == Origin::Virtual, "cuMemMap did not map the range")?;
+            call.require(
+                matches!(mapped.origin, Origin::Virtual | Origin::VirtualOnHost),
+                "cuMemMap did not map the range",
+            )?;
             call.machine.memory.remove(mapped.address);
             call.machine.remove(mapped.handle);
         }

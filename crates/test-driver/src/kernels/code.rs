@@ -21,10 +21,8 @@ pub(crate) enum Format {
     Ptx,
     Cubin,
     Fatbin,
-    /// A code object or a bundle of them, and whether it has code for our architecture.
-    Amd {
-        runs_here: bool,
-    },
+    /// A code object or a bundle of them.
+    Amd,
     Unknown,
 }
 
@@ -85,18 +83,27 @@ impl Code {
         if self.0.starts_with(ELF_MAGIC) && self.0.len() >= 64 {
             match self.0[18] {
                 190 => Format::Cubin,
-                224 => Format::Amd { runs_here: self.0[48] == AMD_ARCHITECTURE_FLAG },
+                224 => Format::Amd,
                 _ => Format::Unknown,
             }
         } else if self.0.starts_with(FATBIN_MAGIC) {
             Format::Fatbin
         } else if self.0.starts_with(BUNDLE_MAGIC) {
-            Format::Amd { runs_here: self.contains(AMD_ARCHITECTURE.as_bytes()) }
+            Format::Amd
         } else if self.is_plausible_ptx() {
             Format::Ptx
         } else {
             Format::Unknown
         }
+    }
+
+    /// Whether AMD code is for this GPU. Of lone objects only gfx1100's are known.
+    pub(crate) fn runs_on(&self, target: &str) -> bool {
+        if !self.0.starts_with(BUNDLE_MAGIC) {
+            return self.0[48] == AMD_ARCHITECTURE_FLAG && target == AMD_ARCHITECTURE;
+        }
+        let is_gfx11 = target.starts_with("gfx110") || target.starts_with("gfx115");
+        self.contains(format!("--{target}").as_bytes()) || is_gfx11 && self.contains(b"--gfx11-generic")
     }
 
     fn is_plausible_ptx(&self) -> bool {

@@ -16,6 +16,8 @@ pub(super) fn kernel(name: &str) -> Option<Kernel> {
         "reach_global" => (&[], global),
         "reach_texture" => (&[POINTER, POINTER], texture),
         "reach_ticket" => (&[POINTER], ticket),
+        "reach_function" => (&[POINTER], function),
+        "reach_ignore" => (&[POINTER], |_| Ok(())),
         "reach_trap" => (&[POINTER], |_| Err(Fault::trap())),
         _ => return None,
     };
@@ -66,4 +68,9 @@ fn texture(launch: &Launch) -> Result<(), Fault> {
 fn ticket(launch: &Launch) -> Result<(), Fault> {
     static NEXT: AtomicU32 = AtomicU32::new(1);
     launch.write(launch.argument(0)?, &[NEXT.fetch_add(1, Ordering::Relaxed)])
+}
+
+/// Stores the address of a device function, which lies elsewhere in each process.
+fn function(launch: &Launch) -> Result<(), Fault> {
+    launch.write(launch.argument(0)?, &[u64::from(std::process::id())])
 }

@@ -26,6 +26,10 @@ use crate::settings::{self, Flavour};
 /// | Setting | Meaning |
 /// |---|---|
 /// | `gpus=other,paired` | The compute devices, in order. `paired` is the Vulkan device's own GPU, and the default |
+/// | `zluda=4\|5\|6\|7` | ZLUDA's release; 6 by default |
+/// | `hip=7.2` | HIP's version. From 7.2 on, a mapped import is never freed |
+/// | `target=gfx1033` | The AMD GPU; gfx1100 by default |
+/// | `compiler_stack_kib=N` | How much of its caller's stack loading a module takes |
 /// | `uuid=HEX` | The paired device's UUID, to pair it with a Vulkan device that does not have the layer |
 /// | `semaphores=all\|binary\|none` | What the layer exports |
 /// | `hide=EXTENSION,...` | Device extensions that the layer takes away |

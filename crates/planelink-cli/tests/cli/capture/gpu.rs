@@ -112,10 +112,9 @@ fn clusters_large_shared_memory_and_cooperation_replay() {
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
-fn a_graph_stays_valid_while_another_stream_is_captured() {
+fn a_graphs_kernels_are_captured_and_it_stays_valid_while_another_stream_is() {
     let (folder, summary) = captured("graph", "");
-    assert_has(&summary, "2 launches of scale: it was recorded into a graph");
-    assert_has(&summary, "1 launch of a graph");
+    assert!(!summary.contains("not captured"), "{summary}");
     replays(&folder, 1);
 }
 

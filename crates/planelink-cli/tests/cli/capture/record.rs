@@ -59,14 +59,77 @@ fn only_what_is_reachable_is_saved_unless_all_is_asked_for() {
     assert_eq!(origins("--force --all-memory"), json!([{"argument": 0}, {"global": "state"}, {"allocation": 1}]));
 }
 
+/// What each launch of `reach_add` adds.
+fn amounts(rig: &Rig) -> Vec<f32> {
+    let capture = planelink_capture::Capture::open(rig.path("c")).unwrap();
+    capture.launches().map(|launch| f32::from_le_bytes(launch.unwrap().arguments[12..].try_into().unwrap())).collect()
+}
+
 #[test]
-fn a_launch_in_a_graph_is_reported_and_the_graph_still_runs() {
+fn the_kernels_of_a_graph_are_captured_each_time_that_it_runs() {
     let rig = Rig::new(Cuda);
-    let summary = rig.captured("", "dlsym", "graph add");
-    assert_has(&summary, "1 launch of reach_add: it was recorded into a graph");
-    assert_has(&summary, "the kernels in 1 launch of a graph");
-    assert_has(&exits(0, &mut rig.planelink("inspect c")).0, "it was recorded into a graph");
+    for way in ["dlsym", "runtime", "extra"] {
+        let summary = rig.captured("--force", way, "graph add");
+        assert!(summary.contains("captured 6 of 6") && !summary.contains("not captured"), "{summary}");
+        assert_eq!(amounts(&rig), [8.0, 4.0, 16.0, 4.0, 16.0, 1.5]);
+        assert!(!rig.driver.child_report().live.iter().any(|object| object.contains("graph")));
+        rig.replays(6);
+    }
+    rig.captured("--force --skip 2 --limit 2", "dlsym", "graph");
+    assert_eq!(amounts(&rig), [16.0, 4.0]);
+}
+
+#[test]
+fn a_graph_is_captured_as_the_program_has_changed_it() {
+    let rig = Rig::new(Cuda);
+    rig.captured("", "dlsym", "graph-changes");
+    assert_eq!(amounts(&rig), [3.0, 4.0, 5.0]);
+    rig.replays(3);
+}
+
+#[test]
+fn a_graph_that_cannot_be_entered_is_reported_and_still_runs() {
+    for (flavour, way) in [(Hip7, "hip"), (Zluda, "dlsym")] {
+        let rig = Rig::new(flavour);
+        let summary = rig.captured("", way, "graph add");
+        assert_has(&summary, "the kernels in 2 launches of a graph");
+        assert_has(&exits(0, &mut rig.planelink("inspect c")).0, "only graphs on NVIDIA's driver are entered");
+        rig.replays(2);
+    }
+}
+
+#[test]
+fn virtual_memory_on_the_host_is_saved_and_unknown_memory_is_named() {
+    let rig = Rig::new(Cuda);
+    rig.captured("", "dlsym", "host-virtual pageable");
+    let launches = &rig.listing()["launches"];
+    assert_eq!(
+        json!([launches[0]["buffers"][0]["size"], launches[0]["buffers"][0]["changed"]]),
+        json!([2 << 20, true])
+    );
+    assert_has(launches[1]["notes"][0].as_str().unwrap(), "byte 0 is an address in the program");
     rig.replays(2);
+}
+
+#[test]
+fn a_pointer_to_a_device_function_is_named_as_the_cause() {
+    let rig = Rig::new(Cuda);
+    let entry = ".visible .entry reach_function(.param .u64 out) { kind: .callprototype ()_ (); ret; }";
+    rig.write("module", format!("{PTX}{entry}\n"));
+    exits(0, &mut rig.capture("-o c", "dlsym", "function"));
+    let replayed = &rig.replay(1, "c")["launches"][0];
+    assert_eq!(replayed["verdict"], "different");
+    assert_has(replayed["notes"][0].as_str().unwrap(), "pointers to device functions");
+}
+
+#[test]
+fn every_release_of_zluda_is_captured_and_replays() {
+    let rig = Rig::new(Zluda);
+    for release in ["zluda=5", "zluda=7"] {
+        let line = format!("planelink capture -fo c -- {}", rig.client("dlsym", "add list"));
+        assert_has(&exits(0, &mut rig.on_driver(&line, release)).1, "captured 2 of 2");
+        assert_eq!(each(&json(0, &mut rig.on_driver("planelink replay c", release)), "verdict"), ["same"; 2]);
+    }
 }
 
 #[test]

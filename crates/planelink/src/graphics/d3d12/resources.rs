@@ -155,7 +155,7 @@ impl Device {
             let has = format!("the texture has {levels} mip levels and {layers} layers");
             return Err(Error::invalid(format!("{has}, so no level {mip_level} of layer {layer}")));
         }
-        state.check(true, self.enhanced_barriers)?;
+        self.check(state, true)?;
         let format = formats::of_texture(&shape, desc.format)?;
         let subresource = Subresource::new(&self.queue.device, &shape, format, mip_level + layer * levels)?;
         let resource = match &self.backend {
@@ -197,7 +197,7 @@ impl Device {
         else {
             return Err(Error::invalid("the resource is not a buffer"));
         };
-        state.check(false, self.enhanced_barriers)?;
+        self.check(state, false)?;
         let resource = match &self.backend {
             Backend::Native(native) => native.wrap(&raw, Extent::Linear { bytes, pitch }, state),
             // SAFETY: passed on to the caller.
@@ -217,6 +217,13 @@ impl Device {
             native.create_shared(&com::checked_buffer_desc(bytes)?, Extent::Linear { bytes, pitch }, self.export)?;
         self.own(&resource, &raw, None, State::COMMON);
         Ok(Buffer { resource, raw, bytes })
+    }
+
+    fn check(&self, state: State, is_texture: bool) -> Result<()> {
+        state.check(is_texture, self.enhanced_barriers)?;
+        // Under vkd3d-proton the barriers are Vulkan's, and any queue can make them.
+        // SAFETY: the call only reads.
+        if self.is_proton() { Ok(()) } else { state.check_queue(is_texture, unsafe { self.queue.raw.GetDesc() }.Type) }
     }
 
     fn own(&self, resource: &Resource, raw: &ID3D12Resource, subresource: Option<Subresource>, state: State) {
@@ -250,7 +257,7 @@ impl Texture {
     /// # Safety
     /// The state is true for every frame that the result is bound in.
     pub unsafe fn with_state(&self, state: State) -> Result<Self> {
-        state.check(true, self.device.enhanced_barriers)?;
+        self.device.check(state, true)?;
         let states = match &self.device.backend {
             Backend::Native(_) => state.pack(),
             // SAFETY: whoever wrapped the texture vouched that it is vkd3d-proton's.

@@ -52,6 +52,25 @@ impl State {
         Err(Error::invalid(fault))
     }
 
+    /// Refuses a state that a list for this kind of queue cannot name in a barrier.
+    pub(super) fn check_queue(self, is_texture: bool, queue: D3D12_COMMAND_LIST_TYPE) -> Result<()> {
+        let on_compute = queue == D3D12_COMMAND_LIST_TYPE_COMPUTE;
+        let fits = match self {
+            // An upload heap never leaves its state, which includes that of a copy's source.
+            Self::Legacy(state) if !is_texture && state & D3D12_RESOURCE_STATE_COPY_SOURCE.0 != 0 => true,
+            Self::Legacy(state) => !on_compute || GRAPHICS_STATES.iter().all(|only| state & only.0 == 0),
+            Self::Enhanced { layout, access, .. } => {
+                (!is_texture || layout_fits(D3D12_BARRIER_LAYOUT(layout), on_compute))
+                    && (!on_compute || GRAPHICS_ACCESSES.iter().all(|only| access & only.0 == 0))
+            }
+            Self::InSplitBarrier => true,
+        };
+        let kind = if on_compute { "compute" } else { "direct" };
+        let refusal =
+            || Error::invalid(format!("a {kind} queue cannot take a resource out of {self:x?}; change that first"));
+        fits.then_some(()).ok_or_else(refusal)
+    }
+
     /// The form in which a [`Resource`](crate::Resource) carries it.
     pub(super) fn pack(self) -> [u64; 2] {
         match self {
@@ -89,6 +108,50 @@ impl State {
     }
 }
 
+const GRAPHICS_STATES: [D3D12_RESOURCE_STATES; 9] = [
+    D3D12_RESOURCE_STATE_INDEX_BUFFER,
+    D3D12_RESOURCE_STATE_RENDER_TARGET,
+    D3D12_RESOURCE_STATE_DEPTH_WRITE,
+    D3D12_RESOURCE_STATE_DEPTH_READ,
+    D3D12_RESOURCE_STATE_PIXEL_SHADER_RESOURCE,
+    D3D12_RESOURCE_STATE_STREAM_OUT,
+    D3D12_RESOURCE_STATE_RESOLVE_DEST,
+    D3D12_RESOURCE_STATE_RESOLVE_SOURCE,
+    D3D12_RESOURCE_STATE_SHADING_RATE_SOURCE,
+];
+
+const GRAPHICS_ACCESSES: [D3D12_BARRIER_ACCESS; 8] = [
+    D3D12_BARRIER_ACCESS_INDEX_BUFFER,
+    D3D12_BARRIER_ACCESS_RENDER_TARGET,
+    D3D12_BARRIER_ACCESS_DEPTH_STENCIL_WRITE,
+    D3D12_BARRIER_ACCESS_DEPTH_STENCIL_READ,
+    D3D12_BARRIER_ACCESS_STREAM_OUTPUT,
+    D3D12_BARRIER_ACCESS_RESOLVE_DEST,
+    D3D12_BARRIER_ACCESS_RESOLVE_SOURCE,
+    D3D12_BARRIER_ACCESS_SHADING_RATE_SOURCE,
+];
+
+fn layout_fits(layout: D3D12_BARRIER_LAYOUT, on_compute: bool) -> bool {
+    /// `DIRECT_QUEUE_GENERIC_READ_COMPUTE_QUEUE_ACCESSIBLE`, which is newer than our bindings.
+    const READ_ON_BOTH: D3D12_BARRIER_LAYOUT = D3D12_BARRIER_LAYOUT(31);
+    let within = |first: D3D12_BARRIER_LAYOUT, last: D3D12_BARRIER_LAYOUT| (first.0..=last.0).contains(&layout.0);
+    match layout {
+        D3D12_BARRIER_LAYOUT_COMMON
+        | D3D12_BARRIER_LAYOUT_GENERIC_READ
+        | D3D12_BARRIER_LAYOUT_UNORDERED_ACCESS
+        | D3D12_BARRIER_LAYOUT_SHADER_RESOURCE
+        | D3D12_BARRIER_LAYOUT_COPY_SOURCE
+        | D3D12_BARRIER_LAYOUT_COPY_DEST => true,
+        _ if within(D3D12_BARRIER_LAYOUT_COMPUTE_QUEUE_COMMON, D3D12_BARRIER_LAYOUT_COMPUTE_QUEUE_COPY_DEST) => {
+            on_compute
+        }
+        // A compute queue can read it, but not leave it.
+        READ_ON_BOTH => !on_compute,
+        _ if within(D3D12_BARRIER_LAYOUT_VIDEO_DECODE_READ, D3D12_BARRIER_LAYOUT_VIDEO_ENCODE_WRITE) => false,
+        _ => !on_compute && layout != D3D12_BARRIER_LAYOUT_VIDEO_QUEUE_COMMON,
+    }
+}
+
 /// What a frame does with one of the application's resources.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Purpose {
@@ -111,6 +174,13 @@ impl<'a> Held<'a> {
     /// A buffer of ours, which is in the common state between commands.
     pub fn buffer(resource: &'a ID3D12Resource) -> Self {
         Self { resource, subresource: None, state: State::COMMON }
+    }
+
+    /// A texture with simultaneous access may have no layout but the common one.
+    pub fn layout(self, wanted: D3D12_BARRIER_LAYOUT) -> D3D12_BARRIER_LAYOUT {
+        // SAFETY: the call only reads.
+        let flags = unsafe { self.resource.GetDesc() }.Flags;
+        if flags.contains(D3D12_RESOURCE_FLAG_ALLOW_SIMULTANEOUS_ACCESS) { D3D12_BARRIER_LAYOUT_COMMON } else { wanted }
     }
 
     /// # Safety
@@ -149,6 +219,7 @@ impl<'a> Held<'a> {
             ) => {
                 // Such a state is only accepted on a device whose lists have this interface.
                 let Ok(list) = list.cast::<ID3D12GraphicsCommandList7>() else { return };
+                let [old_layout, layout] = [old_layout, layout].map(|layout| self.layout(D3D12_BARRIER_LAYOUT(layout)));
                 // We cannot know all that the application does on either side, so both scopes are everything.
                 let buffer = D3D12_BUFFER_BARRIER {
                     SyncBefore: D3D12_BARRIER_SYNC_ALL,
@@ -164,8 +235,8 @@ impl<'a> Held<'a> {
                     SyncAfter: buffer.SyncAfter,
                     AccessBefore: buffer.AccessBefore,
                     AccessAfter: buffer.AccessAfter,
-                    LayoutBefore: D3D12_BARRIER_LAYOUT(old_layout),
-                    LayoutAfter: D3D12_BARRIER_LAYOUT(layout),
+                    LayoutBefore: old_layout,
+                    LayoutAfter: layout,
                     pResource: com::lend(self.resource),
                     Subresources: D3D12_BARRIER_SUBRESOURCE_RANGE {
                         IndexOrFirstMipLevel: subresource,

@@ -12,7 +12,7 @@ use planelink_driver::SemaphoreKind;
 
 use super::{
     ForeignQueue, HandleKind, QueueLock, Requirements, export,
-    queue::Queue,
+    queue::{CurrentQueue, Queue},
     requirements::{INLINE_EXTENSIONS, identify},
 };
 use crate::{Error, GraphicsInfo, Result, graphics::Abilities};
@@ -35,6 +35,10 @@ pub struct DeviceDesc {
     pub(crate) foreign: Option<Arc<dyn ForeignQueue>>,
     /// Taking the lock waits for earlier submissions, and so can last as long as the queue is held up.
     pub(crate) lock_drains_queue: bool,
+    /// Gives the queue, where its owner can swap it for another of the same family.
+    pub(crate) current_queue: Option<CurrentQueue>,
+    /// The owner of the commands that we record into would not bind its descriptor heaps again after our shader.
+    pub(crate) keeps_heaps_bound: bool,
     owner: Option<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -60,6 +64,8 @@ impl DeviceDesc {
             validated: None,
             foreign: None,
             lock_drains_queue: false,
+            current_queue: None,
+            keeps_heaps_bound: false,
             owner: None,
         }
     }
@@ -207,9 +213,15 @@ impl Device {
                 .and(enabled(export::SEMAPHORE_EXTENSION))
                 .and_then(|()| exporter.can_export_semaphore(kind, HandleKind::default()))
         };
+        let has_heaps = enabled(c"VK_EXT_descriptor_heap").is_ok();
+        let unless = |holds, reason: &str| if holds { Err(reason.to_owned()) } else { Ok(()) };
         let abilities = Abilities {
             inline: INLINE_EXTENSIONS.into_iter().try_for_each(enabled).and(shader_copies.clone()),
-            shader_copies,
+            inline_images: unless(has_heaps, "VK_EXT_descriptor_heap is enabled, and changes the handles of images"),
+            shader_copies: shader_copies.and(unless(
+                has_heaps && desc.keeps_heaps_bound,
+                "VK_EXT_descriptor_heap is enabled, and a copy shader would unbind the application's heaps",
+            )),
             export_memory: exporter.can_export_memory(enabled(export::MEMORY_EXTENSION)),
             export_timelines: semaphores(SemaphoreKind::Timeline),
             export_binary_semaphores: semaphores(SemaphoreKind::Binary),
@@ -217,7 +229,7 @@ impl Device {
             pitch_alignment: PITCH_ALIGNMENT,
         };
         let mut queue = Queue::new(&raw, desc.queue, desc.family, desc.lock)?;
-        (queue.validated, queue.foreign) = (desc.validated, desc.foreign);
+        (queue.validated, queue.foreign, queue.current) = (desc.validated, desc.foreign, desc.current_queue);
         // Only an inline kernel is known to lose a device silently. A foreign queue takes no fence, synchronization
         // validation cannot take a wait beside another thread's submission, and a probe must not block its caller.
         let probes = abilities.inline.is_ok() && queue.foreign.is_none() && queue.validated.is_none();

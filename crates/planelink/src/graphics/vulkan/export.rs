@@ -8,11 +8,14 @@ use ash::khr::{external_memory_fd as memory, external_semaphore_fd as semaphore}
 use ash::khr::{external_memory_win32 as memory, external_semaphore_win32 as semaphore};
 use ash::vk;
 #[cfg(windows)]
-use planelink_driver::wine::{self, Bridge};
+use planelink_driver::wine::Bridge;
 use planelink_driver::{Handle, SemaphoreKind};
 
 use super::error::Call;
-use crate::Result;
+use crate::{
+    Result,
+    system::{Deferred, under_wine},
+};
 
 pub(super) const MEMORY_EXTENSION: &CStr = memory::NAME;
 pub(super) const SEMAPHORE_EXTENSION: &CStr = semaphore::NAME;
@@ -62,14 +65,6 @@ pub(super) fn semaphore_type(kind: SemaphoreKind) -> vk::SemaphoreTypeCreateInfo
     vk::SemaphoreTypeCreateInfo::default().semaphore_type(kind)
 }
 
-/// Whether the compute drivers are Linux's while our handles are Windows's.
-fn under_wine() -> bool {
-    #[cfg(windows)]
-    return wine::is_present();
-    #[cfg(not(windows))]
-    false
-}
-
 pub(super) fn reaches_semaphores() -> Result<(), String> {
     if under_wine() { Err("under Wine the bridge shares memory, but no semaphores".to_owned()) } else { Ok(()) }
 }
@@ -111,8 +106,8 @@ impl Exporter {
 
 #[cfg(unix)]
 impl Exporter {
-    pub fn can_export_memory(&self, extension: Result<(), String>) -> Result<(), String> {
-        extension
+    pub fn can_export_memory(&self, extension: Result<(), String>) -> Deferred<()> {
+        extension.into()
     }
 
     /// # Safety
@@ -141,13 +136,19 @@ unsafe fn adopt(fd: i32) -> Handle {
 #[cfg(windows)]
 impl Exporter {
     /// Under Wine, what counts is what the Linux device beneath this one can do.
-    pub fn can_export_memory(&self, extension: Result<(), String>) -> Result<(), String> {
+    pub fn can_export_memory(&self, extension: Result<(), String>) -> Deferred<()> {
         if !under_wine() {
-            return extension;
+            return extension.into();
         }
+        // SAFETY: a query of a live physical device.
+        let all = unsafe { self.instance.enumerate_device_extension_properties(self.physical) }.unwrap_or_default();
+        let is_offered = all.iter().any(|one| one.extension_name_as_c_str() == Ok(MEMORY_EXTENSION));
         let device = vk::Handle::as_raw(self.memory.device());
-        // SAFETY: the device outlives us.
-        Bridge::get().and_then(|bridge| unsafe { bridge.check_device(device) }).map_err(|error| error.to_string())
+        Deferred::new(move || {
+            let bridge = Bridge::get().map_err(|error| error.to_string())?;
+            // SAFETY: whoever can ask holds the device.
+            unsafe { bridge.check_device(device) }.map_err(|error| with_remedy(&error, extension.err(), is_offered))
+        })
     }
 
     /// # Safety
@@ -177,6 +178,22 @@ impl Exporter {
                 .map(|raw| adopt(raw, kind))
         }
     }
+}
+
+/// Proton 11 turns on the host's export only for a device that has the Windows extension enabled.
+#[cfg(any(windows, test))]
+fn with_remedy(error: &dyn std::fmt::Display, not_enabled: Option<String>, is_offered: bool) -> String {
+    match not_enabled {
+        Some(cause) if is_offered => format!("{error}, since {cause}"),
+        _ => format!("{error}; use Proton 10 or later"),
+    }
+}
+
+#[test]
+fn an_extension_that_is_off_is_named_and_not_the_version_of_proton() {
+    let off = || Some("the extension is not enabled".to_owned());
+    assert_eq!(with_remedy(&"no export", off(), true), "no export, since the extension is not enabled");
+    assert_eq!(with_remedy(&"no export", off(), false), "no export; use Proton 10 or later");
 }
 
 #[cfg(windows)]

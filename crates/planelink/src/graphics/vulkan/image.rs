@@ -114,7 +114,7 @@ impl Image {
             Some(ViewKind { integer: true, .. }) => Fidelity::Bits,
         };
         let usage = self.desc.usage;
-        let can_write_depth = self.gpu.family.queue_flags.contains(vk::QueueFlags::GRAPHICS);
+        let transfers = transfer_usage(usage, self.format, self.gpu.family.queue_flags);
         Facts {
             unit_range: matches!(self.format, Format::D32Float | Format::D32FloatS8),
             surface: self.surface.is_some(),
@@ -123,8 +123,8 @@ impl Image {
             colour_attachment: usage.contains(Usage::COLOR_ATTACHMENT),
             shader_read: fidelity(self.shader_read),
             shader_write: fidelity(self.shader_write),
-            transfer_read: usage.contains(Usage::TRANSFER_SRC),
-            transfer_write: usage.contains(Usage::TRANSFER_DST) && (can_write_depth || !self.format.is_depth()),
+            transfer_read: transfers.contains(Usage::TRANSFER_SRC),
+            transfer_write: transfers.contains(Usage::TRANSFER_DST),
             ..Facts::new(Extent::Image { format: self.format, width: self.size[0], height: self.size[1] })
         }
     }
@@ -187,6 +187,11 @@ impl Image {
     }
 }
 
+/// Only a graphics queue may copy depth, in either direction.
+fn transfer_usage(usage: Usage, format: Format, queue: vk::QueueFlags) -> Usage {
+    if format.is_depth() && !queue.contains(vk::QueueFlags::GRAPHICS) { Usage::empty() } else { usage }
+}
+
 impl Object for Arc<Image> {
     fn export(&self) -> Result<ExportedMemory> {
         self.owned.as_ref().ok_or_else(not_shared)?.1.export()
@@ -199,4 +204,12 @@ impl Gpu {
         let properties = unsafe { self.instance.get_physical_device_format_properties(self.physical, format) };
         if linear_tiling { properties.linear_tiling_features } else { properties.optimal_tiling_features }
     }
+}
+
+#[test]
+fn a_compute_queue_transfers_no_depth() {
+    let both = Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
+    assert_eq!(transfer_usage(both, Format::D32Float, vk::QueueFlags::COMPUTE), Usage::empty());
+    assert_eq!(transfer_usage(both, Format::R32Float, vk::QueueFlags::COMPUTE), both);
+    assert_eq!(transfer_usage(both, Format::D32Float, vk::QueueFlags::GRAPHICS), both);
 }

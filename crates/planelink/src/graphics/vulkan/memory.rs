@@ -134,7 +134,7 @@ impl OwnedBuffer {
         let mut info = vk::BufferCreateInfo::default().size(bytes).usage(usage);
         let mut external = vk::ExternalMemoryBufferCreateInfo::default();
         if let Some(handle) = purpose.export {
-            gpu.abilities.export_memory.clone().map_err(Error::unavailable)?;
+            gpu.abilities.export_memory.get().map_err(Error::unavailable)?;
             let features = gpu.exporter.buffer_features(usage, handle);
             if !features.contains(vk::ExternalMemoryFeatureFlags::EXPORTABLE) {
                 return Err(Error::unavailable("the Vulkan driver does not export such buffers"));

@@ -33,18 +33,21 @@ impl<T: Send> QueueLock for Mutex<T> {
     }
 }
 
+pub(crate) type CurrentQueue = Box<dyn Fn() -> Option<vk::Queue> + Send + Sync>;
+
 pub(super) struct Queue {
-    raw: vk::Queue,
+    pub current: Option<CurrentQueue>,
     pub family: u32,
     /// Rises as our submissions finish, and so as everything submitted before them does.
     pub progress: vk::Semaphore,
     /// The last progress value submitted. It changes only under `turn`.
     pub submitted: AtomicU64,
-    turn: Mutex<()>,
+    /// Holds the queue that was last submitted to.
+    turn: Mutex<vk::Queue>,
     lock: Option<Arc<dyn QueueLock>>,
     /// The queue's lock, on a device of ours under the validation layer.
     pub validated: Option<Arc<Mutex<vk::Queue>>>,
-    /// With one, we never use `raw`.
+    /// With one, we never submit ourselves.
     pub foreign: Option<Arc<dyn ForeignQueue>>,
     /// Dropped objects, each with the progress value after which nothing can use it.
     pub retired: Mutex<VecDeque<(u64, ObjectType, u64)>>,
@@ -57,8 +60,19 @@ impl Queue {
         let info = vk::SemaphoreCreateInfo::default().push_next(&mut timeline);
         // SAFETY: the device has timeline semaphores enabled.
         let progress = unsafe { device.create_semaphore(&info, None) }.of("vkCreateSemaphore")?;
-        let (submitted, turn, retired, loss) = Default::default();
-        Ok(Self { raw, family, progress, submitted, turn, lock, validated: None, foreign: None, retired, loss })
+        let ((submitted, retired, loss), turn) = (Default::default(), Mutex::new(raw));
+        Ok(Self {
+            current: None,
+            family,
+            progress,
+            submitted,
+            turn,
+            lock,
+            validated: None,
+            foreign: None,
+            retired,
+            loss,
+        })
     }
 }
 
@@ -83,27 +97,39 @@ impl Queue {
 pub(super) struct Turn<'a> {
     gpu: &'a Gpu,
     pub next_progress: u64,
-    _guard: std::sync::MutexGuard<'a, ()>,
+    raw: std::sync::MutexGuard<'a, vk::Queue>,
 }
 
 impl Turn<'_> {
     /// # Safety
     /// The batches are valid. `signals_progress` says whether they signal [`Self::next_progress`].
     pub unsafe fn submit(
-        self,
+        mut self,
         batches: &[vk::SubmitInfo<'_>],
         fence: vk::Fence,
         signals_progress: bool,
     ) -> Result<u64> {
         let queue = &self.gpu.queue;
-        let mut result = Err(vk::Result::ERROR_UNKNOWN);
-        // SAFETY: the caller vouches for the batches, and the application for the queue being ours meanwhile.
-        let mut submit = || result = unsafe { self.gpu.raw.queue_submit(queue.raw, batches, fence) };
-        match &queue.lock {
-            Some(lock) => lock.with_queue(&mut submit),
-            None => submit(),
+        let submit = |raw, batches: &[vk::SubmitInfo<'_>], fence| {
+            let mut result = Err(vk::Result::ERROR_UNKNOWN);
+            // SAFETY: the caller vouches for the batches, and the application for the queue being ours meanwhile.
+            let mut submit = || result = unsafe { self.gpu.raw.queue_submit(raw, batches, fence) };
+            match &queue.lock {
+                Some(lock) => lock.with_queue(&mut submit),
+                None => submit(),
+            }
+            result.of("vkQueueSubmit")
+        };
+        if let Some(swapped) = queue.current.as_ref().and_then(|current| current()).filter(|now| *now != *self.raw) {
+            // The new queue must not overtake what we gave the old one.
+            let (semaphores, values) = ([queue.progress], [self.next_progress - 1]);
+            let mut timeline = vk::TimelineSemaphoreSubmitInfo::default().wait_semaphore_values(&values);
+            let stages = [vk::PipelineStageFlags::ALL_COMMANDS];
+            let wait = vk::SubmitInfo::default().wait_semaphores(&semaphores).wait_dst_stage_mask(&stages);
+            submit(swapped, &[wait.push_next(&mut timeline)], vk::Fence::null())?;
+            *self.raw = swapped;
         }
-        result.of("vkQueueSubmit")?;
+        submit(*self.raw, batches, fence)?;
         if signals_progress {
             queue.submitted.store(self.next_progress, Ordering::SeqCst);
         }
@@ -114,7 +140,7 @@ impl Turn<'_> {
 impl Gpu {
     pub fn turn(&self) -> Turn<'_> {
         let guard = lock(&self.queue.turn);
-        Turn { gpu: self, next_progress: self.queue.submitted.load(Ordering::SeqCst) + 1, _guard: guard }
+        Turn { gpu: self, next_progress: self.queue.submitted.load(Ordering::SeqCst) + 1, raw: guard }
     }
 
     /// Whoever looks at the progress must not depend on the application submitting again.
@@ -228,6 +254,48 @@ impl Gpu {
                 return Err(Error::new(ErrorKind::Timeout, late));
             }
             self.look_for_loss();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::vulkan::{Device, DeviceDesc, Headless};
+
+    fn again(gpu: &Headless, change: impl FnOnce(DeviceDesc, vk::Queue) -> DeviceDesc) -> Device {
+        let own = &gpu.device().0;
+        let desc = DeviceDesc::new(&own.instance, own.physical, &own.raw, vk::Queue::null(), own.queue.family);
+        let desc = change(desc.buffer_device_address(true), *lock(&own.queue.turn));
+        // SAFETY: the device outlives the result, and one thread uses the queue.
+        unsafe { Device::new(desc) }.unwrap()
+    }
+
+    #[test]
+    fn a_queue_that_was_swapped_is_not_used_again() {
+        let gpu = Headless::builder().open().unwrap();
+        let device = again(&gpu, |mut desc, queue| {
+            desc.current_queue = Some(Box::new(move || Some(queue)));
+            desc
+        });
+        device.0.wait_progress(device.0.mark_progress().unwrap(), Duration::from_secs(60)).unwrap();
+    }
+
+    #[test]
+    fn descriptor_heaps_rule_out_image_handles_and_under_proton_the_copy_shader() {
+        let gpu = Headless::builder().open().unwrap();
+        for (extension, proton, expected) in [
+            (c"VK_EXT_descriptor_buffer", true, [true, true]),
+            (c"VK_EXT_descriptor_heap", false, [false, true]),
+            (c"VK_EXT_descriptor_heap", true, [false, false]),
+        ] {
+            let device = again(&gpu, |mut desc, queue| {
+                desc.current_queue = Some(Box::new(move || Some(queue)));
+                desc.keeps_heaps_bound = proton;
+                desc.extensions([extension])
+            });
+            let abilities = &device.0.abilities;
+            assert_eq!([abilities.inline_images.is_ok(), abilities.shader_copies.is_ok()], expected);
         }
     }
 }

@@ -131,7 +131,7 @@ impl Device {
                 "a depth texture cannot be shared; wrap an ordinary one, which gets copied",
             ));
         }
-        self.0.abilities.export_memory.clone().map_err(Error::unavailable)?;
+        self.0.abilities.export_memory.get().map_err(Error::unavailable)?;
         Texture::create(&self.0, format, vk::Extent2D { width, height }, usage, layout, Some(HandleKind::Native))
     }
 }

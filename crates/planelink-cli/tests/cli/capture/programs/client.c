@@ -148,14 +148,47 @@ static void step(const char *name, const float *values) {
         word job[3] = {upload(noise, sizeof noise), 0, data};
         for (int round = 0; round < 10; round++) launch("reach_list", (void *[]){job}, NULL, 0);
     } else if (is(name, "graph")) {
-        word graph, recording = stream, other = upload(values, 4 * COUNT);
+        // As PyTorch does, it destroys the graph and keeps the executable.
+        word graph, executable, recording = stream, other = upload(values, 4 * COUNT);
         CALL("cuStreamBeginCapture_v2", "hipStreamBeginCapture", stream, 0);
         add(data, 4);
         CALL("cuStreamCreate", "hipStreamCreateWithFlags", W(&stream), 1);
         add(other, 8);
         stream = recording;
+        add(data + 8, 16);
         CALL("cuStreamEndCapture", "hipStreamEndCapture", stream, W(&graph));
-        CALL("cuGraphLaunch", "hipGraphLaunch", graph, stream);
+        CALL("cuGraphInstantiateWithFlags", "hipGraphInstantiateWithFlags", W(&executable), graph, 0);
+        CALL("cuGraphDestroy", "hipGraphDestroy", graph);
+        for (int round = 0; round < 2; round++) CALL("cuGraphLaunch", "hipGraphLaunch", executable, stream);
+        CALL("cuGraphExecDestroy", "hipGraphExecDestroy", executable);
+    } else if (is(name, "graph-changes")) {
+        word graphs[2], executable, nodes[2], function;
+        for (int at = 0; at < 2; at++) {
+            CALL("cuStreamBeginCapture_v2", "", stream, 0);
+            add(data, 1 + 2 * at), add(data, 2 + 2 * at);
+            CALL("cuStreamEndCapture", "", stream, W(graphs + at));
+        }
+        CALL("cuGraphInstantiateWithFlags", "", W(&executable), graphs[0], 0);
+        CALL("cuGraphExecUpdate_v2", "", executable, graphs[1], 0);
+        CALL("cuGraphLaunch", "", executable, stream);
+        // The stand-in lists the last node first.
+        CALL("cuGraphGetNodes", "", graphs[0], W(nodes), W(&(size_t){2}));
+        CALL("cuGraphNodeSetEnabled", "", executable, nodes[0], 0);
+        CALL("cuModuleGetFunction", "", W(&function), module, W("reach_add"));
+        void *parameters[] = {&data, &(unsigned){COUNT}, &(float){5}};
+        struct { word function; unsigned shape[7]; void **parameters, **extra; } changed = {function, {1, 1, 1, 1, 1, 1}, parameters};
+        CALL("cuGraphExecKernelNodeSetParams", "", executable, nodes[1], W(&changed));
+        CALL("cuGraphLaunch", "", executable, stream);
+    } else if (is(name, "host-virtual")) {
+        word pages, address, size = 2 << 20;
+        CALL("cuMemCreate", "", W(&pages), size, W(((int[8]){1, 0, 3})), 0);
+        CALL("cuMemAddressReserve", "", W(&address), 4 * size);
+        CALL("cuMemMap", "", address, size, 0, pages);
+        add(address + 64, 3);
+    } else if (is(name, "function")) {
+        launch("reach_function", (void *[]){&data}, NULL, 0);
+    } else if (is(name, "pageable")) {
+        launch("reach_ignore", (void *[]){&values}, NULL, 0);
     } else if (is(name, "threads")) {
         pthread_t threads[4];
         for (int at = 0; at < 4; at++) pthread_create(&threads[at], NULL, add_in_thread, (void *)upload(values, 4 * COUNT));

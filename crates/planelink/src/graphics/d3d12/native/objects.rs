@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use windows::Win32::Graphics::Direct3D12::*;
+use windows::{Win32::Graphics::Direct3D12::*, core::Interface};
 
 use super::{Native, sharing::Exported};
 use crate::{
@@ -12,6 +12,7 @@ use crate::{
         d3d12::{
             com::{self, HostBuffer},
             fence::Queue,
+            state::{Held, Purpose},
             transfer::{Direction, Rows, copy_rows},
         },
     },
@@ -105,10 +106,11 @@ impl Object for Bound {
     }
 }
 
-/// A word in host memory, which a copy sets.
+/// A word in host memory, which is set once all earlier commands have finished.
 pub(super) struct Flag {
     word: Retiring<HostBuffer>,
     one: Retiring<HostBuffer>,
+    writes_at_once: bool,
 }
 
 impl Flag {
@@ -119,17 +121,40 @@ impl Flag {
             unsafe { buffer.start().cast::<u32>().write_volatile(value) };
             Ok::<_, Error>(Retiring::new(queue, buffer))
         };
-        Ok(Self { word: holding(0)?, one: holding(1)? })
+        Ok(Self { word: holding(0)?, one: holding(1)?, writes_at_once: writes_at_once(queue) })
     }
 
-    /// Every copy of ours ends in a barrier to the common state, which this one cannot overtake.
-    ///
     /// # Safety
     /// `list` is open.
     pub unsafe fn raise(&self, list: &ID3D12GraphicsCommandList) {
-        let rows = [&self.one, &self.word].map(|buffer| Rows::of(&buffer.resource, 4));
-        // SAFETY: both buffers are ours and one word long.
-        unsafe { copy_rows(list, Direction::In, rows, 4, 1) };
+        // SAFETY: both buffers are ours and one word long, and a buffer is promoted to a copy's destination.
+        unsafe {
+            if let Some(list) = list.cast::<ID3D12GraphicsCommandList2>().ok().filter(|_| self.writes_at_once) {
+                let word = &self.word.resource;
+                let write = D3D12_WRITEBUFFERIMMEDIATE_PARAMETER { Dest: word.GetGPUVirtualAddress(), Value: 1 };
+                Held::buffer(word).enter(&list, Purpose::CopyTo);
+                list.WriteBufferImmediate(1, &write, Some(&D3D12_WRITEBUFFERIMMEDIATE_MODE_MARKER_OUT));
+                return Held::buffer(word).leave(&list, Purpose::CopyTo);
+            }
+            // Copies of different resources are in no order, but an aliasing barrier that names none covers them all.
+            list.ResourceBarrier(&[D3D12_RESOURCE_BARRIER {
+                Type: D3D12_RESOURCE_BARRIER_TYPE_ALIASING,
+                ..Default::default()
+            }]);
+            let rows = [&self.one, &self.word].map(|buffer| Rows::of(&buffer.resource, 4));
+            copy_rows(list, Direction::In, rows, 4, 1);
+        }
+    }
+}
+
+/// Whether the queue's lists have `WriteBufferImmediate`.
+fn writes_at_once(queue: &Queue) -> bool {
+    let mut options = D3D12_FEATURE_DATA_D3D12_OPTIONS3::default();
+    let bytes = size_of_val(&options) as u32;
+    // SAFETY: the struct is the one for this feature, and the other call only reads.
+    unsafe {
+        queue.device.CheckFeatureSupport(D3D12_FEATURE_D3D12_OPTIONS3, (&raw mut options).cast(), bytes).is_ok()
+            && options.WriteBufferImmediateSupportFlags.0 & 1 << queue.raw.GetDesc().Type.0 != 0
     }
 }
 

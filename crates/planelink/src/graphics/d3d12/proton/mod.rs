@@ -55,7 +55,10 @@ impl Proton {
                 .storage_write_without_format(
                     shared.interop.features()?.shader_storage_image_write_without_format == vk::TRUE,
                 );
-            desc.lock_drains_queue = true;
+            (desc.lock_drains_queue, desc.keeps_heaps_bound) = (true, true);
+            // Reflex moves a queue that it is told is out of band to another `VkQueue`.
+            let owner = shared.clone();
+            desc.current_queue = Some(Box::new(move || Some(owner.interop.queue(&owner.queue.raw).ok()?.0)));
             vulkan::Device::new(desc.queue_lock(shared.clone()).owner(shared.clone()))?
         };
         let largest_side = vulkan.info().largest_side.min(D3D12_REQ_TEXTURE2D_U_OR_V_DIMENSION);
@@ -112,13 +115,20 @@ fn legacy_state(state: State) -> D3D12_RESOURCE_STATES {
         State::InSplitBarrier => D3D12_BARRIER_LAYOUT_COMMON,
     };
     match layout {
-        D3D12_BARRIER_LAYOUT_UNORDERED_ACCESS
-        | D3D12_BARRIER_LAYOUT_DIRECT_QUEUE_UNORDERED_ACCESS
-        | D3D12_BARRIER_LAYOUT_COMPUTE_QUEUE_UNORDERED_ACCESS => D3D12_RESOURCE_STATE_UNORDERED_ACCESS,
+        // The layouts of one kind of queue all get the resource's common layout, those for unordered access too.
+        D3D12_BARRIER_LAYOUT_UNORDERED_ACCESS => D3D12_RESOURCE_STATE_UNORDERED_ACCESS,
         D3D12_BARRIER_LAYOUT_RENDER_TARGET => D3D12_RESOURCE_STATE_RENDER_TARGET,
         D3D12_BARRIER_LAYOUT_SHADING_RATE_SOURCE => D3D12_RESOURCE_STATE_SHADING_RATE_SOURCE,
         D3D12_BARRIER_LAYOUT_RESOLVE_SOURCE => D3D12_RESOURCE_STATE_RESOLVE_SOURCE,
         D3D12_BARRIER_LAYOUT_RESOLVE_DEST => D3D12_RESOURCE_STATE_RESOLVE_DEST,
         _ => D3D12_RESOURCE_STATE_COMMON,
     }
+}
+
+#[test]
+fn a_queues_own_layouts_are_the_common_one() {
+    let legacy = |layout: D3D12_BARRIER_LAYOUT| legacy_state(State::Enhanced { layout: layout.0, access: 0, sync: 1 });
+    assert_eq!(legacy(D3D12_BARRIER_LAYOUT_UNORDERED_ACCESS), D3D12_RESOURCE_STATE_UNORDERED_ACCESS);
+    assert_eq!(legacy(D3D12_BARRIER_LAYOUT_DIRECT_QUEUE_UNORDERED_ACCESS), D3D12_RESOURCE_STATE_COMMON);
+    assert_eq!(legacy(D3D12_BARRIER_LAYOUT_COMPUTE_QUEUE_UNORDERED_ACCESS), D3D12_RESOURCE_STATE_COMMON);
 }

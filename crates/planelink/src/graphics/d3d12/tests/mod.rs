@@ -1,10 +1,12 @@
 //! These run under Wine: see `scripts/checks/windows`.
 
+mod bridge;
 mod driver;
 mod frames;
 mod proton;
 mod sharing;
 mod stalls;
+mod states;
 
 use std::time::Duration;
 
