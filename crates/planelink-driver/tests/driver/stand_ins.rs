@@ -309,6 +309,19 @@ fn a_long_wait_on_hip_is_not_left_to_its_spinning() {
 }
 
 #[test]
+fn hip_imports_images_only_on_request() {
+    const REQUEST: &str = "PLANELINK_HIP_IMAGES";
+    let imports = |flavour| open(&StandIn::new(flavour), 0).unwrap().abilities().import_images.clone();
+    if std::env::var_os(REQUEST).is_some() {
+        return assert!(imports(Flavour::Hip7).is_ok() && imports(Flavour::Hip6).is_err());
+    }
+    assert!(imports(Flavour::Hip7).unwrap_err().contains(REQUEST));
+    let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+    let output = again.arg("hip_imports_images_only_on_request").env(REQUEST, "1").output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"), "{output:?}");
+}
+
+#[test]
 fn code_for_other_amd_gpus_is_refused_with_both_named() {
     for flavour in [Flavour::Hip6, Flavour::Hip7] {
         let stand_in = StandIn::new(flavour);

@@ -115,7 +115,7 @@ fn clusters_large_shared_memory_and_cooperation_replay() {
 fn a_graphs_kernels_are_captured_and_it_stays_valid_while_another_stream_is() {
     let (folder, summary) = captured("graph", "");
     assert!(!summary.contains("not captured"), "{summary}");
-    replays(&folder, 1);
+    replays(&folder, 3);
 }
 
 #[test]

@@ -101,6 +101,19 @@ fn each_stand_in_takes_its_fastest_route() {
 }
 
 #[test]
+fn the_built_in_kernels_run_on_each_amd_gpu_or_else_on_the_cpu() {
+    let (desk, driver) = (Desk::new(), StandIn::new(Flavour::Hip7));
+    Png::small(1).write(desk.path("in.png"));
+    let covered = [1010..=1012, 1030..=1036, 1100..=1103, 1150..=1153, 1200..=1201].into_iter().flatten();
+    for (number, route) in covered.map(|number| (number, "buffer+worker")).chain([(906, "host+worker")]) {
+        let mut command = desk.run(&format!("in.png -o {number}.png --kernel copy --json"));
+        driver.attach(&mut command, &format!("target=gfx{number}")).env("PLANELINK_HIPRTC", desk.path("absent"));
+        assert_eq!(json(&mut command)["route"], route, "gfx{number}");
+        assert_eq!(Png::read(desk.path(format!("{number}.png"))), Png::small(1));
+    }
+}
+
+#[test]
 fn a_users_module_on_stand_in_cuda() {
     let driver = StandIn::new(Flavour::Cuda);
     check_modules(|command| driver.attach(command, ""));
