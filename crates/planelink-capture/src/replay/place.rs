@@ -81,7 +81,9 @@ impl Part {
     unsafe fn copy(&self, gpu: &Gpu, direction: Direction, array: Object, solid: bool, host: *mut u8) -> Result<()> {
         let Self { at: [x, y, z], row_bytes, rows } = *self;
         let hip = gpu.api() == Api::Hip;
-        let memory = if hip { raw::HIP_MEMORY_ARRAY } else { raw::CUDA_MEMORY_ARRAY };
+        // On ZLUDA a 2D copy goes straight to HIP.
+        let reaches_hip = hip || gpu.api() == Api::Zluda && !solid;
+        let memory = if reaches_hip { raw::HIP_MEMORY_ARRAY } else { raw::CUDA_MEMORY_ARRAY };
         if solid {
             let [x_bytes, y, z, row_bytes, rows] = [x, y, z, row_bytes, rows].map(|number| number as usize);
             let there = (Copy3dSide { x_bytes, y, z, memory, array, ..Copy3dSide::default() }, [0; 2]);

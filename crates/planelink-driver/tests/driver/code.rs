@@ -1,25 +1,36 @@
 //! Reading modules without a driver.
 
+use std::io::Read;
+
 use planelink_driver::{Code, CodeKind};
 
 use crate::{AMD_BUNDLE, COMPRESSED_FATBIN, PTX, mixed_parameters, parameters};
 
 const HEAD: &str = ".version 7.0\n.target sm_70\n.address_size 64\n";
 
-/// The bundle's first code object, which runs to the next one's page.
-fn amd_object() -> &'static [u8] {
-    let word = |at: usize| u64::from_le_bytes(AMD_BUNDLE[at..at + 8].try_into().unwrap()) as usize;
-    let second_entry = 56 + word(48);
-    &AMD_BUNDLE[word(second_entry)..][..word(second_entry + 8)]
+/// What the compressed bundle holds.
+fn plain_bundle() -> &'static [u8] {
+    let mut bytes = Vec::new();
+    ruzstd::decoding::StreamingDecoder::new(&AMD_BUNDLE[24..]).unwrap().read_to_end(&mut bytes).unwrap();
+    bytes.leak()
 }
 
-fn readable_binaries() -> [(&'static [u8], CodeKind); 6] {
+/// The bundle's first code object, which runs to the next one's page.
+fn amd_object() -> &'static [u8] {
+    let bundle = plain_bundle();
+    let word = |at: usize| u64::from_le_bytes(bundle[at..at + 8].try_into().unwrap()) as usize;
+    let second_entry = 56 + word(48);
+    &bundle[word(second_entry)..][..word(second_entry + 8)]
+}
+
+fn readable_binaries() -> [(&'static [u8], CodeKind); 7] {
     [
         (include_bytes!("../data/sm_90.cubin"), CodeKind::Cubin),
         (include_bytes!("../data/sm_120.cubin"), CodeKind::Cubin),
         (include_bytes!("../data/plain.fatbin"), CodeKind::Fatbin),
         (COMPRESSED_FATBIN, CodeKind::Fatbin),
         (AMD_BUNDLE, CodeKind::AmdCodeObject),
+        (plain_bundle(), CodeKind::AmdCodeObject),
         (amd_object(), CodeKind::AmdCodeObject),
     ]
 }
