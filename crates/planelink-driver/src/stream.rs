@@ -7,6 +7,8 @@ use crate::event::finished;
 use crate::raw::{self, Object, SemaphoreParams};
 use crate::{Api, Context, Event, ExternalSemaphore, Result};
 
+/// `CU_STREAM_PER_THREAD`, `hipStreamPerThread`
+const PER_THREAD: usize = 2;
 const LONGEST_SPIN: Duration = Duration::from_millis(1);
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
 
@@ -33,6 +35,14 @@ impl Stream {
     /// `raw` is a `CUstream` or `hipStream_t` of this context, and outlives every use of the result.
     pub unsafe fn borrowed(context: &Context, raw: *mut c_void) -> Self {
         Self { context: context.clone(), raw: Object(raw), owned: false }
+    }
+
+    /// A handle that orders the work of `raw` on whichever thread it is used.
+    ///
+    /// The handle of the per-thread default stream names another stream on each thread. It becomes that of the legacy
+    /// default stream, which all of those wait for, and which waits for them all. Any other handle stays as it is.
+    pub fn on_any_thread(raw: *mut c_void) -> *mut c_void {
+        if raw.addr() == PER_THREAD { std::ptr::null_mut() } else { raw }
     }
 
     /// Its context.

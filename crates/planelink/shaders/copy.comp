@@ -15,7 +15,7 @@
 
 layout(local_size_x = 16, local_size_y = 16) in;
 
-// A layout is encoding | channels << 4 | blue first << 8 | planar << 9 | clamped << 10 | texel bytes << 12.
+// A layout is encoding | channels << 4 | flags << 8 | texel bytes << 16. `End` in copy.rs describes the flags.
 layout(constant_id = 0) const uint FROM = 0;
 layout(constant_id = 1) const uint TO = 0;
 // A thread takes enough texels of a row to write whole words, and several rows to keep the memory busy.
@@ -23,7 +23,9 @@ layout(constant_id = 2) const uint TEXELS = 1;
 const uint ROWS = 4;
 
 struct Linear { uvec2 address; uvec2 channelStride; };
-layout(push_constant) uniform Job { Linear from; Linear to; ivec2 origin; uvec2 size; uint fromPitch; uint toPitch; };
+layout(push_constant) uniform Job {
+    Linear from; Linear to; ivec2 origin; uvec2 size; uint fromPitch; uint toPitch; uvec2 alpha; uvec2 alphaSize;
+};
 
 #ifdef BITS
 #define Texel uvec4
@@ -51,8 +53,14 @@ uint channelsOf(uint format) { return format >> 4 & 15u; }
 bool isBlueFirst(uint format) { return (format & 256u) != 0; }
 bool isPlanar(uint format) { return (format & 512u) != 0; }
 bool isClamped(uint format) { return (format & 1024u) != 0; }
-uint bytesOf(uint format) { return format >> 12; }
-bool isSameFormat() { return (FROM | 1536u) == (TO | 1536u); }
+bool isCurved(uint format) { return (format & 2048u) != 0; }
+bool isUnaligned(uint format) { return (format & 4096u) != 0; }
+bool lacksAlpha(uint format) { return (format & 8192u) != 0; }
+uint bytesOf(uint format) { return format >> 16; }
+bool isSameFormat() { return (FROM | 0xfe00u) == (TO | 0xfe00u); }
+
+vec3 toSrgb(vec3 c) { return mix(1.055 * pow(c, vec3(1.0 / 2.4)) - 0.055, c * 12.92, lessThanEqual(c, vec3(0.0031308))); }
+vec3 fromSrgb(vec3 c) { return mix(pow((c + 0.055) / 1.055, vec3(2.4)), c / 12.92, lessThanEqual(c, vec3(0.04045))); }
 
 // Five exponent bits and no sign.
 uint packUnsignedFloat(float value, uint mantissa) {
@@ -75,10 +83,12 @@ vec4 withoutNan(vec4 value) { return mix(value, vec4(0), isnan(value)); }
 
 uvec4 encode(uint format, vec4 value) {
     if (isBlueFirst(format)) value = value.bgra;
+    // The texture unit's decoding is not exact, so the stored byte is found again.
+    if (isCurved(format)) value.rgb = roundEven(toSrgb(value.rgb) * 255.0) / 255.0;
     vec4 unit = clamp(withoutNan(value), 0.0, 1.0);
     switch (encodingOf(format)) {
     case SRGB8:
-        unit.rgb = mix(1.055 * pow(unit.rgb, vec3(1.0 / 2.4)) - 0.055, unit.rgb * 12.92, lessThanEqual(unit.rgb, vec3(0.0031308)));
+        unit.rgb = toSrgb(unit.rgb);
         return uvec4(packUnorm4x8(unit), 0, 0, 0);
     case UNORM8: return uvec4(packUnorm4x8(unit), 0, 0, 0);
     case UNORM16: return uvec4(packUnorm2x16(unit.xy), packUnorm2x16(unit.zw), 0, 0);
@@ -101,7 +111,7 @@ vec4 decode(uint format, uvec4 bits) {
     switch (encodingOf(format)) {
     case SRGB8:
         value = unpackUnorm4x8(bits.x);
-        value.rgb = mix(pow((value.rgb + 0.055) / 1.055, vec3(2.4)), value.rgb / 12.92, lessThanEqual(value.rgb, vec3(0.04045)));
+        value.rgb = fromSrgb(value.rgb);
         break;
     case UNORM8: value = unpackUnorm4x8(bits.x); break;
     case UNORM16: value = vec4(unpackUnorm2x16(bits.x), unpackUnorm2x16(bits.y)); break;
@@ -121,6 +131,7 @@ vec4 decode(uint format, uvec4 bits) {
     default: value = uintBitsToFloat(bits);
     }
     if (isBlueFirst(format)) value = value.bgra;
+    if (isCurved(format)) value.rgb = fromSrgb(value.rgb);
     return mix(vec4(0, 0, 0, 1), value, lessThan(uvec4(0, 1, 2, 3), uvec4(channelsOf(format))));
 }
 
@@ -143,15 +154,41 @@ uvec2 addressOf(Linear linear, uint pitch, uint row, uint column) {
 // The bits of one texel, or of one channel of a planar texel.
 uint pieceBits(uint format) { return 8u * bytesOf(format) / (isPlanar(format) ? channelsOf(format) : 1u); }
 
+// A piece of at most a word, which need not start one.
+uint readPiece(uvec2 address, uint bits) {
+    uint word = Words(uvec2(address.x & ~3u, address.y)).at;
+    return bits == 32 ? word : bitfieldExtract(word, int(address.x % 4u * 8u), int(bits));
+}
+
+float alphaTexel(ivec2 at) {
+    uvec2 inside = uvec2(clamp(at, ivec2(0), ivec2(alphaSize) - 1));
+    uint bits = pieceBits(FROM), bytes = bits / 8u;
+    uint piece = readPiece(addressOf(Linear(alpha, uvec2(0)), alphaSize.x * bytes, inside.y, inside.x * bytes), bits);
+    return bits == 32 ? uintBitsToFloat(piece) : unpackHalf2x16(piece).x;
+}
+
+// Bilinear, in a form that keeps a constant alpha exact.
+float alphaAt(uvec2 at) {
+    if (alphaSize.x == 0) return 1.0;
+    if (alphaSize == size) return alphaTexel(ivec2(at));
+    vec2 place = (vec2(at) + 0.5) * (vec2(alphaSize) / vec2(size)) - 0.5, part = fract(place);
+    ivec2 first = ivec2(floor(place));
+    vec2 left = vec2(alphaTexel(first), alphaTexel(first + ivec2(0, 1)));
+    vec2 rows = left + (vec2(alphaTexel(first + ivec2(1, 0)), alphaTexel(first + 1)) - left) * part.x;
+    return rows.x + (rows.y - rows.x) * part.y;
+}
+
 uvec4 readLinear(uvec2 at) {
-    uint bits = pieceBits(FROM), column = at.x * (bits / 8u);
-    uvec2 address = addressOf(from, fromPitch, at.y, column & ~3u);
+    uint bits = pieceBits(FROM);
+    uvec2 address = addressOf(from, fromPitch, at.y, at.x * (bits / 8u));
     if (bits == 128) return Quads(address).at;
     if (bits == 64) return uvec4(Pairs(address).at, 0, 0);
     uvec4 texel = uvec4(0);
     [[unroll]] for (uint first = 0; first < 8u * bytesOf(FROM); first += bits) {
-        uint word = Words(address).at;
-        texel[first / 32u] |= (bits == 32 ? word : bitfieldExtract(word, int(column % 4u * 8u), int(bits))) << first % 32u;
+        uint piece;
+        if (!lacksAlpha(FROM) || first != 3u * bits) piece = readPiece(address, bits);
+        else piece = bits == 32 ? floatBitsToUint(alphaAt(at)) : packHalf2x16(vec2(alphaAt(at), 0));
+        texel[first / 32u] |= piece << first % 32u;
         address = add(address, from.channelStride);
     }
     return texel;
@@ -196,7 +233,15 @@ void write(uvec2 at, Texel texels[4]) {
         uint word = 0;
         [[unroll]] for (uint texel = 0; texel < TEXELS; ++texel)
             word |= (bitsOf(texels[texel])[first / 32u] >> first % 32u & 0xffffffffu >> (32u - bits)) << texel * bits;
-        Words(address).at = word;
+        if (isUnaligned(TO)) {
+            // Another thread has the other half of the word.
+            Words whole = Words(uvec2(address.x & ~3u, address.y));
+            uint shift = address.x % 4u * 8u;
+            atomicAnd(whole.at, ~(0xffffu << shift));
+            atomicOr(whole.at, word << shift);
+        } else {
+            Words(address).at = word;
+        }
         address = add(address, to.channelStride);
     }
 #endif

@@ -1,6 +1,6 @@
 //! Planes, their bindings and their layout in linear memory.
 
-use crate::{Error, Format, Resource, Result};
+use crate::{Error, Format, Resource, Result, format::Encoding};
 
 /// Converting runs as one dispatch, and a dispatch has at most 65,535 groups each way.
 const LARGEST_CONVERTED_SIDE: u32 = 1_000_000;
@@ -45,12 +45,14 @@ pub(crate) struct Shape {
     pub height: u32,
     pub exact: bool,
     pub planar: bool,
+    /// Planar with no padding, in floats that have no sRGB curve taken off. The work writes no alpha.
+    pub nchw: bool,
 }
 
 impl PlaneDesc {
     /// A plane for textures of `format`, of which a frame uses up to `width` by `height` texels.
     pub fn new(name: impl Into<String>, access: Access, format: Format, width: u32, height: u32) -> Self {
-        let shape = Shape { access, stored: format, shared: format, width, height, exact: false, planar: false };
+        let shape = Shape { access, stored: format, shared: format, width, height, exact: false, planar: false, nchw: false };
         Self { name: name.into(), shape }
     }
 
@@ -100,9 +102,13 @@ impl Shape {
     pub fn validate(&self, name: &str) -> Result<()> {
         let Self { stored, shared, width, height, .. } = *self;
         let widest = u32::MAX / 32;
+        let converts_to = match self.nchw {
+            true => matches!(shared.encoding(), Encoding::Float16 | Encoding::Float32) && !shared.is_depth(),
+            false => matches!(shared, Format::Rgba16Float | Format::Rgba32Float | Format::R32Float),
+        };
         let fault = if width == 0 || height == 0 || width > widest || height > widest {
             format!("{width}x{height} is not a size from 1x1 to {widest}x{widest}")
-        } else if shared != stored && !matches!(shared, Format::Rgba16Float | Format::Rgba32Float | Format::R32Float) {
+        } else if shared != stored && !converts_to {
             format!("it converts to Rgba16Float, Rgba32Float or R32Float, not to {shared:?}")
         } else if shared != stored && self.exact {
             "a conversion changes bits, so it cannot be exact".to_owned()
@@ -125,6 +131,15 @@ impl Shape {
             Some(_) => Footprint { pitch, channel_stride: layer, bytes: layer * u64::from(self.shared.channels()) },
             None => Footprint { pitch, channel_stride: 0, bytes: layer },
         }
+    }
+
+    /// The same for a frame that uses `rect`, which a plane with no padding depends on.
+    pub fn footprint_for(&self, rect: Rect, alignment: u32) -> Footprint {
+        if !self.nchw {
+            return self.footprint(alignment);
+        }
+        let dense = Self { width: rect.width, height: rect.height, ..*self }.footprint(1);
+        Footprint { bytes: dense.bytes.next_multiple_of(alignment.into()), ..dense }
     }
 
     /// The layout of the texture's own bytes in linear memory.

@@ -23,6 +23,8 @@ pub struct Outcome<'a> {
     pub saved: Vec<Saved<'a>>,
     /// One line for each job that failed. They have been printed.
     pub errors: Vec<String>,
+    /// How many frames went to a consumer that only reads.
+    pub only_read: usize,
     /// That of the first frame.
     pub choice: Option<Choice>,
     /// How many frames a video had, and the times of its first ones.
@@ -83,7 +85,7 @@ impl<'a> Batch<'_, 'a> {
             let started = joined(task).and_then(|picture| {
                 ahead = room_for(picture.shape, self.threads);
                 self.note_left_out(job, &picture);
-                frames.start(frames.seconds_of(index), picture)
+                frames.start(&job.input, frames.seconds_of(index), picture)
             });
             let Some((flight, choice)) = self.passed(job, started)? else { continue };
             self.outcome.choice.get_or_insert(choice);
@@ -99,7 +101,12 @@ impl<'a> Batch<'_, 'a> {
         while self.flying.len() > keep
             && let Some((job, flight)) = self.flying.pop_front()
         {
-            let Some((picture, report)) = self.passed(job, frames.finish(flight))? else { continue };
+            let Some(result) = self.passed(job, frames.finish(flight))? else { continue };
+            let Some((picture, report)) = result else {
+                self.outcome.only_read += 1;
+                self.progress.inc(1);
+                continue;
+            };
             while self.saving.len() >= room_for(picture.shape, self.threads) {
                 self.finish_saving();
             }

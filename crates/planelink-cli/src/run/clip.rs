@@ -26,6 +26,7 @@ pub fn run<'a>(job: &'a Job, options: &str, frames: &mut Frames) -> anyhow::Resu
     let shape = frames.result_shape()(stream.shape)?;
     let progress = stream.frames().map_or_else(ProgressBar::no_length, ProgressBar::new);
     progress.set_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} frames, {eta} left")?);
+    let mut only_read = 0;
     let outcome = staged::make(&job.output, |draft| {
         let (mut decoder, mut encoder) = (Decoder::start(&stream)?, Encoder::start(&stream, shape, draft, options)?);
         let ((to_link, decoded), (to_encoder, made)) = (sync_channel(QUEUED), sync_channel::<Frame>(QUEUED));
@@ -46,7 +47,9 @@ pub fn run<'a>(job: &'a Job, options: &str, frames: &mut Frames) -> anyhow::Resu
             let passed = pass(job, frames, decoded, to_encoder, &progress);
             let [read, written] =
                 [reading, writing].map(|thread| thread.join().unwrap_or_else(|_| Err(anyhow!("a thread failed"))));
-            let (outcome, said) = (passed?, [read?, written?]);
+            let (outcome, read) = (passed?, read?);
+            only_read = if outcome.saved.is_empty() { outcome.only_read } else { 0 };
+            let said = [read, written?];
             said.iter()
                 .filter(|text| !text.is_empty())
                 .for_each(|text| progress.suspend(|| output::note(format_args!("note: ffmpeg: {text}"))));
@@ -54,7 +57,7 @@ pub fn run<'a>(job: &'a Job, options: &str, frames: &mut Frames) -> anyhow::Resu
         })
     });
     progress.finish_and_clear();
-    outcome
+    if only_read > 0 { Ok(Outcome { only_read, ..Outcome::default() }) } else { outcome }
 }
 
 /// It stops early, with no error, if the encoder does.
@@ -68,12 +71,16 @@ fn pass<'a>(
     let (mut outcome, mut flying, mut decoded) = (Outcome::default(), VecDeque::new(), decoded.into_iter());
     loop {
         for (time, picture) in decoded.by_ref().take(IN_FLIGHT - flying.len()) {
-            let (flight, choice) = frames.start(time as f64 / 1e6, picture)?;
+            let (flight, choice) = frames.start(&job.input, time as f64 / 1e6, picture)?;
             outcome.choice.get_or_insert(choice);
             flying.push_back((time, flight));
         }
         let Some((time, flight)) = flying.pop_front() else { return Ok(outcome) };
-        let (picture, report) = frames.finish(flight)?;
+        let Some((picture, report)) = frames.finish(flight)? else {
+            outcome.only_read += 1;
+            progress.inc(1);
+            continue;
+        };
         let (count, times) = outcome.video.get_or_insert_default();
         times.extend(report.gpu_time.filter(|_| *count < MOST_TIMED));
         *count += 1;

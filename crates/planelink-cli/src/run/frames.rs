@@ -1,10 +1,11 @@
 //! Sends pictures through a link, several at a time.
 
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, bail, ensure};
 use planelink::publish::Mode;
-use planelink::{Choice, Format, FrameId, Link, Options, Plane, PlaneDesc, Report, Route, Work};
+use planelink::{Choice, ErrorKind, Format, FrameId, Link, Options, Plane, PlaneDesc, Report, Route, Work};
 use planelink_effects::{Effect, Loaded, Planes};
 
 use super::sizing::Sizing;
@@ -31,6 +32,7 @@ pub struct Frames {
     sizing: Sizing,
     values: values::Choice,
     graphics: Graphics,
+    has_warned: bool,
 }
 
 /// The link could not be published, which no later picture would change.
@@ -102,7 +104,7 @@ impl Frames {
                 (Some(work), Worker::Kernel(kernel))
             }
         };
-        Ok(Self { stage: None, input, output, work, precision, link, worker, exact, route, sizing, values, graphics })
+        Ok(Self { stage: None, input, output, work, precision, link, worker, exact, route, sizing, values, graphics, has_warned: false })
     }
 
     pub fn link(&self) -> &Link {
@@ -119,8 +121,8 @@ impl Frames {
         self.values.seconds_of(index)
     }
 
-    /// Starts a frame for the picture with this time, and says which route it takes.
-    pub fn start(&mut self, seconds: f64, picture: Picture) -> anyhow::Result<(Flight, Choice)> {
+    /// Starts a frame for the picture with this file and time, and says which route it takes.
+    pub fn start(&mut self, file: &Path, seconds: f64, picture: Picture) -> anyhow::Result<(Flight, Choice)> {
         let shape = self.result_shape()(picture.shape)?;
         let stage = match self.stage.take().filter(|stage| stage.shape == picture.shape) {
             Some(stage) => stage,
@@ -137,6 +139,7 @@ impl Frames {
             output::note(format_args!("note: {absence}; waiting for planelink.connect(\"{name}\")"));
             self.link.wait_for_consumer(work, Duration::MAX)?;
         }
+        self.link.set_frame_name(&file.file_name().unwrap_or_default().to_string_lossy());
         self.values.set_time(&mut self.link, seconds)?;
         let choice = self.link.explain(work, &bindings)?;
         let frame = self.link.submit(work, &bindings)?;
@@ -155,17 +158,26 @@ impl Frames {
         Ok((Flight { shape, frame, readback, tags: picture.tags }, choice))
     }
 
-    pub fn finish(&mut self, flight: Flight) -> anyhow::Result<(Picture, Report)> {
-        let report = self.link.wait(flight.frame).map_err(|error| match self.worker {
+    /// There is no result from a consumer that only reads.
+    pub fn finish(&mut self, flight: Flight) -> anyhow::Result<Option<(Picture, Report)>> {
+        let is_published = matches!(self.worker, Worker::Consumer(_));
+        let report = match self.link.wait(flight.frame) {
+            Err(error) if is_published && error.kind() == ErrorKind::Cancelled => {
+                // That ending is known at once, and the queue gets here only when the consumer has let go.
+                return Ok(flight.readback.wait().map(|_| None)?);
+            }
             // A consumer that stalls costs only its own frames, as another can take its place.
-            Worker::Consumer(_) if error.kind() == planelink::ErrorKind::Timeout => anyhow!("{error}"),
-            _ => error.into(),
-        })?;
+            Err(error) if is_published && error.kind() == ErrorKind::Timeout => bail!("{error}"),
+            other => other?,
+        };
         let texels = flight.readback.wait()?;
         if flight.shape.bytes() > HUGE_BYTES {
             self.link.drain()?;
         }
-        Ok((Picture { shape: flight.shape, texels, tags: flight.tags }, report))
+        if is_published && is_invisible(flight.shape, &texels) && !std::mem::replace(&mut self.has_warned, true) {
+            output::note("note: a result has colour but its alpha is all 0; write alpha too, or connect with nchw");
+        }
+        Ok(Some((Picture { shape: flight.shape, texels, tags: flight.tags }, report)))
     }
 
     fn new_stage(&mut self, from: Shape, to: Shape) -> anyhow::Result<Stage> {
@@ -194,6 +206,12 @@ impl Frames {
         let texture = |of: Shape| self.graphics.texture(format(of.precision), of.width, of.height, self.route);
         Ok(Stage { shape: from, input: texture(from)?, output: texture(to)? })
     }
+}
+
+fn is_invisible(shape: Shape, texels: &[u8]) -> bool {
+    let bytes = format(shape.precision).texel_bytes() as usize;
+    let is_zero = |bytes: &[u8]| bytes.iter().all(|byte| *byte == 0);
+    texels.chunks(bytes).all(|texel| is_zero(&texel[bytes / 4 * 3..])) && !is_zero(texels)
 }
 
 fn work_of(kernel: &Loaded, link: &mut Link, input: Plane, output: Plane) -> planelink::Result<Work> {

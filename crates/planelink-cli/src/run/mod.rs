@@ -140,6 +140,9 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         }
         _ => batch::run(&plan, &mut frames)?,
     };
+    if outcome.only_read > 0 {
+        output::note(format_args!("note: the consumer only read {} frames, so those are not saved", outcome.only_read));
+    }
     let summary = Summary::new(&args, frames.link(), &plan, &outcome, start.elapsed());
     if args.json {
         output::json(&summary)?;

@@ -209,7 +209,8 @@ impl Link {
         if size(&new) != size(old) {
             return Err(refused("its size has changed"));
         }
-        let shape = crate::plane::Shape { access: crate::Access::Write, ..new.shape };
+        // The old shape has the layout that a consumer chose.
+        let shape = crate::plane::Shape { access: crate::Access::Write, ..old.shape };
         let facts = *new.resource.facts();
         let request = Request { shape, needs: new.needs, facts, late: true, import: Ok(()), staging: Ok(()) };
         let route = if old.path.memory() == Memory::Host { Route::HOST_WORKER } else { Route::BUFFER_INLINE };

@@ -21,7 +21,7 @@ mod works;
 use std::{
     fmt,
     mem::ManuallyDrop,
-    sync::atomic::{AtomicU64, Ordering},
+    sync::{Arc, atomic::{AtomicU64, Ordering}},
 };
 
 use planelink_driver::{Context, DeviceInfo};
@@ -50,6 +50,7 @@ pub struct Link {
     options: Options,
     planes: Planes,
     values: Values,
+    frame_name: Arc<str>,
     flights: Flights,
     lanes: Lanes,
     frees: DeferredFrees,
@@ -65,6 +66,7 @@ impl Link {
             number,
             planes: Planes::default(),
             values: Values::default(),
+            frame_name: Arc::default(),
             flights: Flights::new(number, options.frames_in_flight),
             lanes: Lanes::default(),
             frees: DeferredFrees::default(),

@@ -46,6 +46,12 @@ impl Link {
         }
     }
 
+    /// Names the published frames to come, for their consumer, such as after the file that each is from. It gets the
+    /// first 1,024 bytes.
+    pub fn set_frame_name(&mut self, name: &str) {
+        self.frame_name = name.into();
+    }
+
     fn can_publish_on(&self, route: Route) -> Verdict<'_> {
         if !ROUTES.contains(&route) {
             return Err("another process needs a buffer or host memory, and cannot be inline");
@@ -108,12 +114,17 @@ impl Link {
             plane.shape.validate(&plane.name)?;
             plane.path = self.copy_path(session.route, plane)?;
         }
-        let mut parcel =
-            session.pack(self.flights.next_frame().number, &self.values, planes, &*self.graphics.device)?;
+        let frame = (self.flights.next_frame().number, &self.frame_name);
+        let mut parcel = session.pack(frame, &self.values, planes, &*self.graphics.device)?;
         for (index, plane) in planes.iter_mut().enumerate() {
             plane.staging = Some(parcel.contents.staging(index).clone());
         }
-        if session.mode == Mode::LatestFrame {
+        if session.only_reads() {
+            for plane in planes.iter_mut().filter(|plane| plane.shape.access == Access::Write) {
+                plane.path = Path::Copied { memory: plane.path.memory(), inward: None, outward: None };
+                parcel.failure = Some(Error::new(ErrorKind::Cancelled, "the consumer only reads, and makes no output"));
+            }
+        } else if session.mode == Mode::LatestFrame {
             show_newest_result(&mut parcel, planes, &*self.graphics.device)?;
         }
         for plane in planes {

@@ -57,6 +57,8 @@ pub struct PlaneInfo {
     pub format: Format,
     /// Whether it is laid out as channels × height × width.
     pub planar: bool,
+    /// Whether it is a tensor, as [`ConsumerOptions::nchw`] describes.
+    pub nchw: bool,
     /// The widest that a frame could be at the last one before the consumer connected. The renderer can resize it.
     pub width: u32,
     /// The tallest, likewise.

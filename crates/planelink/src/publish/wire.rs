@@ -30,10 +30,11 @@ const REASONS: [Reason; 4] = [Reason::Closed, Reason::Busy, Reason::Refused, Rea
 pub(super) enum Message {
     Hello { lowest: u16, highest: u16 },
     Offer(Offer),
-    Accept { route: Route, layouts: Vec<Layout> },
-    Welcome,
+    Accept { route: Route, layouts: Vec<Layout>, wishes: Wishes },
+    /// With the wishes that are granted. The first release knows none.
+    Welcome(Wishes),
     Next,
-    Frame { value: u64, number: u64, with_semaphores: bool, planes: Vec<Placed>, values: Values },
+    Frame { value: u64, number: u64, with_semaphores: bool, planes: Vec<Placed>, values: Values, name: String },
     Release { value: u64, failure: Option<String> },
     Goodbye { reason: Reason, text: String },
 }
@@ -55,6 +56,13 @@ pub(crate) struct Offer {
 pub(super) struct Layout {
     pub format: Format,
     pub planar: bool,
+}
+
+/// What a consumer asks for every plane.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Wishes {
+    pub only_reads: bool,
+    pub nchw: bool,
 }
 
 /// Where one plane of a frame lies.
@@ -98,7 +106,7 @@ impl Message {
             Self::Hello { .. } => 1,
             Self::Offer(_) => 2,
             Self::Accept { .. } => 3,
-            Self::Welcome => 4,
+            Self::Welcome(_) => 4,
             Self::Next => 5,
             Self::Frame { .. } => 6,
             Self::Release { .. } => 7,
@@ -118,11 +126,15 @@ impl Message {
         match self {
             Self::Hello { lowest, highest } => _ = out.put(MAGIC).put(lowest.to_le_bytes()).put(highest.to_le_bytes()),
             Self::Offer(offer) => out.offer(offer),
-            Self::Accept { route, layouts } => out.code(&ROUTES, route).list(layouts, |out, layout| {
-                out.put((layout.format as u16).to_le_bytes()).flag(layout.planar);
-            }),
-            Self::Welcome | Self::Next => {}
-            Self::Frame { value, number, with_semaphores, planes, values } => {
+            Self::Accept { route, layouts, wishes } => {
+                out.code(&ROUTES, route).list(layouts, |out, layout| {
+                    out.put((layout.format as u16).to_le_bytes()).flag(layout.planar);
+                });
+                out.wishes(*wishes);
+            }
+            Self::Welcome(wishes) => out.wishes(*wishes),
+            Self::Next => {}
+            Self::Frame { value, number, with_semaphores, planes, values, name } => {
                 out.put(value.to_le_bytes()).put(number.to_le_bytes()).flag(*with_semaphores);
                 out.list(planes, |out, plane| {
                     out.put([plane.buffer]).put(plane.new_bytes.to_le_bytes()).flag(plane.dedicated);
@@ -133,6 +145,9 @@ impl Message {
                     out.list(value.shape(), |out, side| _ = out.put([*side as u8]));
                     out.put((value.bytes().len() as u16).to_le_bytes()).put(value.bytes());
                 });
+                if !name.is_empty() {
+                    out.text(name);
+                }
             }
             Self::Release { value, failure } => {
                 out.put(value.to_le_bytes()).flag(failure.is_some()).text(failure.as_deref().unwrap_or_default());
@@ -151,8 +166,9 @@ impl Message {
             3 => Self::Accept {
                 route: from.code(&ROUTES)?.ok_or(Unknown("a route"))?,
                 layouts: from.list(|from| Ok(Layout { format: from.format()?, planar: from.flag()? }))?,
+                wishes: from.wishes().unwrap_or_default(),
             },
-            4 => Self::Welcome,
+            4 => Self::Welcome(from.wishes().unwrap_or_default()),
             5 => Self::Next,
             6 => Self::Frame {
                 value: from.long()?,
@@ -160,6 +176,7 @@ impl Message {
                 with_semaphores: from.flag()?,
                 planes: from.list(Reader::placed)?,
                 values: from.values().unwrap_or_default(),
+                name: from.text().unwrap_or_default(),
             },
             7 => Self::Release { value: from.long()?, failure: from.flag()?.then_some(from.text()?) },
             8 => Self::Goodbye { reason: from.code(&REASONS)?.unwrap_or(Reason::Fault), text: from.text()? },
@@ -196,6 +213,12 @@ impl Writer {
     fn list<T>(&mut self, items: &[T], write: impl Fn(&mut Self, &T)) {
         self.put([items.len() as u8]);
         items.iter().for_each(|item| write(self, item));
+    }
+
+    fn wishes(&mut self, wishes: Wishes) {
+        if wishes != Wishes::default() {
+            self.flag(wishes.only_reads).flag(wishes.nchw);
+        }
     }
 
     fn offer(&mut self, offer: &Offer) {
@@ -273,6 +296,10 @@ impl<'a> Reader<'a> {
         }
     }
 
+    fn wishes(&mut self) -> Decoded<Wishes> {
+        Ok(Wishes { only_reads: self.flag()?, nchw: self.flag()? })
+    }
+
     fn offer(&mut self) -> Decoded<Offer> {
         if self.short()? != VERSION {
             return Err(Malformed("an offer in a version that was not asked for"));
@@ -299,6 +326,7 @@ impl<'a> Reader<'a> {
                 access: from.code(&ACCESSES)?.ok_or(Unknown("an access"))?,
                 format: from.format()?,
                 planar: from.flag()?,
+                nchw: false,
                 width: from.word()?,
                 height: from.word()?,
             })

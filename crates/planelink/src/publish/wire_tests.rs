@@ -9,6 +9,7 @@ fn offer(planes: usize, name: &str) -> Message {
         access: Access::ReadWrite,
         format: Format::Rgba16Float,
         planar: true,
+        nchw: false,
         width: 3,
         height: 2,
     };
@@ -40,11 +41,11 @@ fn specimens() -> Vec<(Message, &'static str)> {
             "02 0100 02 02 020203 d0070000 010061 0107070707070707070707070707070707 000000000000000000 \
              0101000000020000000300000004000000 01 010061 03 1100 01 03000000 02000000",
         ),
-        (Message::Accept { route: Route::BUFFER_SEMAPHORE, layouts }, "03 01 01 1200 00"),
-        (Message::Welcome, "04"),
+        (Message::Accept { route: Route::BUFFER_SEMAPHORE, layouts, wishes: Wishes::default() }, "03 01 01 1200 00"),
+        (Message::Welcome(Wishes::default()), "04"),
         (Message::Next, "05"),
         (
-            Message::Frame { value: 1, number: 9, with_semaphores: true, planes: vec![placed], values },
+            Message::Frame { value: 1, number: 9, with_semaphores: true, planes: vec![placed], values, name: String::new() },
             "06 0100000000000000 0900000000000000 01 01 02 0001000000000000 01 03000000 02000000 10000000 \
              2000000000000000 01 01006a 04 020102 0800 0100000002000000",
         ),
@@ -74,6 +75,20 @@ fn values_that_are_absent_or_unknown_are_left_out() {
         assert!(
             matches!(Message::decode(bytes), Ok(Message::Frame { number: 9, values, .. }) if values.iter().len() == 0)
         );
+    }
+}
+
+#[test]
+fn wishes_and_names_follow_the_first_releases_fields() {
+    let wishes = Wishes { only_reads: false, nchw: true };
+    let (planes, values) = Default::default();
+    for (message, end) in [
+        (Message::Accept { route: Route::HOST_WORKER, layouts: Vec::new(), wishes }, &[3, 3, 0, 0, 1][..]),
+        (Message::Welcome(wishes), &[4, 0, 1]),
+        (Message::Frame { value: 1, number: 1, with_semaphores: true, planes, values, name: "a".into() }, b"\0\0\x01\0a"),
+    ] {
+        assert!(message.encode().ends_with(end), "{message:?}");
+        assert_eq!(format!("{:?}", Message::decode(&message.encode()).unwrap()), format!("{message:?}"));
     }
 }
 

@@ -276,3 +276,24 @@ pub fn each_frame_brings_its_own_values(rig: &Rig) {
     drop(renderer);
     assert_eq!(serving.join().unwrap(), wanted);
 }
+
+pub fn a_per_thread_stream_is_waited_for_on_any_thread(rig: &Rig) {
+    let mut renderer = rig.publish(Mode::EveryFrame, PATIENCE);
+    let (consumer, mut frame, drawn) = rig.first_frame(&mut renderer, 5);
+    let [from, to] = ["input", "output"].map(|name| frame.plane(name).unwrap());
+    let (per_thread, bytes) = (|| std::ptr::without_provenance_mut(2), (from.pitch() * from.height()) as usize);
+    // SAFETY: the planes have the same layout, and the frame is held.
+    let work = || unsafe {
+        frame.use_stream(per_thread()).unwrap();
+        let Some(context) = consumer.context() else {
+            return (to.address() as *mut u8).copy_from(from.address() as *const u8, bytes);
+        };
+        let stream = planelink::driver::Stream::borrowed(context, per_thread());
+        // The copy comes long after a release that does not wait for it.
+        (0..500).for_each(|_| stream.fill(to.address(), 0, bytes).unwrap());
+        stream.copy(to.address(), from.address(), bytes).unwrap();
+    };
+    thread::scope(|scope| scope.spawn(work).join().unwrap());
+    frame.release().unwrap();
+    assert_eq!(renderer.result(drawn).unwrap(), renderer.picture(5));
+}

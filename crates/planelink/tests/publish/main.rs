@@ -7,6 +7,7 @@ mod peer;
 mod releases;
 mod rig;
 mod socket;
+mod tensors;
 mod users;
 
 macro_rules! cases {
@@ -28,6 +29,10 @@ macro_rules! on_any_route {
             frames::sizes_change_with_frames_in_flight
             frames::the_consumer_chooses_the_layout
             frames::a_planar_plane_is_interleaved_on_request
+            tensors::a_tensor_is_dense_and_keeps_the_stored_values
+            tensors::an_output_takes_the_inputs_alpha
+            tensors::a_consumer_that_only_reads_changes_nothing
+            frames::a_per_thread_stream_is_waited_for_on_any_thread
             frames::a_split_frame_is_served
             frames::each_frame_brings_its_own_values
             frames::a_depth_output_survives_a_resize_that_is_undone

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::ThreadId;
 use std::time::Instant;
 
 use super::call::{Call, Out, Outcome};
@@ -50,17 +51,25 @@ impl Event {
 }
 
 static LEGACY_STREAMS: Mutex<BTreeMap<u64, Arc<Stream>>> = Mutex::new(BTreeMap::new());
+static PER_THREAD_STREAMS: Mutex<Vec<(u64, ThreadId, Arc<Stream>)>> = Mutex::new(Vec::new());
 /// What destroyed streams still had to do, by owner.
 static ORPHANED_WORK: Mutex<Vec<(u64, Marker)>> = Mutex::new(Vec::new());
 
 pub(super) fn end_legacy_stream(owner: u64) {
     lock(&LEGACY_STREAMS).remove(&owner);
+    lock(&PER_THREAD_STREAMS).retain(|own| own.0 != owner);
 }
 
-/// Handles 0, 1 and 2 name default streams.
+/// Handles 0 and 1 name the legacy default stream, and 2 the calling thread's own.
 pub(super) fn stream(call: &Call, handle: u64) -> Outcome<Arc<Stream>> {
     if handle > 2 {
         return call.get(handle);
+    }
+    if handle == 2 {
+        let (owner, thread, mut all) = (context::owner(call), std::thread::current().id(), lock(&PER_THREAD_STREAMS));
+        let known = all.iter().find(|own| (own.0, own.1) == (owner, thread)).map(|own| own.2.clone());
+        let new = || Arc::new(Stream { queue: Queue::new(), order: Order::Blocking });
+        return Ok(known.unwrap_or_else(|| all.push_mut((owner, thread, new())).2.clone()));
     }
     let new = || Arc::new(Stream { queue: Queue::new(), order: Order::Legacy });
     Ok(lock(&LEGACY_STREAMS).entry(context::owner(call)).or_insert_with(new).clone())
@@ -70,7 +79,8 @@ fn markers(call: &Call, wanted: impl Fn(Order) -> bool) -> Vec<Marker> {
     let owner = context::owner(call);
     let legacy = lock(&LEGACY_STREAMS).get(&owner).cloned();
     let created = call.machine.all::<Stream>().into_iter().filter(|found| found.1 == owner).map(|found| found.0);
-    created.chain(legacy).filter(|stream| wanted(stream.order)).map(|stream| stream.queue.marker()).collect()
+    let per_thread = Vec::from_iter(lock(&PER_THREAD_STREAMS).iter().filter(|own| own.0 == owner).map(|own| own.2.clone()));
+    created.chain(legacy).chain(per_thread).filter(|stream| wanted(stream.order)).map(|stream| stream.queue.marker()).collect()
 }
 
 pub(super) fn wait_for_every_stream(call: &Call) {

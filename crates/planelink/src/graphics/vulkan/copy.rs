@@ -26,21 +26,32 @@ pub(super) struct End {
     pub planar: bool,
     /// What is written here is clamped to 0 to 1.
     pub clamped: bool,
+    /// The values here have the sRGB curve that the image's view takes off.
+    pub curved: bool,
+    /// Rows may start in the middle of a word.
+    pub unaligned: bool,
+    /// Alpha is not read from here; see [`Dispatch::take_alpha`].
+    pub lacks_alpha: bool,
     /// `None` for a buffer.
     pub view: Option<ViewKind>,
 }
 
 impl End {
+    pub fn new(format: Format) -> Self {
+        Self { format, planar: false, clamped: false, curved: false, unaligned: false, lacks_alpha: false, view: None }
+    }
+
     fn layout(self) -> u32 {
-        let Self { format, planar, clamped, .. } = self;
-        let flags = u32::from(format.is_blue_first()) << 8 | u32::from(planar) << 9 | u32::from(clamped) << 10;
-        format.encoding() as u32 | format.channels() << 4 | flags | format.texel_bytes() << 12
+        let Self { format, planar, clamped, curved, unaligned, lacks_alpha, .. } = self;
+        let flags = [format.is_blue_first(), planar, clamped, curved, unaligned, lacks_alpha];
+        let flags = flags.into_iter().rev().fold(0, |all, flag| all << 1 | u32::from(flag));
+        format.encoding() as u32 | format.channels() << 4 | flags << 8 | format.texel_bytes() << 16
     }
 
     /// How many texels of a row make up a whole word at this end.
     fn texels_to_a_word(self) -> u32 {
         let piece = self.format.texel_bytes() / if self.planar { self.format.channels() } else { 1 };
-        if self.view.is_some() { 1 } else { (4 / piece).max(1) }
+        if self.view.is_some() || self.unaligned { 1 } else { (4 / piece).max(1) }
     }
 }
 
@@ -52,6 +63,8 @@ struct Job {
     origin: [u32; 2],
     size: [u32; 2],
     pitches: [u32; 2],
+    alpha: u64,
+    alpha_size: [u32; 2],
 }
 
 /// A copy that is ready to record.
@@ -65,6 +78,11 @@ pub(super) struct Dispatch {
 }
 
 impl Dispatch {
+    /// Gives a source that lacks alpha the dense channel at `address`, of the source's own type, in place of 1.
+    pub fn take_alpha(&mut self, address: u64, rect: Rect) {
+        (self.job.alpha, self.job.alpha_size) = (address, [rect.width, rect.height]);
+    }
+
     /// # Safety
     /// `commands` is open and outside a render pass, and the image is in the layout that was named.
     pub unsafe fn record(&self, device: &ash::Device, commands: vk::CommandBuffer) {
@@ -133,6 +151,8 @@ impl Copier {
             origin: [rect.x, rect.y],
             size: [rect.width, rect.height],
             pitches: linear.map(|(_, footprint)| footprint.pitch),
+            alpha: 0,
+            alpha_size: [0; 2],
         };
         let groups =
             [rect.width.div_ceil(GROUP[0] * ends[1].texels_to_a_word()), rect.height.div_ceil(GROUP[1] * ROWS)];

@@ -16,7 +16,7 @@ use super::{
     texture::layouts_of,
 };
 use crate::{
-    Error, Memory, Result,
+    Access, Error, Memory, Rect, Result,
     graphics::{Recording, Steps},
     plan::{Buffer, PlaneUse, StagingKind},
     plane::Footprint,
@@ -50,6 +50,14 @@ pub(super) fn own_buffer(buffer: &dyn Buffer) -> Result<&OwnedBuffer> {
     (buffer as &dyn Any).downcast_ref().ok_or_else(|| Error::invalid("a buffer belongs to another graphics API"))
 }
 
+/// The alpha of the first input that has one, among planes that are tensors.
+fn first_alpha(planes: &[PlaneUse]) -> Option<(u64, Rect)> {
+    let has_alpha = |plane: &&PlaneUse| plane.shape.stored.channels() == 4 && plane.shape.shared.channels() == 4;
+    let plane = planes.iter().filter(has_alpha).find(|plane| plane.path.movers()[Way::In as usize].is_some())?;
+    let staging = plane.staging.as_ref()?;
+    Some((staging.buffer.address() + 3 * staging.footprint.channel_stride, plane.rect))
+}
+
 /// Keeps its allocations from frame to frame.
 #[derive(Default)]
 pub(super) struct StepWriter {
@@ -75,7 +83,7 @@ impl StepWriter {
 
         let shared_buffer = own_buffer(&*staging.buffer)?;
         let clamped = way == Way::Out && plane.resource.facts().unit_range;
-        let mut stored = End { format: plane.shape.stored, planar: false, clamped, view: None };
+        let mut stored = End { clamped, ..End::new(plane.shape.stored) };
         let (mut stored_linear, mut image) = ((0, Footprint::default()), None);
         match (mover, &plane.unconverted, image_of(plane)) {
             (Mover::TransferAndConvert, Some(unconverted), _) => {
@@ -91,8 +99,16 @@ impl StepWriter {
             }
             _ => return Ok(Some(Move { transfer: Some((*shared_buffer.raw, staging.footprint.pitch)), ..planned })),
         }
-        let mut ends =
-            [stored, End { format: plane.shape.shared, planar: plane.shape.planar, clamped: false, view: None }];
+        let mut shared = End { planar: plane.shape.planar, ..End::new(plane.shape.shared) };
+        if plane.shape.nchw {
+            shared.unaligned = !staging.footprint.pitch.is_multiple_of(4);
+            shared.lacks_alpha = plane.shape.access == Access::Write && shared.format.channels() == 4;
+            match stored.view {
+                Some(view) if !view.integer => shared.curved = stored.format != stored.format.without_srgb(),
+                _ => stored.format = stored.format.without_srgb(),
+            }
+        }
+        let mut ends = [stored, shared];
         let mut linear = [stored_linear, (shared_buffer.address, staging.footprint)];
         if way == Way::Out {
             ends.reverse();
@@ -107,7 +123,12 @@ impl StepWriter {
         self.moves.clear();
         for (wanted, way) in [(steps.copy_in, Way::In), (steps.copy_out, Way::Out)] {
             for (index, plane) in frame.planes.iter().enumerate().filter(|_| wanted) {
-                let planned = self.plan_move(gpu, index, plane, way)?;
+                let mut planned = self.plan_move(gpu, index, plane, way)?;
+                if let Some(Move { dispatch: Some(dispatch), .. }) = planned.as_mut().filter(|_| plane.shape.nchw)
+                    && let Some((address, rect)) = first_alpha(frame.planes)
+                {
+                    dispatch.take_alpha(address, rect);
+                }
                 self.moves.extend(planned);
             }
         }

@@ -116,6 +116,7 @@ pub struct Frame {
     stay: Arc<Stay>,
     value: u64,
     number: u64,
+    name: String,
     planes: Vec<FramePlane>,
     values: Values,
     /// A bit for each plane that was asked for.
@@ -125,13 +126,18 @@ pub struct Frame {
 }
 
 impl Frame {
-    pub(super) fn new(stay: Arc<Stay>, value: u64, number: u64, planes: Vec<FramePlane>, values: Values) -> Self {
-        Self { stay, value, number, planes, values, taken: 0, streams: Vec::new(), over: false }
+    pub(super) fn new(stay: Arc<Stay>, value: u64, (number, name): (u64, String), planes: Vec<FramePlane>, values: Values) -> Self {
+        Self { stay, value, number, name, planes, values, taken: 0, streams: Vec::new(), over: false }
     }
 
     /// The renderer's [number](crate::FrameId::number) for it.
     pub fn number(&self) -> u64 {
         self.number
+    }
+
+    /// The renderer's [name](crate::Link::set_frame_name) for it, or empty text.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// The values that the renderer made it with.
@@ -154,9 +160,12 @@ impl Frame {
     /// Makes the planes ready for what is queued on `stream` from now on, and makes the release wait for all of it.
     /// Work on the GPU needs this once for each stream. In host memory it does nothing.
     ///
+    /// A per-thread default stream may be used on any thread, whichever one releases the frame.
+    ///
     /// # Safety
     /// `stream` is a `CUstream` or `hipStream_t` of the consumer's context, and lives until the frame is over.
     pub unsafe fn use_stream(&mut self, stream: *mut c_void) -> Result<()> {
+        let stream = Stream::on_any_thread(stream);
         if let Some(streams) = &self.stay.streams
             && self.streams.iter().all(|used| used.raw() != stream)
         {
@@ -182,7 +191,7 @@ impl Frame {
     }
 
     fn outputs(&self) -> impl Iterator<Item = &FramePlane> {
-        self.planes.iter().filter(|plane| plane.info().access == Access::Write)
+        self.planes.iter().filter(|plane| plane.info().access == Access::Write && !self.stay.read_only)
     }
 
     fn finish(&mut self, failure: Option<String>) -> Result<()> {

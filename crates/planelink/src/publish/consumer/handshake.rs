@@ -52,8 +52,10 @@ fn negotiate(connection: &Connection, options: &ConsumerOptions) -> Result<(Offe
     options.shape(&mut offer.planes)?;
     let (route, context) = choose_route(&offer, options)?;
     let layouts = offer.planes.iter().map(|plane| Layout { format: plane.format, planar: plane.planar }).collect();
-    match exchange(connection, &Message::Accept { route, layouts }, options)? {
-        Message::Welcome => Ok((offer, route, context)),
+    let wishes = options.wishes();
+    match exchange(connection, &Message::Accept { route, layouts, wishes }, options)? {
+        Message::Welcome(granted) if granted == wishes => Ok((offer, route, context)),
+        Message::Welcome(_) => Err(Error::unavailable("the renderer is too old for nchw and read-only; update it")),
         other => Err(connection.out_of_turn(&other)),
     }
 }

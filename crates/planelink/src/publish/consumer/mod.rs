@@ -49,6 +49,7 @@ struct Stay {
     planes: Arc<[PlaneInfo]>,
     streams: Option<Streams>,
     frame_held: AtomicBool,
+    read_only: bool,
 }
 
 /// The connection, and how it ended.
@@ -108,7 +109,8 @@ impl Consumer {
         let line = Arc::new(Line { connection, ending: OnceLock::new() });
         let streams = context.map(|context| Streams::new(context, options.timeout));
         let streams = streams.transpose().map_err(|error| line.give_up(&error))?;
-        let stay = Arc::new(Stay { line, planes: offer.planes.into(), streams, frame_held: AtomicBool::new(false) });
+        let (planes, frame_held) = (offer.planes.into(), AtomicBool::new(false));
+        let stay = Arc::new(Stay { line, planes, streams, frame_held, read_only: options.read_only });
         Ok(Self { stay, options, mode: offer.mode, route, buffers: HashMap::new(), asked: false, last_value: 0 })
     }
 
@@ -156,9 +158,9 @@ impl Consumer {
                 Ok(Some((Message::Goodbye { reason, text }, _))) => {
                     return line.note_goodbye(reason, &text).map(|()| None);
                 }
-                Ok(Some((Message::Frame { value, number, with_semaphores, planes, values }, handles))) => {
+                Ok(Some((Message::Frame { value, number, with_semaphores, planes, values, name }, handles))) => {
                     let planes = self.unpack(value, with_semaphores, &planes, handles);
-                    planes.map(|planes| Frame::new(self.stay.clone(), value, number, planes, values))
+                    planes.map(|planes| Frame::new(self.stay.clone(), value, (number, name), planes, values))
                 }
                 Ok(Some((other, _))) => Err(line.connection.out_of_turn(&other)),
                 Err(error) => Err(error),
@@ -174,7 +176,7 @@ impl Consumer {
         placed: &[Placed],
         handles: Vec<Handle>,
     ) -> Result<Vec<FramePlane>> {
-        let Stay { line, planes, streams, frame_held } = &*self.stay;
+        let Stay { line, planes, streams, frame_held, .. } = &*self.stay;
         let needs_semaphores = self.route.sync() == Synchronization::Semaphore && self.last_value == 0;
         if value <= self.last_value || placed.len() != planes.len() || semaphores != needs_semaphores {
             return Err(line.connection.nonsense("a frame that does not follow from what came before"));

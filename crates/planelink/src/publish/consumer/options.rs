@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{Error, ErrorKind, Format, Result, publish::PlaneInfo};
+use crate::{Access, Error, ErrorKind, Format, Result, publish::{PlaneInfo, wire::Wishes}};
 
 /// The settings of a [`Consumer`](super::Consumer).
 #[derive(Clone)]
@@ -15,6 +15,8 @@ pub struct ConsumerOptions {
     pub(super) timeout: Option<Duration>,
     pub(super) host: bool,
     pub(super) driver: Option<PathBuf>,
+    pub(super) read_only: bool,
+    nchw: Option<Format>,
     all_planar: Option<bool>,
     planar: Vec<String>,
     formats: Vec<(String, Format)>,
@@ -27,6 +29,8 @@ impl Default for ConsumerOptions {
             timeout: Some(Duration::from_secs(10)),
             host: false,
             driver: None,
+            read_only: false,
+            nchw: None,
             all_planar: None,
             planar: Vec::new(),
             formats: Vec::new(),
@@ -89,6 +93,25 @@ impl ConsumerOptions {
         self
     }
 
+    /// Makes every plane a tensor that a network can take, of `R16Float` or `R32Float` elements.
+    ///
+    /// It is planar with no padding. Its values are the stored ones, from 0 to 1 for a normalised format, with red
+    /// first. Of four channels the consumer uses three: an in-out plane keeps its alpha, and an output takes that of
+    /// the first input, resized, or else 1. An `R32Uint` plane keeps its format.
+    #[must_use]
+    pub fn nchw(mut self, element: impl Into<Option<Format>>) -> Self {
+        self.nchw = element.into();
+        self
+    }
+
+    /// Says that the consumer writes nothing, so that the renderer leaves its textures as they are. If the link has
+    /// outputs, the renderer sees each frame end as [`Cancelled`](ErrorKind::Cancelled), since nobody made them.
+    #[must_use]
+    pub fn read_only(mut self, read_only: bool) -> Self {
+        self.read_only = read_only;
+        self
+    }
+
     /// Asks `stop` 20 times a second while a call waits for the renderer. If it says so, the call fails as
     /// [`Cancelled`](ErrorKind::Cancelled).
     #[must_use]
@@ -106,7 +129,32 @@ impl ConsumerOptions {
         for (name, format) in &self.formats {
             planes[super::position(planes, name)?].format = *format;
         }
+        for plane in planes {
+            if self.read_only && plane.access == Access::ReadWrite {
+                plane.access = Access::Read;
+            }
+            if let Some(element) = self.nchw {
+                (plane.format, plane.planar, plane.nchw) = (self.tensor_format(element, plane.format)?, true, true);
+            }
+        }
         Ok(())
+    }
+
+    fn tensor_format(&self, element: Format, offered: Format) -> Result<Format> {
+        use Format::*;
+        if self.all_planar == Some(false) || !self.formats.is_empty() {
+            return Err(Error::invalid("nchw sets the layout and the format of every plane, so give it alone"));
+        }
+        let by_channels = match element {
+            R16Float => [R16Float, Rg16Float, Rgba16Float, Rgba16Float],
+            R32Float => [R32Float, Rg32Float, Rgba32Float, Rgba32Float],
+            _ => return Err(Error::invalid(format!("nchw takes R16Float or R32Float, not {element:?}"))),
+        };
+        Ok(if offered == R32Uint { offered } else { by_channels[offered.channels() as usize - 1] })
+    }
+
+    pub(super) fn wishes(&self) -> Wishes {
+        Wishes { only_reads: self.read_only, nchw: self.nchw.is_some() }
     }
 
     /// Says whether a wait that began at `started` may go on.

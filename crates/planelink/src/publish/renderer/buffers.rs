@@ -14,13 +14,14 @@ use crate::{
     plane::{Footprint, Shape},
     publish::{
         transport::SharedMemory,
-        wire::{Layout, Placed},
+        wire::{Layout, Placed, Wishes},
     },
 };
 
 impl Layout {
-    pub(super) fn apply(self, shape: Shape) -> Shape {
-        Shape { shared: self.format, planar: self.planar, ..shape }
+    pub(super) fn apply(self, shape: Shape, Wishes { only_reads, nchw }: Wishes) -> Shape {
+        let access = if only_reads && shape.access.reads() { Access::Read } else { shape.access };
+        Shape { access, shared: self.format, planar: self.planar || nchw, nchw, ..shape }
     }
 }
 
@@ -44,6 +45,7 @@ struct SharedBuffer {
 pub(crate) struct Contents {
     pub(super) number: u64,
     pub(super) values: Values,
+    pub(super) name: Arc<str>,
     pub(super) planes: Vec<Filled>,
 }
 
@@ -56,7 +58,7 @@ pub(super) struct Filled {
 impl Pool {
     /// A buffer that neither side is using.
     pub fn take(&mut self, plane: &PlaneUse, graphics: &dyn Create) -> Result<Filled> {
-        let footprint = plane.shape.footprint(graphics.abilities().pitch_alignment);
+        let footprint = plane.shape.footprint_for(plane.rect, graphics.abilities().pitch_alignment);
         let free = |buffer: &Arc<SharedBuffer>| Arc::strong_count(buffer) + Arc::strong_count(&buffer.staging) == 2;
         let index = self.buffers.iter().position(free).unwrap_or(self.buffers.len());
         if self.buffers.get(index).is_none_or(|buffer| buffer.staging.footprint != footprint) {
@@ -67,7 +69,7 @@ impl Pool {
     }
 
     pub fn blank(&mut self, plane: &PlaneUse, graphics: &dyn Create) -> Result<Arc<Staging>> {
-        let footprint = plane.shape.footprint(graphics.abilities().pitch_alignment);
+        let footprint = plane.shape.footprint_for(plane.rect, graphics.abilities().pitch_alignment);
         if let Some(blank) = self.blank.as_ref().filter(|blank| blank.footprint == footprint) {
             return Ok(blank.clone());
         }

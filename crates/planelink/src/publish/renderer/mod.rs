@@ -64,7 +64,7 @@ impl Publication {
                 )));
             }
             let Shape { access, shared: format, planar, width, height, .. } = *shape;
-            offer.planes.push(PlaneInfo { name: (*name).to_owned(), access, format, planar, width, height });
+            offer.planes.push(PlaneInfo { name: (*name).to_owned(), access, format, planar, nchw: false, width, height });
         }
         let terms = Mutex::new((offer, planes.iter().map(|(_, shape)| *shape).collect()));
         let host =
@@ -165,7 +165,7 @@ impl Host {
         };
         let own = session.clone();
         let pacer = spawn("planelink-pace", move || pacer::run(&own));
-        match pacer.as_ref().map_err(Error::clone).and_then(|_| connection.send(&Message::Welcome, &[])) {
+        match pacer.as_ref().map_err(Error::clone).and_then(|_| connection.send(&Message::Welcome(session.wishes), &[])) {
             Ok(()) => session.listen(|| self.change_seat(|_| {})),
             Err(error) => session.end(Reason::Fault, error),
         }
@@ -208,18 +208,18 @@ impl Host {
         }
         let (offer, shapes) = lock(&self.terms).clone();
         connection.send(&Message::Offer(offer.clone()), &[]).map_err(fault)?;
-        let (route, layouts) = match receive().map_err(fault)? {
-            Message::Accept { route, layouts } if offer.routes.contains(&route) && layouts.len() == shapes.len() => {
-                (route, layouts)
+        let (route, layouts, wishes) = match receive().map_err(fault)? {
+            Message::Accept { route, layouts, wishes } if offer.routes.contains(&route) && layouts.len() == shapes.len() => {
+                (route, layouts, wishes)
             }
             Message::Accept { .. } => return Err(fault(connection.nonsense("a choice that was not offered"))),
             Message::Goodbye { text, .. } => return Err(fault(disconnected(text))),
             other => return Err(fault(connection.out_of_turn(&other))),
         };
         for ((plane, shape), layout) in offer.planes.iter().zip(shapes).zip(&layouts) {
-            layout.apply(shape).validate(&plane.name).map_err(refusal)?;
+            layout.apply(shape, wishes).validate(&plane.name).map_err(refusal)?;
         }
-        self.seat(Arc::new(Session::new(connection.clone(), &offer, route, layouts)))
+        self.seat(Arc::new(Session::new(connection.clone(), &offer, route, layouts, wishes)))
     }
 
     fn seat(&self, session: Arc<Session>) -> Result<Arc<Session>, (Reason, Error)> {

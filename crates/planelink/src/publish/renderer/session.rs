@@ -23,7 +23,7 @@ use crate::{
         Mode,
         connection::Connection,
         disconnected,
-        wire::{Layout, Message, Offer, Reason},
+        wire::{Layout, Message, Offer, Reason, Wishes},
     },
     timeline::{Ledger, Timelines, release},
 };
@@ -31,6 +31,7 @@ use crate::{
 pub(crate) struct Session {
     pub route: Route,
     pub mode: Mode,
+    pub(super) wishes: Wishes,
     /// The verdicts of frames that the queue waits for. It is given no jobs.
     pub ledger: Arc<Ledger<Job>>,
     pub(super) connection: Arc<Connection>,
@@ -77,7 +78,7 @@ impl Drop for Parcel {
 }
 
 impl Session {
-    pub(super) fn new(connection: Arc<Connection>, offer: &Offer, route: Route, layouts: Vec<Layout>) -> Self {
+    pub(super) fn new(connection: Arc<Connection>, offer: &Offer, route: Route, layouts: Vec<Layout>, wishes: Wishes) -> Self {
         let state = State {
             ended: None,
             closed: false,
@@ -95,6 +96,7 @@ impl Session {
         Self {
             route,
             mode: offer.mode,
+            wishes,
             ledger: Arc::new(Ledger::new(0)),
             connection,
             timeout: offer.timeout,
@@ -129,7 +131,11 @@ impl Session {
 
     /// The plane at `index` as this consumer wants it.
     pub fn shape(&self, index: usize, shape: Shape) -> Shape {
-        self.layouts[index].apply(shape)
+        self.layouts[index].apply(shape, self.wishes)
+    }
+
+    pub fn only_reads(&self) -> bool {
+        self.wishes.only_reads
     }
 
     pub fn timelines(&self, graphics: &dyn Create) -> Result<&Timelines> {
@@ -144,7 +150,7 @@ impl Session {
     /// Finds the buffers for a frame whose planes have their paths.
     pub fn pack(
         self: &Arc<Self>,
-        number: u64,
+        (number, name): (u64, &Arc<str>),
         values: &Values,
         planes: &[PlaneUse],
         graphics: &dyn Create,
@@ -157,7 +163,8 @@ impl Session {
         self.timelines(graphics)?;
         let mut pools = lock(&self.pools);
         let planes = pools.iter_mut().zip(planes).map(|(pool, plane)| pool.take(plane, graphics));
-        let contents = Arc::new(Contents { number, values: values.clone(), planes: planes.collect::<Result<_>>()? });
+        let planes = planes.collect::<Result<_>>()?;
+        let contents = Arc::new(Contents { number, values: values.clone(), name: name.clone(), planes });
         let mut state = self.state();
         // The pacer stays for as long as there are parcels, but may have gone already.
         if let Some(ended) = &state.ended {
@@ -214,8 +221,8 @@ impl Session {
         }
         let planes = contents.planes.iter().map(|plane| plane.describe(&mut handles)).collect::<Result<_>>()?;
         state.delivered.push_back(value);
-        let (number, values) = (contents.number, contents.values.clone());
-        let frame = Message::Frame { value, number, with_semaphores: semaphores.is_some(), planes, values };
+        let (number, values, name) = (contents.number, contents.values.clone(), contents.name.to_string());
+        let frame = Message::Frame { value, number, with_semaphores: semaphores.is_some(), planes, values, name };
         self.connection.send(&frame, &handles)
     }
 
