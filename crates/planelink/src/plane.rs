@@ -52,7 +52,8 @@ pub(crate) struct Shape {
 impl PlaneDesc {
     /// A plane for textures of `format`, of which a frame uses up to `width` by `height` texels.
     pub fn new(name: impl Into<String>, access: Access, format: Format, width: u32, height: u32) -> Self {
-        let shape = Shape { access, stored: format, shared: format, width, height, exact: false, planar: false, nchw: false };
+        let shape =
+            Shape { access, stored: format, shared: format, width, height, exact: false, planar: false, nchw: false };
         Self { name: name.into(), shape }
     }
 

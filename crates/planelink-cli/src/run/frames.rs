@@ -104,7 +104,21 @@ impl Frames {
                 (Some(work), Worker::Kernel(kernel))
             }
         };
-        Ok(Self { stage: None, input, output, work, precision, link, worker, exact, route, sizing, values, graphics, has_warned: false })
+        Ok(Self {
+            stage: None,
+            input,
+            output,
+            work,
+            precision,
+            link,
+            worker,
+            exact,
+            route,
+            sizing,
+            values,
+            graphics,
+            has_warned: false,
+        })
     }
 
     pub fn link(&self) -> &Link {

@@ -1,6 +1,6 @@
 //! A stand-in for the game. Its passes are copies: one draws the colour before the shim, one keeps the output after it.
 
-use std::{collections::VecDeque, error::Error, ffi::c_void, mem::ManuallyDrop};
+use std::{collections::VecDeque, error::Error, ffi::c_void, mem::ManuallyDrop, time::Instant};
 
 use planelink::{
     Format,
@@ -160,12 +160,14 @@ pub fn play(fallback: Fallback) -> Result<(), Box<dyn Error>> {
     // The player turns the upscaler off, and the game wants its memory back.
     shim.discard()?;
     shim.forget_textures();
-    for _ in 0..FRAMES {
+    // Other threads let go of a frame a moment after it has ended.
+    let started = Instant::now();
+    while references(&outputs[1]) != own_references {
+        if started.elapsed().as_secs() > 20 {
+            return Err("the shim still holds a texture that the game has done with".into());
+        }
         shim.execute(&mut list)?;
         gpu.read(&colour)?.wait()?;
-    }
-    if references(&outputs[1]) != own_references {
-        return Err("the shim still holds a texture that the game has done with".into());
     }
     let mode = ["inline", "split list", "one frame late"][shim.fallback.map_or(0, |fallback| 1 + fallback as usize)];
     println!("{mode}: {} frames are right", FRAMES - lag);

@@ -21,7 +21,10 @@ mod works;
 use std::{
     fmt,
     mem::ManuallyDrop,
-    sync::{Arc, atomic::{AtomicU64, Ordering}},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use planelink_driver::{Context, DeviceInfo};

@@ -28,15 +28,35 @@ const REASONS: [Reason; 4] = [Reason::Closed, Reason::Busy, Reason::Refused, Rea
 
 #[derive(Clone, Debug)]
 pub(super) enum Message {
-    Hello { lowest: u16, highest: u16 },
+    Hello {
+        lowest: u16,
+        highest: u16,
+    },
     Offer(Offer),
-    Accept { route: Route, layouts: Vec<Layout>, wishes: Wishes },
+    Accept {
+        route: Route,
+        layouts: Vec<Layout>,
+        wishes: Wishes,
+    },
     /// With the wishes that are granted. The first release knows none.
     Welcome(Wishes),
     Next,
-    Frame { value: u64, number: u64, with_semaphores: bool, planes: Vec<Placed>, values: Values, name: String },
-    Release { value: u64, failure: Option<String> },
-    Goodbye { reason: Reason, text: String },
+    Frame {
+        value: u64,
+        number: u64,
+        with_semaphores: bool,
+        planes: Vec<Placed>,
+        values: Values,
+        name: String,
+    },
+    Release {
+        value: u64,
+        failure: Option<String>,
+    },
+    Goodbye {
+        reason: Reason,
+        text: String,
+    },
 }
 
 /// What a renderer tells a newcomer.

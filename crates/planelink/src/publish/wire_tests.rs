@@ -45,7 +45,14 @@ fn specimens() -> Vec<(Message, &'static str)> {
         (Message::Welcome(Wishes::default()), "04"),
         (Message::Next, "05"),
         (
-            Message::Frame { value: 1, number: 9, with_semaphores: true, planes: vec![placed], values, name: String::new() },
+            Message::Frame {
+                value: 1,
+                number: 9,
+                with_semaphores: true,
+                planes: vec![placed],
+                values,
+                name: String::new(),
+            },
             "06 0100000000000000 0900000000000000 01 01 02 0001000000000000 01 03000000 02000000 10000000 \
              2000000000000000 01 01006a 04 020102 0800 0100000002000000",
         ),
@@ -85,7 +92,10 @@ fn wishes_and_names_follow_the_first_releases_fields() {
     for (message, end) in [
         (Message::Accept { route: Route::HOST_WORKER, layouts: Vec::new(), wishes }, &[3, 3, 0, 0, 1][..]),
         (Message::Welcome(wishes), &[4, 0, 1]),
-        (Message::Frame { value: 1, number: 1, with_semaphores: true, planes, values, name: "a".into() }, b"\0\0\x01\0a"),
+        (
+            Message::Frame { value: 1, number: 1, with_semaphores: true, planes, values, name: "a".into() },
+            b"\0\0\x01\0a",
+        ),
     ] {
         assert!(message.encode().ends_with(end), "{message:?}");
         assert_eq!(format!("{:?}", Message::decode(&message.encode()).unwrap()), format!("{message:?}"));

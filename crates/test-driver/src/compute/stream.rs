@@ -79,8 +79,14 @@ fn markers(call: &Call, wanted: impl Fn(Order) -> bool) -> Vec<Marker> {
     let owner = context::owner(call);
     let legacy = lock(&LEGACY_STREAMS).get(&owner).cloned();
     let created = call.machine.all::<Stream>().into_iter().filter(|found| found.1 == owner).map(|found| found.0);
-    let per_thread = Vec::from_iter(lock(&PER_THREAD_STREAMS).iter().filter(|own| own.0 == owner).map(|own| own.2.clone()));
-    created.chain(legacy).chain(per_thread).filter(|stream| wanted(stream.order)).map(|stream| stream.queue.marker()).collect()
+    let per_thread =
+        Vec::from_iter(lock(&PER_THREAD_STREAMS).iter().filter(|own| own.0 == owner).map(|own| own.2.clone()));
+    created
+        .chain(legacy)
+        .chain(per_thread)
+        .filter(|stream| wanted(stream.order))
+        .map(|stream| stream.queue.marker())
+        .collect()
 }
 
 pub(super) fn wait_for_every_stream(call: &Call) {

@@ -126,7 +126,13 @@ pub struct Frame {
 }
 
 impl Frame {
-    pub(super) fn new(stay: Arc<Stay>, value: u64, (number, name): (u64, String), planes: Vec<FramePlane>, values: Values) -> Self {
+    pub(super) fn new(
+        stay: Arc<Stay>,
+        value: u64,
+        (number, name): (u64, String),
+        planes: Vec<FramePlane>,
+        values: Values,
+    ) -> Self {
         Self { stay, value, number, name, planes, values, taken: 0, streams: Vec::new(), over: false }
     }
 

@@ -7,7 +7,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{Access, Error, ErrorKind, Format, Result, publish::{PlaneInfo, wire::Wishes}};
+use crate::{
+    Access, Error, ErrorKind, Format, Result,
+    publish::{PlaneInfo, wire::Wishes},
+};
 
 /// The settings of a [`Consumer`](super::Consumer).
 #[derive(Clone)]

@@ -64,7 +64,15 @@ impl Publication {
                 )));
             }
             let Shape { access, shared: format, planar, width, height, .. } = *shape;
-            offer.planes.push(PlaneInfo { name: (*name).to_owned(), access, format, planar, nchw: false, width, height });
+            offer.planes.push(PlaneInfo {
+                name: (*name).to_owned(),
+                access,
+                format,
+                planar,
+                nchw: false,
+                width,
+                height,
+            });
         }
         let terms = Mutex::new((offer, planes.iter().map(|(_, shape)| *shape).collect()));
         let host =
@@ -165,7 +173,8 @@ impl Host {
         };
         let own = session.clone();
         let pacer = spawn("planelink-pace", move || pacer::run(&own));
-        match pacer.as_ref().map_err(Error::clone).and_then(|_| connection.send(&Message::Welcome(session.wishes), &[])) {
+        match pacer.as_ref().map_err(Error::clone).and_then(|_| connection.send(&Message::Welcome(session.wishes), &[]))
+        {
             Ok(()) => session.listen(|| self.change_seat(|_| {})),
             Err(error) => session.end(Reason::Fault, error),
         }
@@ -209,7 +218,9 @@ impl Host {
         let (offer, shapes) = lock(&self.terms).clone();
         connection.send(&Message::Offer(offer.clone()), &[]).map_err(fault)?;
         let (route, layouts, wishes) = match receive().map_err(fault)? {
-            Message::Accept { route, layouts, wishes } if offer.routes.contains(&route) && layouts.len() == shapes.len() => {
+            Message::Accept { route, layouts, wishes }
+                if offer.routes.contains(&route) && layouts.len() == shapes.len() =>
+            {
                 (route, layouts, wishes)
             }
             Message::Accept { .. } => return Err(fault(connection.nonsense("a choice that was not offered"))),

@@ -78,7 +78,13 @@ impl Drop for Parcel {
 }
 
 impl Session {
-    pub(super) fn new(connection: Arc<Connection>, offer: &Offer, route: Route, layouts: Vec<Layout>, wishes: Wishes) -> Self {
+    pub(super) fn new(
+        connection: Arc<Connection>,
+        offer: &Offer,
+        route: Route,
+        layouts: Vec<Layout>,
+        wishes: Wishes,
+    ) -> Self {
         let state = State {
             ended: None,
             closed: false,
