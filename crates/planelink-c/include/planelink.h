@@ -1252,6 +1252,9 @@ planelink_result planelink_link_wait_for_consumer(const struct planelink_link *l
                                                   const struct planelink_work *work,
                                                   uint64_t timeout_ns);
 
+// Names the published frames to come, for their consumer. It gets the first 1,024 bytes.
+planelink_result planelink_link_set_frame_name(const struct planelink_link *link, const char *name);
+
 // Runs a frame between two of the application's submissions to the queue, on any route.
 //
 // It blocks only if every slot is in flight, and then no longer than the timeout. An error means that the frame did

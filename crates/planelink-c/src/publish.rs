@@ -70,3 +70,16 @@ pub extern "C" fn planelink_link_wait_for_consumer(
 ) -> planelink_result {
     call(|| Ok(enter(link)?.wait_for_consumer(&required(work, "work")?.0, Duration::from_nanos(timeout_ns))?))
 }
+
+/// Names the published frames to come, for their consumer. It gets the first 1,024 bytes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn planelink_link_set_frame_name(
+    link: Option<&planelink_link>,
+    name: *const c_char,
+) -> planelink_result {
+    call(|| {
+        // SAFETY: the contract.
+        enter(link)?.set_frame_name(unsafe { text(name, "name") }?);
+        Ok(())
+    })
+}

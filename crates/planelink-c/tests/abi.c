@@ -263,6 +263,7 @@ planelink_result planelink_host_frame_input(const planelink_host_frame *, planel
 planelink_result planelink_host_frame_output(const planelink_host_frame *, planelink_plane, planelink_host_plane *);
 planelink_result planelink_link_publish(const planelink_link *, const planelink_publish_desc *, planelink_work **);
 planelink_result planelink_link_wait_for_consumer(const planelink_link *, const planelink_work *, uint64_t);
+planelink_result planelink_link_set_frame_name(const planelink_link *, const char *);
 planelink_result planelink_link_submit(const planelink_link *, const planelink_work *, const planelink_binding *,
     size_t, planelink_frame_id *);
 planelink_result planelink_link_record(const planelink_link *, void *, const planelink_work *,

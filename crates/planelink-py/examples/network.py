@@ -1,9 +1,9 @@
-"""Upscales a renderer's frames with a small convolution network.
+"""Serves a renderer's frames with a small convolution network.
 
-    planelink-showcase --publish demo &
+    planelink-showcase --publish demo &         # or: planelink run frames/ -o results/ --publish demo &
     python network.py demo
 
-The network is untrained, so it only tints a bilinear upscale. Put your own in its place.
+The network is untrained, so it only tints a bilinear resize. Put your own in its place.
 """
 
 import sys
@@ -12,40 +12,35 @@ from collections.abc import Callable
 import planelink
 import torch
 
-Model = Callable[[torch.Tensor], torch.Tensor]
-SCALE = 3
+Model = Callable[[torch.Tensor, tuple[int, ...]], torch.Tensor]
 
 
 def build(link: planelink.Link) -> Model:
-    """A model from the link's colour to its output, both as channels × height × width."""
+    """A model from a colour and the output's shape to the output, both as 1 × 3 × height × width."""
     torch.manual_seed(0)
     detail = torch.nn.Sequential(
-        torch.nn.Conv2d(4, 16, 3, padding=1),
+        torch.nn.Conv2d(3, 16, 3, padding=1),
         torch.nn.ReLU(),
         torch.nn.Conv2d(16, 16, 3, padding=1),
         torch.nn.ReLU(),
-        torch.nn.Conv2d(16, 4 * SCALE**2, 3, padding=1),
-        torch.nn.PixelShuffle(SCALE),
+        torch.nn.Conv2d(16, 3, 3, padding=1),
     ).to(link.device, torch.float16)
-    _, height, width = link.planes["output"].shape
 
     @torch.no_grad()
-    def model(colour: torch.Tensor) -> torch.Tensor:
-        batch = colour[None].contiguous()
-        smooth = torch.nn.functional.interpolate(batch, scale_factor=SCALE, mode="bilinear")
-        return (smooth + detail(batch))[0, :, :height, :width]
+    def model(colour: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
+        return torch.nn.functional.interpolate(colour + detail(colour), shape[2:], mode="bilinear")
 
     # The first call is slow, and the renderer does not wait for us yet.
-    model(torch.zeros(link.planes["colour"].shape, dtype=torch.float16, device=link.device))
+    model(torch.zeros(link.planes["colour"].shape, dtype=torch.float16, device=link.device), link.planes["output"].shape)
     return model
 
 
 def main(name: str) -> None:
-    with planelink.connect(name, planar=["colour", "output"]) as link:
+    with planelink.connect(name, nchw=torch.float16) as link:
         model = build(link)
         for frame in link:
-            colour = torch.from_dlpack(frame["colour"])
-            torch.from_dlpack(frame["output"]).copy_(model(colour))
+            colour, output = torch.from_dlpack(frame["colour"]), torch.from_dlpack(frame["output"])
+            output.copy_(model(colour, output.shape))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ use crate::{dlpack, errors::invalid};
 /// DLPack's numbers for the default streams are the drivers' own handles for them.
 const CUDA_DEFAULT_STREAM: usize = 1;
 const HIP_DEFAULT_STREAM: usize = 0;
+const PER_THREAD_STREAM: isize = 2;
 
 #[derive(Clone)]
 pub struct Device {
@@ -33,9 +34,11 @@ impl Device {
     }
 
     /// The driver's handle for a stream as Python gives it. Both `None` and 0 mean the default stream.
+    ///
+    /// That also stands in for the per-thread default stream, whose number names another stream on each thread.
     pub fn stream(&self, number: Option<isize>) -> PyResult<usize> {
         match number {
-            None | Some(0) => Ok(self.default_stream()),
+            None | Some(0 | PER_THREAD_STREAM) => Ok(self.default_stream()),
             Some(number @ ..0) => Err(invalid(format!("{number} is not a stream"))),
             Some(number) => Ok(number.unsigned_abs()),
         }

@@ -93,8 +93,8 @@ impl Managed for Versioned {
 
 /// What a tensor of ours points into. It holds nothing of Python's, so any thread can drop it at any time.
 struct Backing {
-    shape: [i64; 3],
-    strides: [i64; 3],
+    shape: Vec<i64>,
+    strides: Vec<i64>,
     _memory: FramePlane,
 }
 
@@ -129,15 +129,16 @@ pub fn capsule<'py>(
 fn capsule_of<'py, T: Managed>(py: Python<'py>, plane: &FramePlane, device: (i32, i32)) -> PyResult<Bound<'py, PyAny>> {
     let element = layout::element(plane.info());
     let backing = Box::into_raw(Box::new(Backing {
-        shape: layout::shape(&layout::as_used(plane)).map(|extent| extent as i64),
-        strides: layout::strides(plane).map(|bytes| (bytes / element.bytes()) as i64),
+        shape: layout::shape(&layout::as_used(plane)).into_iter().map(|extent| extent as i64).collect(),
+        strides: layout::strides(plane).into_iter().map(|bytes| (bytes / element.bytes()) as i64).collect(),
         _memory: plane.clone(),
     }));
     // SAFETY: the backing lives until the deleter runs. The capsule owns the tensor, unless it could not be made.
     unsafe {
-        let (shape, strides) = ((&raw const (*backing).shape).cast(), (&raw const (*backing).strides).cast());
+        let Backing { shape, strides, .. } = &*backing;
+        let (dimensions, shape, strides) = (shape.len() as i32, shape.as_ptr(), strides.as_ptr());
         let data = ptr::with_exposed_provenance_mut(plane.address() as usize);
-        let tensor = Tensor { data, device: device.into(), dimensions: 3, element, shape, strides, byte_offset: 0 };
+        let tensor = Tensor { data, device: device.into(), dimensions, element, shape, strides, byte_offset: 0 };
         let managed = Box::into_raw(Box::new(T::new(tensor, backing.cast()))).cast();
         let capsule = ffi::PyCapsule_New(managed, T::NAMES[0].as_ptr(), Some(destroy_capsule::<T>));
         Bound::from_owned_ptr_or_err(py, capsule).inspect_err(|_| delete::<T>(managed))

@@ -21,6 +21,7 @@ use crate::{
 pub struct Held {
     pub device: Device,
     number: u64,
+    name: String,
     values: planelink::Values,
     state: Mutex<Option<State>>,
 }
@@ -33,7 +34,8 @@ struct State {
 impl Held {
     pub fn new(frame: publish::Frame, device: Device) -> Self {
         let (number, last_stream) = (frame.number(), device.usual_stream());
-        Self { device, number, values: frame.values().clone(), state: Mutex::new(Some(State { frame, last_stream })) }
+        let (name, values) = (frame.name().to_owned(), frame.values().clone());
+        Self { device, number, name, values, state: Mutex::new(Some(State { frame, last_stream })) }
     }
 
     fn lock(&self, py: Python<'_>) -> MutexGuard<'_, Option<State>> {
@@ -97,6 +99,12 @@ impl Frame {
     #[getter]
     fn number(&self) -> u64 {
         self.held.number
+    }
+
+    /// The renderer's name for it, or "". Under `planelink run --publish` it is the name of the frame's file.
+    #[getter]
+    fn name(&self) -> &str {
+        &self.held.name
     }
 
     /// The values that the renderer made it with, by name: numbers, tuples of them, or tuples of rows.

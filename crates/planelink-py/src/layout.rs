@@ -57,9 +57,14 @@ pub fn element(info: &PlaneInfo) -> Element {
     elements(info.format).0
 }
 
-pub fn shape(info: &PlaneInfo) -> [usize; 3] {
+pub fn shape(info: &PlaneInfo) -> Vec<usize> {
     let (channels, height, width) = (elements(info.format).1, info.height as usize, info.width as usize);
-    if info.planar { [channels, height, width] } else { [height, width, channels] }
+    match (info.nchw, info.planar) {
+        // Alpha is the renderer's.
+        (true, _) => vec![1, channels.min(3), height, width],
+        (false, true) => vec![channels, height, width],
+        (false, false) => vec![height, width, channels],
+    }
 }
 
 /// The plane's description, with the size that this frame uses.
@@ -70,10 +75,12 @@ pub fn as_used(plane: &FramePlane) -> PlaneInfo {
 }
 
 /// In bytes.
-pub fn strides(plane: &FramePlane) -> [usize; 3] {
-    let ((element, channels), pitch) = (elements(plane.info().format), plane.pitch() as usize);
-    match plane.info().planar {
-        true => [plane.channel_stride() as usize, pitch, element.bytes()],
-        false => [pitch, channels * element.bytes(), element.bytes()],
+pub fn strides(plane: &FramePlane) -> Vec<usize> {
+    let (element, channels) = elements(plane.info().format);
+    let (channel, pitch) = (plane.channel_stride() as usize, plane.pitch() as usize);
+    match (plane.info().nchw, plane.info().planar) {
+        (true, _) => vec![channels.min(3) * channel, channel, pitch, element.bytes()],
+        (false, true) => vec![channel, pitch, element.bytes()],
+        (false, false) => vec![pitch, channels * element.bytes(), element.bytes()],
     }
 }

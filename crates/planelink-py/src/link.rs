@@ -9,7 +9,7 @@ use std::{
 };
 
 use planelink::{
-    Format,
+    Access, Format,
     publish::{self, Consumer, ConsumerOptions, Mode},
 };
 use pyo3::{
@@ -54,6 +54,8 @@ impl Interruption {
 
 /// Connects to the link that a renderer has published as `name`.
 ///
+/// nchw: True, "float32" or "float16", to make each plane a dense 1 × channels × height × width tensor, without alpha.
+/// read_only: promise to write nothing. The renderer's textures stay as they are, and its outputs are left out.
 /// planar: True or False for all planes, or the names of some, to lay them out as channels × height × width.
 /// convert: for some planes, the format to see them in: "rgba16float", "rgba32float" or "r32float".
 /// host: take the planes in host memory, for NumPy, even from a renderer that could share the GPU's.
@@ -61,9 +63,10 @@ impl Interruption {
 /// timeout: the seconds to wait for the renderer to publish, to answer, or to draw a frame. None has no limit.
 #[pyfunction]
 #[pyo3(
-    signature = (name, *, planar = None, convert = None, host = false, stream = None, timeout = Some(10.0)),
-    text_signature = "(name, *, planar=None, convert=None, host=False, stream=None, timeout=10.0)"
+    signature = (name, *, planar = None, convert = None, host = false, stream = None, timeout = Some(10.0), nchw = None, read_only = false),
+    text_signature = "(name, *, planar=None, convert=None, host=False, stream=None, timeout=10.0, nchw=None, read_only=False)"
 )]
+#[allow(clippy::too_many_arguments, reason = "Python gives them by name")]
 pub fn connect(
     py: Python<'_>,
     name: &str,
@@ -72,6 +75,8 @@ pub fn connect(
     host: bool,
     stream: Option<isize>,
     timeout: Option<f64>,
+    nchw: Option<&Bound<'_, PyAny>>,
+    read_only: bool,
 ) -> PyResult<Link> {
     let seconds =
         |seconds| Duration::try_from_secs_f64(seconds).map_err(|_| invalid(format!("{seconds} is not a timeout")));
@@ -80,6 +85,7 @@ pub fn connect(
     let watched = interruption.clone();
     let options = ConsumerOptions::new().host(host).timeout(timeout).interrupt(move || watched.has_come());
     let options = with_formats(with_planar(options, planar)?, convert)?;
+    let options = options.nchw(nchw.map(tensor_element).transpose()?.flatten()).read_only(read_only);
 
     let consumer = py.detach(|| Consumer::connect(name, options)).map_err(|error| interruption.explain(error))?;
     let mut device = Device { context: consumer.context().cloned(), chosen_stream: None };
@@ -88,12 +94,30 @@ pub fn connect(
         name: name.to_owned(),
         mode: if consumer.mode() == Mode::EveryFrame { "every-frame" } else { "latest-frame" },
         route: consumer.route().to_string(),
-        planes: consumer.planes().into(),
+        planes: consumer
+            .planes()
+            .iter()
+            .filter(|plane| !(read_only && plane.access == Access::Write))
+            .cloned()
+            .collect(),
         writer: Arc::new(Writer::new(device.clone())),
         device,
         interruption,
         open: Mutex::new(Some(Open { consumer, frame: None })),
     })
+}
+
+/// The element that a flag, a name, or an array library's type stands for.
+fn tensor_element(nchw: &Bound<'_, PyAny>) -> PyResult<Option<Format>> {
+    if let Ok(wanted) = nchw.extract::<bool>() {
+        return Ok(wanted.then_some(Format::R32Float));
+    }
+    let name = nchw.getattr_opt("__name__")?.as_ref().unwrap_or(nchw).to_string();
+    match name.rsplit('.').next() {
+        Some("float16" | "half") => Ok(Some(Format::R16Float)),
+        Some("float32" | "float") => Ok(Some(Format::R32Float)),
+        _ => Err(invalid(format!("nchw takes True, \"float32\" or \"float16\", not {nchw:?}"))),
+    }
 }
 
 fn with_planar(options: ConsumerOptions, planar: Option<&Bound<'_, PyAny>>) -> PyResult<ConsumerOptions> {

@@ -9,7 +9,7 @@ use planelink::{
 use pyo3::{
     exceptions::{PyAttributeError, PyBufferError, PyTypeError},
     prelude::*,
-    types::PyDict,
+    types::{PyDict, PyTuple},
 };
 
 use crate::{dlpack, frame::Held, layout};
@@ -48,10 +48,10 @@ impl PlaneInfo {
         self.0.planar
     }
 
-    /// (height, width, channels), or (channels, height, width) if it is planar.
+    /// (height, width, channels); (channels, height, width) if it is planar; with `nchw`, (1, channels, height, width).
     #[getter]
-    fn shape(&self) -> (usize, usize, usize) {
-        layout::shape(&self.0).into()
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, layout::shape(&self.0))
     }
 
     /// The name of its elements' type, such as "float16".
@@ -62,7 +62,8 @@ impl PlaneInfo {
 
     fn __repr__(this: &Bound<'_, Self>) -> PyResult<String> {
         let (class, info) = (this.get_type().name()?, this.get());
-        Ok(format!("<planelink.{class} {:?}: {}, {:?} {}>", info.name(), info.access(), info.shape(), info.dtype()))
+        let shape = info.shape(this.py())?;
+        Ok(format!("<planelink.{class} {:?}: {}, {shape} {}>", info.name(), info.access(), info.dtype()))
     }
 }
 
@@ -88,8 +89,8 @@ impl Plane {
         self.frame.use_stream(py, device.usual_stream())?;
         let (interface, info) = (PyDict::new(py), layout::as_used(&self.plane));
         interface.set_item("version", 3)?;
-        interface.set_item("shape", <(_, _, _)>::from(layout::shape(&info)))?;
-        interface.set_item("strides", self.strides())?;
+        interface.set_item("shape", PyTuple::new(py, layout::shape(&info))?)?;
+        interface.set_item("strides", self.strides(py)?)?;
         interface.set_item("typestr", layout::element(&info).type_string())?;
         interface.set_item("data", (self.plane.address(), false))?;
         Ok(interface)
@@ -98,10 +99,10 @@ impl Plane {
 
 #[pymethods]
 impl Plane {
-    /// The bytes from one element to the next in each dimension. Rows start at multiples of 16 bytes.
+    /// The bytes from one element to the next in each dimension. Without `nchw`, rows start at multiples of 16 bytes.
     #[getter]
-    fn strides(&self) -> (usize, usize, usize) {
-        layout::strides(&self.plane).into()
+    fn strides<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, layout::strides(&self.plane))
     }
 
     #[getter]

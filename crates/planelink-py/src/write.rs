@@ -150,7 +150,7 @@ fn plan(array: &Foreign, plane: &FramePlane) -> PyResult<(Vec<Axis>, usize)> {
     let (shape, element) = (layout::shape(&info), layout::element(&info));
     // A batch of one, or a lone channel, may be there or not.
     let theirs: Vec<_> = array.dimensions.iter().copied().filter(|(extent, _)| *extent != 1).collect();
-    let ours: Vec<_> = shape.into_iter().zip(layout::strides(plane)).filter(|(extent, _)| *extent != 1).collect();
+    let ours: Vec<_> = shape.iter().copied().zip(layout::strides(plane)).filter(|(extent, _)| *extent != 1).collect();
     if array.element != element || !theirs.iter().map(|axis| axis.0).eq(ours.iter().map(|axis| axis.0)) {
         let given: Vec<_> = array.dimensions.iter().map(|(extent, _)| extent).collect();
         let (wanted, given) = (format!("{shape:?} {}", element.name()), format!("{given:?} {}", array.element.name()));

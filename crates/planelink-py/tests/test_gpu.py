@@ -1,5 +1,6 @@
 """PyTorch, CuPy and JAX on a real GPU. Run them with `pytest -m gpu`."""
 
+import functools
 import runpy
 import subprocess
 from pathlib import Path
@@ -185,9 +186,9 @@ def test_a_network_gives_the_showcase_what_it_gives_on_saved_frames(tmp_path):
     options = ["--headless", "--publish", "demo", "--frames", "1000", "--save", tmp_path, "--raw", "--every", "20"]
     colours, digests = [], []
     with subprocess.Popen([PROGRAMS / "planelink-showcase", *options]) as showcase:
-        with connect(planar=["colour", "output"]) as link:
+        with connect(nchw=torch.float16) as link:
             assert link.route == "buffer+semaphore"
-            model = build(link)
+            model = functools.partial(build(link), shape=link.planes["output"].shape)
             for frame in link:
                 colour, output = (torch.from_dlpack(frame[name]) for name in ("colour", "output"))
                 output.copy_(model(colour))
@@ -202,7 +203,8 @@ def test_a_network_gives_the_showcase_what_it_gives_on_saved_frames(tmp_path):
             torch.from_numpy(np.fromfile(tmp_path / f"{number:04}.{name}.f16", np.float16))
             .cuda()
             .view(*size, 4)
-            .permute(2, 0, 1)
+            .permute(2, 0, 1)[None, :3]
+            .contiguous()
             for name, size in (("colour", (480, 856)), ("output", (1440, 2560)))
         )
         assert torch.equal(colour, colours[number]) and torch.equal(output, model(colour))

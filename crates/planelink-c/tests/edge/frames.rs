@@ -305,12 +305,14 @@ fn a_published_link_is_served_by_a_consumer() {
     let consumer = std::thread::spawn(move || {
         let mut consumer = Consumer::connect(&name, ConsumerOptions::new().host(true)).unwrap();
         while let Some(mut frame) = consumer.next_frame().unwrap() {
+            assert_eq!(frame.name(), "seventh");
             let (from, to) = (frame.plane("in").unwrap().address(), frame.plane("out").unwrap());
             unsafe { (to.address() as *mut u8).copy_from(from as _, (to.pitch() * to.height()) as usize) };
             frame.release().unwrap();
         }
     });
     ok(planelink_link_wait_for_consumer(rig.link(), Some(&work), 60 << 30));
+    ok(unsafe { planelink_link_set_frame_name(rig.link(), c"seventh".as_ptr()) });
     rig.draw(7);
     rig.wait(rig.submit(&work));
     assert_eq!(rig.output(), picture(7));

@@ -94,6 +94,7 @@ fn every_call_refuses_null() {
         planelink_link_tidy(_);
         planelink_link_publish(_ _ out);
         planelink_link_wait_for_consumer(_ _ _);
+        planelink_link_set_frame_name(_ _);
         planelink_link_explain(_ _ _ _ out);
     };
     unsafe {
