@@ -101,7 +101,8 @@ unsafe extern "win64" fn win_d4rImportVulkanMemory(
         let driver = driver()?;
         let mut outcome = Err(NO_DEVICE);
         // SAFETY: the caller keeps the device alive.
-        let gpus = pci::candidates(driver.api(), driver.devices().map_err(failed)?, unsafe { pci::address(device) });
+        let pci = unsafe { pci::address(device) }.map_err(|why| refuse(why, NOT_SUPPORTED))?;
+        let gpus = pci::candidates(driver.api(), driver.devices().map_err(failed)?, pci);
         for gpu in gpus.map_err(|why| refuse(why, NO_DEVICE))? {
             // SAFETY: the caller passes a live, exportable allocation of the device.
             let fd = unsafe { memory::export(device, allocation) }.map_err(|why| refuse(why, NOT_SUPPORTED))?;

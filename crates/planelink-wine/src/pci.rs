@@ -17,12 +17,17 @@ struct Chained<T> {
     body: T,
 }
 
-/// `None` if this Wine's objects or the driver do not tell.
+/// `None` if this Wine's objects or the driver do not tell, and an error if the handle is no device that we know.
 ///
 /// # Safety
 /// If the handle is a device at all, it stays alive.
-pub unsafe fn address(device: u64) -> Option<PciAddress> {
-    let physical = objects::host_device(device).ok().and(objects::host_physical_device(device))?;
+pub unsafe fn address(device: u64) -> Result<Option<PciAddress>, String> {
+    objects::host_device(device)?;
+    // SAFETY: the physical device is that of a live device.
+    Ok(objects::host_physical_device(device).and_then(|physical| unsafe { address_of(physical) }))
+}
+
+unsafe fn address_of(physical: u64) -> Option<PciAddress> {
     let mut bus =
         Chained { structure_type: STRUCTURE_TYPE_PCI_BUS_INFO, next: std::ptr::null_mut(), body: [u32::MAX; 4] };
     // More room than `VkPhysicalDeviceProperties` takes.
