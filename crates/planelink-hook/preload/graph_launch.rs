@@ -66,9 +66,8 @@ pub unsafe fn launch(binding: &Binding, words: &Words) -> u64 {
         let launch = Launch { stream, extra: extra.as_ptr() as u64, attributes, ..own.launch };
         let run_kernel = || run_part(&nodes[at..=at]);
         // SAFETY: the arguments are our copy, and the executable keeps its function loaded.
-        match (result as u32 == 0)
-            .then(|| unsafe { launch::capture(recorder, driver, &launch, &kernel, ordinal, run_kernel) })
-        {
+        let capture = || unsafe { launch::capture(recorder, driver, &launch, &kernel, ordinal, run_kernel) };
+        match (result as u32 == 0).then(capture) {
             Some(Ok(Some(made))) => (result, done) = (made, at + 1),
             Some(Err(reason)) => recorder.skipped(&kernel.name, &reason),
             _ => {}

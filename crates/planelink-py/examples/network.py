@@ -31,7 +31,8 @@ def build(link: planelink.Link) -> Model:
         return torch.nn.functional.interpolate(colour + detail(colour), shape[2:], mode="bilinear")
 
     # The first call is slow, and the renderer does not wait for us yet.
-    model(torch.zeros(link.planes["colour"].shape, dtype=torch.float16, device=link.device), link.planes["output"].shape)
+    black = torch.zeros(link.planes["colour"].shape, dtype=torch.float16, device=link.device)
+    model(black, link.planes["output"].shape)
     return model
 
 
