@@ -107,6 +107,9 @@ need_clang() { need_apt clang-19 clang-tools-19 lld-19; }
 # The loader, and lavapipe for a machine with no GPU.
 need_vulkan() { need_apt libvulkan1 mesa-vulkan-drivers; }
 
+# EGL, GLX and llvmpipe.
+need_opengl() { need_apt libegl1 libegl-mesa0 libgl1 libglx-mesa0 libgl1-mesa-dri libgles2; }
+
 # Installs the Khronos validation layer and points the Vulkan loader at it. Debian 12's own does not know current
 # drivers' extensions, and blocks for seconds where a second thread signals a timeline.
 need_validation_layer() {

@@ -330,6 +330,57 @@ typedef struct planelink_d3d12_shared_buffer_desc {
 } planelink_d3d12_shared_buffer_desc;
 #endif
 
+#if defined(__linux__)
+// Describes the thread's current context, which has OpenGL 3.3 or OpenGL ES 3.1 at least.
+typedef struct planelink_opengl_device_desc {
+    size_t struct_size;
+    // Gives null, or OpenGL's function of that name, as `eglGetProcAddress` does. It is called only during creation.
+    void *(*get_function)(const char *name, void *user_data);
+    void *user_data;
+} planelink_opengl_device_desc;
+#endif
+
+#if defined(__linux__)
+// Describes one mip level of one layer of a texture. A cube map's faces are its layers.
+typedef struct planelink_opengl_texture_desc {
+    size_t struct_size;
+    uint32_t name;
+    uint32_t mip_level;
+    uint32_t layer;
+    // Must be 0.
+    uint32_t reserved;
+} planelink_opengl_texture_desc;
+#endif
+
+#if defined(__linux__)
+// Describes what is now attached to a framebuffer.
+typedef struct planelink_opengl_framebuffer_desc {
+    size_t struct_size;
+    // 0 is the default framebuffer.
+    uint32_t name;
+    // The number of a colour attachment, unless `depth` is set.
+    uint32_t colour_attachment;
+    planelink_bool depth;
+    // The default framebuffer's size, which OpenGL does not tell. Any other's is ignored.
+    uint32_t width;
+    uint32_t height;
+    // Must be 0.
+    uint32_t reserved;
+} planelink_opengl_framebuffer_desc;
+#endif
+
+#if defined(__linux__)
+// What to declare for an image's plane.
+typedef struct planelink_opengl_texture_info {
+    size_t struct_size;
+    // Of the texture or the renderbuffer, or 0 for the default framebuffer.
+    uint32_t name;
+    planelink_format format;
+    uint32_t width;
+    uint32_t height;
+} planelink_opengl_texture_info;
+#endif
+
 // The settings of a link.
 typedef struct planelink_options {
     size_t struct_size;
@@ -1079,6 +1130,49 @@ planelink_result planelink_d3d12_shared_buffer(const struct planelink_device *de
 #if defined(_WIN32)
 // A buffer's `ID3D12Resource`, with no reference added.
 planelink_result planelink_d3d12_buffer_raw(const struct planelink_resource *buffer, struct ID3D12Resource **raw);
+#endif
+
+#if defined(__linux__)
+// Borrows the current context. It must be current for each call that makes a resource or a link, or submits a frame,
+// and each leaves its state as it was. Frames go through `planelink_link_submit`.
+planelink_result planelink_opengl_device_create(const struct planelink_opengl_device_desc *desc,
+                                                struct planelink_device **device);
+#endif
+
+#if defined(__linux__)
+// Wraps a texture. Three channels become four. Samples are resolved for an input, and all set for an output.
+planelink_result planelink_opengl_wrap_texture(const struct planelink_device *device,
+                                               const struct planelink_opengl_texture_desc *desc,
+                                               struct planelink_resource **texture);
+#endif
+
+#if defined(__linux__)
+// Wraps a renderbuffer.
+planelink_result planelink_opengl_wrap_renderbuffer(const struct planelink_device *device,
+                                                    uint32_t name,
+                                                    struct planelink_resource **texture);
+#endif
+
+#if defined(__linux__)
+// Wraps a framebuffer's colour or depth.
+planelink_result planelink_opengl_wrap_framebuffer(const struct planelink_device *device,
+                                                   const struct planelink_opengl_framebuffer_desc *desc,
+                                                   struct planelink_resource **texture);
+#endif
+
+#if defined(__linux__)
+// Creates a `GL_TEXTURE_2D` that frames use with no copy in OpenGL. It is deleted after the resource is destroyed.
+planelink_result planelink_opengl_shared_texture(const struct planelink_device *device,
+                                                 planelink_format format,
+                                                 uint32_t width,
+                                                 uint32_t height,
+                                                 struct planelink_resource **texture);
+#endif
+
+#if defined(__linux__)
+// An image's name, format and size.
+planelink_result planelink_opengl_texture_describe(const struct planelink_resource *texture,
+                                                   struct planelink_opengl_texture_info *info);
 #endif
 
 // Pairs the device with the compute device that is the same GPU. `options` may be null, for the defaults.

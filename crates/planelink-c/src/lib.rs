@@ -24,6 +24,9 @@ mod vulkan;
 #[cfg(windows)]
 mod d3d12;
 
+#[cfg(target_os = "linux")]
+mod opengl;
+
 mod link;
 
 mod plane;
@@ -50,6 +53,8 @@ mod logging;
 
 #[cfg(windows)]
 pub use self::d3d12::*;
+#[cfg(target_os = "linux")]
+pub use self::opengl::*;
 pub use self::{
     callbacks::*, calls::*, choice::*, device::*, error::*, format::*, kernels::*, link::*, logging::*, model::*,
     names::*, outcome::*, plane::*, program::*, publish::*, values::*, vulkan::*,

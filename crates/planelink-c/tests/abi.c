@@ -292,6 +292,32 @@ const char *planelink_choice_passed_over(const planelink_choice *, planelink_rou
 void planelink_choice_destroy(planelink_choice *);
 planelink_result planelink_set_log(planelink_log_level, planelink_log_callback, void *);
 
+#ifdef __linux__
+#define S planelink_opengl_device_desc
+SIZE(24) FIELD(struct_size, 0, 8) FIELD(get_function, 8, 8) FIELD(user_data, 16, 8)
+#undef S
+#define S planelink_opengl_texture_desc
+SIZE(24) FIELD(struct_size, 0, 8) FIELD(name, 8, 4) FIELD(mip_level, 12, 4) FIELD(layer, 16, 4) FIELD(reserved, 20, 4)
+#undef S
+#define S planelink_opengl_framebuffer_desc
+SIZE(32) FIELD(struct_size, 0, 8) FIELD(name, 8, 4) FIELD(colour_attachment, 12, 4) FIELD(depth, 16, 4)
+FIELD(width, 20, 4) FIELD(height, 24, 4) FIELD(reserved, 28, 4)
+#undef S
+#define S planelink_opengl_texture_info
+SIZE(24) FIELD(struct_size, 0, 8) FIELD(name, 8, 4) FIELD(format, 12, 4) FIELD(width, 16, 4) FIELD(height, 20, 4)
+#undef S
+
+planelink_result planelink_opengl_device_create(const planelink_opengl_device_desc *, planelink_device **);
+planelink_result planelink_opengl_wrap_texture(const planelink_device *, const planelink_opengl_texture_desc *,
+    planelink_resource **);
+planelink_result planelink_opengl_wrap_renderbuffer(const planelink_device *, uint32_t, planelink_resource **);
+planelink_result planelink_opengl_wrap_framebuffer(const planelink_device *, const planelink_opengl_framebuffer_desc *,
+    planelink_resource **);
+planelink_result planelink_opengl_shared_texture(const planelink_device *, planelink_format, uint32_t, uint32_t,
+    planelink_resource **);
+planelink_result planelink_opengl_texture_describe(const planelink_resource *, planelink_opengl_texture_info *);
+#endif
+
 #ifdef _WIN32
 VALUE(PLANELINK_D3D12_EXPORT_AUTO, 0) VALUE(PLANELINK_D3D12_EXPORT_COMMITTED, 1) VALUE(PLANELINK_D3D12_EXPORT_HEAP, 2)
 VALUE(PLANELINK_D3D12_EXPORT_PRIVATE_DEVICE, 3)

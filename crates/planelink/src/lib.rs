@@ -50,6 +50,8 @@ pub use frame::{Delivery, FrameId, Report, Status, Ticket};
 pub use gpu::{Compute, GraphicsInfo};
 #[cfg(all(windows, feature = "d3d12"))]
 pub use graphics::d3d12;
+#[cfg(target_os = "linux")]
+pub use graphics::opengl;
 #[cfg(feature = "wgpu31")]
 pub use graphics::wgpu31;
 pub use graphics::{Commands, vulkan};

@@ -58,8 +58,8 @@ pub(crate) struct Backing {
     /// The application's own object, where one graphics API lies over another. It outlives our views of it.
     #[cfg_attr(not(all(windows, feature = "d3d12")), allow(dead_code))]
     pub owner: OnceLock<Box<dyn Any + Send + Sync>>,
-    /// What wgpu knows it as, which can lie over `owner` in turn.
-    #[cfg_attr(not(feature = "wgpu31"), allow(dead_code))]
+    /// What wgpu or OpenGL knows it as, which can lie over `owner` in turn.
+    #[cfg_attr(not(any(feature = "wgpu31", target_os = "linux")), allow(dead_code))]
     pub tracked: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 

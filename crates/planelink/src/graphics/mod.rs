@@ -2,6 +2,8 @@
 
 #[cfg(all(windows, feature = "d3d12"))]
 pub mod d3d12;
+#[cfg(target_os = "linux")]
+pub mod opengl;
 pub mod vulkan;
 #[cfg(feature = "wgpu31")]
 pub mod wgpu31;
@@ -11,7 +13,7 @@ use std::{any::Any, sync::Arc, time::Duration};
 use planelink_driver::{Code, SemaphoreKind};
 
 use crate::{
-    GraphicsInfo, Resource, Result,
+    Error, GraphicsInfo, Resource, Result,
     plan::{Buffer, FramePlan, Loaded, Placement, PlaneUse, Staging, StagingKind},
     plane::Footprint,
     system::Deferred,
@@ -93,7 +95,7 @@ pub(crate) struct Encoded {
     /// The slot's own command buffer, unless a face has recorded into one of its API's.
     pub commands: Option<Commands>,
     /// What a face submits with it.
-    #[cfg_attr(not(feature = "wgpu31"), allow(dead_code))]
+    #[cfg_attr(not(any(feature = "wgpu31", target_os = "linux")), allow(dead_code))]
     pub of_face: Option<Box<dyn Any + Send>>,
 }
 
@@ -173,6 +175,14 @@ pub(crate) trait Submit: Send {
     unsafe fn submit(&mut self, batches: &mut [Batch<'_>], extras: &mut Extras<'_>) -> Result<u64>;
     fn takes(&self, extras: &Extras<'_>) -> bool {
         matches!(extras, Extras::None)
+    }
+    /// What went wrong with the last frame after the queue had taken it.
+    fn take_failure(&mut self) -> Option<Error> {
+        None
+    }
+    /// What slows a frame with these planes, apart from its route.
+    fn notes(&self, _planes: &[PlaneUse]) -> Vec<String> {
+        Vec::new()
     }
     /// Whether a batch may wait for a signal that the host, or another process, has yet to give.
     fn can_wait_before_signal(&self) -> bool {

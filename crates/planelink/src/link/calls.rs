@@ -28,7 +28,7 @@ impl Link {
     /// It blocks only if every slot is in flight, and then no longer than the timeout. An error means that the frame
     /// did not start. What goes wrong after that shows in its [`status`](Self::status).
     ///
-    /// On wgpu it also waits for whatever [`wait_ready_to_present`](Self::wait_ready_to_present) would.
+    /// On wgpu and OpenGL it also waits for whatever [`wait_ready_to_present`](Self::wait_ready_to_present) would.
     pub fn submit(&mut self, work: &Work, bindings: &[Binding<'_>]) -> Result<FrameId> {
         // SAFETY: there are no extras.
         unsafe { self.submit_frame(&mut Extras::None, work, bindings) }
@@ -62,6 +62,9 @@ impl Link {
             if let Extras::Vulkan(submission) = extras {
                 flight.unsubmitted_end = Some(UnsubmittedEnd::of(submission));
             }
+        }
+        if let Some(error) = self.graphics.queue.take_failure() {
+            self.flights.in_slot(slot)?.failure.get_or_insert(error);
         }
         Ok(id)
     }

@@ -3,6 +3,8 @@
 use super::{Link, Work};
 #[cfg(all(windows, feature = "d3d12"))]
 use crate::d3d12;
+#[cfg(target_os = "linux")]
+use crate::opengl;
 #[cfg(feature = "wgpu31")]
 use crate::wgpu31::{self, wgpu};
 use crate::{Binding, Error, FrameId, Options, Result, graphics::Extras, vulkan};
@@ -42,6 +44,15 @@ impl Link {
 #[cfg(all(windows, feature = "d3d12"))]
 impl d3d12::Device {
     /// Pairs the device with the compute device that is the same GPU.
+    pub fn link(&self, options: Options) -> Result<Link> {
+        Link::new(options, |options| self.side(options))
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl opengl::Device {
+    /// Pairs the device with the compute device that is the same GPU. Frames go through [`Link::submit`], in order with
+    /// the context's other commands.
     pub fn link(&self, options: Options) -> Result<Link> {
         Link::new(options, |options| self.side(options))
     }

@@ -91,6 +91,7 @@ impl Link {
             route,
             planes: planes.iter().map(memory).collect::<Result<_>>()?,
             passed_over: faster.map(|faster| (faster, reason(faster))).collect(),
+            notes: self.graphics.queue.notes(planes),
         })
     }
 

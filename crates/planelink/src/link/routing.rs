@@ -39,8 +39,9 @@ impl Link {
         let Some(route) = self.choose(&work.0, Call::Submit, &mut planes, note) else {
             return Err(self.no_route(&work.0, Call::Submit, &mut planes));
         };
+        let notes = self.graphics.queue.notes(&planes);
         let planes = planes.iter().map(|plane| (plane.name.to_string(), plane.path.memory())).collect();
-        Ok(Choice { route, planes, passed_over })
+        Ok(Choice { route, planes, passed_over, notes })
     }
 
     /// Refuses at once a forced route that no work could take on this machine.

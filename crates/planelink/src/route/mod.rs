@@ -130,6 +130,8 @@ pub struct Choice {
     pub planes: Vec<(String, Memory)>,
     /// Each faster route, and the reason against it.
     pub passed_over: Vec<(Route, String)>,
+    /// What else slows the frame, such as an OpenGL driver that shares no memory.
+    pub notes: Vec<String>,
 }
 
 impl fmt::Display for Choice {
@@ -139,7 +141,8 @@ impl fmt::Display for Choice {
         self.passed_over.chunk_by(|one, next| one.1 == next.1).try_for_each(|alike| {
             let routes: Vec<String> = alike.iter().map(|(route, _)| route.to_string()).collect();
             write!(f, "\n  not {}: {}", routes.join(", "), alike[0].1)
-        })
+        })?;
+        self.notes.iter().try_for_each(|note| write!(f, "\n  {note}"))
     }
 }
 
@@ -150,10 +153,11 @@ mod tests {
     #[test]
     fn a_choice_gives_each_reason_once() {
         let passed_over = Route::ALL.iter().copied().zip(["a", "a", "b"].map(String::from)).collect();
-        let choice = Choice { route: Route::ALL[3], planes: vec![("in".into(), Memory::Buffer)], passed_over };
+        let (planes, notes) = (vec![("in".into(), Memory::Buffer)], vec!["c".into()]);
+        let choice = Choice { route: Route::ALL[3], planes, passed_over, notes };
         assert_eq!(
             choice.to_string(),
-            "buffer+semaphore (in: buffer)\n  not image+inline, buffer+inline: a\n  not image+semaphore: b"
+            "buffer+semaphore (in: buffer)\n  not image+inline, buffer+inline: a\n  not image+semaphore: b\n  c"
         );
     }
 }

@@ -1,11 +1,8 @@
 //! The three ways to call, with frames in flight whose data differ by place and by frame.
 
-use std::time::Duration;
-
 use planelink::{
     Binding, Delivery, ErrorKind, Format, Link, Memory, Plane, PlaneDesc, Rect, Route, Status, Synchronization, Ticket,
     Work,
-    vulkan::{Submission, ash::vk},
 };
 
 use crate::{
@@ -19,19 +16,19 @@ const SIZE: [u32; 2] = [150, 67];
 const FRAMES: usize = 8;
 
 /// A renderer that draws each frame into one pair of textures, and keeps what it then finds in the output.
-struct Scene<'a> {
+pub struct Scene<'a> {
     machine: &'a Machine,
     route: Route,
-    planes: [Plane; 2],
-    work: Work,
+    pub planes: [Plane; 2],
+    pub work: Work,
     ends: [Texture; 2],
     drawn: Vec<Texture>,
-    kept: Vec<Texture>,
-    app: App<'a>,
+    pub kept: Vec<Texture>,
+    pub app: App<'a>,
 }
 
 impl<'a> Scene<'a> {
-    fn new(machine: &'a Machine, route: Route, link: &mut Link) -> Self {
+    pub fn new(machine: &'a Machine, route: Route, link: &mut Link) -> Self {
         let input = link.plane(PlaneDesc::input("in", WORDS, SIZE[0], SIZE[1])).unwrap();
         let output = link.plane(PlaneDesc::output("out", WORDS, SIZE[0], SIZE[1])).unwrap();
         let texture = |route, seed: usize| machine.texture(route, WORDS, SIZE, &any_texels(WORDS, SIZE, seed as u32));
@@ -47,15 +44,15 @@ impl<'a> Scene<'a> {
         }
     }
 
-    fn bindings(&self) -> [Binding<'_>; 2] {
+    pub fn bindings(&self) -> [Binding<'_>; 2] {
         [0, 1].map(|end| self.planes[end].bind(&self.ends[end]))
     }
 
-    fn draw(&self, commands: List, frame: usize) {
+    pub fn draw(&self, commands: List, frame: usize) {
         self.app.copy(commands, &self.drawn[frame], &self.ends[0]);
     }
 
-    fn keep(&self, commands: List, frame: usize) {
+    pub fn keep(&self, commands: List, frame: usize) {
         self.app.copy(commands, &self.ends[1], &self.kept[frame]);
     }
 
@@ -68,7 +65,7 @@ impl<'a> Scene<'a> {
         })
     }
 
-    fn split(&self, link: &mut Link, frame: usize) -> Ticket {
+    pub fn split(&self, link: &mut Link, frame: usize) -> Ticket {
         let (first, ticket) = self.inputs(link, frame, Delivery::SameFrame);
         let (second, ()) = self.app.record(|commands| {
             // SAFETY: the commands are open, and are submitted after the work.
@@ -82,7 +79,7 @@ impl<'a> Scene<'a> {
     }
 
     #[track_caller]
-    fn assert_kept(&self, frames: impl IntoIterator<Item = usize>) {
+    pub fn assert_kept(&self, frames: impl IntoIterator<Item = usize>) {
         for frame in frames {
             let wanted = stirred(&any_texels(WORDS, SIZE, frame as u32), SIZE[0]);
             assert_same(WORDS, &self.machine.read(&self.kept[frame]), &wanted, (self.route, frame));
@@ -176,55 +173,6 @@ pub fn late_outputs_go_to_the_next_texture(machine: &Machine) {
         scene.assert_kept(0..FRAMES);
         assert_same(WORDS, &machine.read(&scene.ends[1]), &any_texels(WORDS, SIZE, 101), "the first binding");
     }
-}
-
-#[cfg(not(windows))]
-pub fn the_consumer_waits_for_a_withheld_signal(machine: &Machine) {
-    for (route, mut link) in machine.links() {
-        let scene = Scene::new(machine, route, &mut link);
-        let device = scene.app.device;
-        let [gate, end] = [(); 2].map(|()| scene.app.semaphore(vk::SemaphoreType::TIMELINE));
-        // The first frame makes the allocations, which some drivers hold back while a queue waits.
-        let warm_up = scene.split(&mut link, 1);
-        link.wait(warm_up.frame()).unwrap();
-
-        let before = [scene.app.record(|commands| scene.draw(commands, 0)).0];
-        let after = [scene.app.record(|commands| scene.keep(commands, 0)).0];
-        let (waits, signals) = ([(gate, 1)], [(end, 1)]);
-        let submission = Submission::new().wait(&waits).before(&before).after(&after).signal(&signals);
-        // SAFETY: the commands have ended, and the gate opens below.
-        let (frame, held) = unsafe {
-            let frame = link.submit_with(submission, &scene.work, &scene.bindings()).unwrap();
-            std::thread::sleep(Duration::from_millis(60));
-            let held = (link.status(frame).unwrap(), device.get_semaphore_counter_value(end).unwrap());
-            device.signal_semaphore(&vk::SemaphoreSignalInfo::default().semaphore(gate).value(1)).unwrap();
-            (frame, held)
-        };
-        assert!(matches!(held, (Status::Pending, 0)), "{route}: {held:?}");
-        link.wait(frame).unwrap();
-        scene.assert_kept([0, 1]);
-    }
-
-    // The other way round: the work withholds its signal, and the renderer's next pass must wait.
-    let mut link = machine.link(Route::HOST_WORKER);
-    let scene = Scene::new(machine, Route::HOST_WORKER, &mut link);
-    let ((release, released), output) = (std::sync::mpsc::channel::<()>(), scene.planes[1]);
-    let work = link.host_callback(&[output], move |frame| {
-        released.recv()?;
-        frame.output(output)?.for_each_row(|_, row| row.fill(7));
-        Ok(())
-    });
-    let end = scene.app.semaphore(vk::SemaphoreType::TIMELINE);
-    let (after, signals) = ([scene.app.record(|commands| scene.keep(commands, 0)).0], [(end, 1)]);
-    // SAFETY: the commands have ended, and the semaphore is new.
-    let reached = unsafe {
-        link.submit_with(Submission::new().after(&after).signal(&signals), &work.unwrap(), &scene.bindings()).unwrap();
-        std::thread::sleep(Duration::from_millis(60));
-        scene.app.device.get_semaphore_counter_value(end).unwrap()
-    };
-    release.send(()).unwrap();
-    assert_eq!(reached, 0);
-    assert!(machine.read(&scene.kept[0]).iter().all(|byte| *byte == 7));
 }
 
 pub fn a_cancelled_frame_frees_its_slot(machine: &Machine) {

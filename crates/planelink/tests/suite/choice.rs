@@ -7,7 +7,7 @@ use planelink::{
 
 use crate::{
     app::App,
-    machine::{Job, Kind, Machine, host_work},
+    machine::{IS_OPENGL, Job, Kind, Machine, host_work, needs_shared_textures},
 };
 
 const WORDS: Format = Format::R32Uint;
@@ -73,7 +73,7 @@ pub fn a_forced_route_never_falls_back(machine: &Machine) {
             let frame = link.submit(&work, &[input.bind(&source), output.bind(&target)])?;
             link.wait(frame)
         });
-        if machine.routes.contains(route) && !crate::machine::needs_shared_textures(*route) {
+        if machine.routes.contains(route) && (IS_OPENGL || !needs_shared_textures(*route)) {
             assert_eq!(attempt.unwrap().route, *route);
         } else {
             assert_refused(attempt, ErrorKind::Unavailable, &format!("{route} cannot work: "));
@@ -101,14 +101,11 @@ pub fn bad_bindings_are_refused(machine: &Machine) {
     let texture = |format, side| machine.gpu.texture(format, side, side).unwrap();
     let (source, target, large, floats) =
         (texture(WORDS, 8), texture(WORDS, 8), texture(WORDS, 9), texture(Format::R32Float, 8));
-    let app = App::new(machine);
-    let short = app.wrap_buffer(app.buffer(255, Default::default()));
     for (binding, words) in [
         (output.bind(&source), "the same resource"),
         (input.bind(&target), "bound exactly once"),
         (output.bind(&large), "resize the plane first"),
         (output.bind(&floats), "its texture is R32Float"),
-        (output.bind(&short), "it needs 256 bytes"),
         (output.bind(&target).rect(Rect::new(1, 0, 8, 8)), "leaves its resource"),
         (output.bind(&target).rect(Rect::new(u32::MAX, 0, 2, 2)), "leaves its resource"),
         (output.bind(&target).rect(Rect::new(0, 0, 0, 8)), "is empty"),

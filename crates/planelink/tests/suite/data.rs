@@ -81,6 +81,10 @@ pub fn pasted(bytes: &[u8], pitch: u32, texel: u32, rect: Rect, part: &[u8]) -> 
 #[track_caller]
 pub fn assert_same(format: Format, got: &[u8], wanted: &[u8], context: impl std::fmt::Debug) {
     assert_eq!(got.len(), wanted.len(), "{context:?}");
+    // Only a blit leaves OpenGL's stencil alone, and it takes depth through a float.
+    if format == Format::D24UnormS8 && env!("CARGO_CRATE_NAME") == "opengl" {
+        return assert_close(format, got, wanted, 2e-7, context);
+    }
     let size = format.texel_bytes() as usize;
     let kept = if format == Format::D24UnormS8 { 3 } else { size };
     let mut wrong = got

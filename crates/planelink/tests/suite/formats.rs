@@ -8,17 +8,17 @@ use planelink::{
 use crate::{
     app::{App, TRANSFERS},
     data::{any_texels, assert_close, assert_same, converted, noise, plain_texels},
-    machine::{Job, Kind, Machine, host_work, needs_shared_textures},
+    machine::{Job, Kind, Machine, needs_shared_textures},
 };
 
-const SIZE: [u32; 2] = [37, 35];
+pub const SIZE: [u32; 2] = [37, 35];
 const WIDE: Format = Format::Rgba32Float;
 
-fn input(format: Format) -> PlaneDesc {
+pub fn input(format: Format) -> PlaneDesc {
     PlaneDesc::input("in", format, SIZE[0], SIZE[1])
 }
 
-fn output(format: Format) -> PlaneDesc {
+pub fn output(format: Format) -> PlaneDesc {
     PlaneDesc::output("out", format, SIZE[0], SIZE[1])
 }
 
@@ -258,7 +258,7 @@ pub fn planes_are_converted_both_ways(machine: &Machine) {
 pub fn planar_planes_keep_their_texels(machine: &Machine) {
     let formats = [Format::Rg8Unorm, Format::Bgra8Srgb, Format::Rgba16Float, Format::Rg32Float, WIDE, Format::R16Snorm];
     for (route, mut link) in machine.links_by_memory().filter(|(route, _)| route.memory() != Memory::Image) {
-        for format in formats {
+        for format in machine.formats().into_iter().filter(|format| formats.contains(format)) {
             let contents = plain_texels(format, SIZE, 6);
             for planar in [true, false] {
                 let descs = [input(format).planar(planar), output(format).planar(!planar)];
@@ -279,47 +279,6 @@ pub fn planar_planes_keep_their_texels(machine: &Machine) {
     let texture = machine.texture(Route::HOST_WORKER, Format::Rg8Unorm, [3, 2], &[1, 2, 3, 4, 5, 6, 1, 2, 3, 4, 5, 6]);
     link.submit(&work.unwrap(), &[plane.bind(&texture)]).unwrap();
     assert_eq!(machine.read(&texture), [1, 22, 3, 24, 5, 26, 11, 32, 13, 34, 15, 36]);
-}
-
-#[cfg(not(windows))]
-pub fn writing_depth_leaves_stencil_alone(machine: &Machine) {
-    let app = App::new(machine);
-    let mut link = machine.link(Route::HOST_WORKER);
-    for format in
-        machine.formats().into_iter().filter(|format| matches!(format, Format::D24UnormS8 | Format::D32FloatS8))
-    {
-        let image = app.image(format, SIZE, Usage::DEPTH_STENCIL_ATTACHMENT, Default::default(), Layout::GENERAL);
-        let stencil = noise((SIZE[0] * SIZE[1]) as usize, 7);
-        let mover = |raw, inward: bool| {
-            let layers =
-                vk::ImageSubresourceLayers::default().aspect_mask(vk::ImageAspectFlags::STENCIL).layer_count(1);
-            let extent = vk::Extent3D { width: SIZE[0], height: SIZE[1], depth: 1 };
-            let region =
-                [vk::BufferImageCopy::default().buffer_offset(48).image_subresource(layers).image_extent(extent)];
-            // SAFETY: the buffer holds one byte for each texel.
-            let (commands, ()) = app.record(|commands| unsafe {
-                match inward {
-                    true => app.device.cmd_copy_buffer_to_image(commands, raw, image.raw, Layout::GENERAL, &region),
-                    false => app.device.cmd_copy_image_to_buffer(commands, image.raw, Layout::GENERAL, raw, &region),
-                }
-            });
-            app.submit(commands);
-        };
-        let [first, second] =
-            [(); 2].map(|()| app.wrap_buffer(app.buffer(stencil.len() as u64, vk::BufferUsageFlags::empty())));
-        machine.gpu.write(&first, &stencil).unwrap();
-        mover(first.raw(), true);
-
-        let depth = plain_texels(format, SIZE, 8);
-        let (source, target) =
-            (machine.texture(Route::HOST_WORKER, format, SIZE, &depth), app.wrap(image.desc(TRANSFERS)));
-        let (input, output) = (link.plane(input(format)).unwrap(), link.plane(output(format)).unwrap());
-        let work = host_work(&mut link, Job::CopyBits, input, output);
-        link.submit(&work, &[input.bind(&source), output.bind(&target)]).unwrap();
-        mover(second.raw(), false);
-        assert_same(format, &machine.read(&target), &depth, "depth");
-        assert_same(Format::R8Unorm, &machine.read(&second), &stencil, "stencil");
-    }
 }
 
 /// Vulkan forbids any other depth.

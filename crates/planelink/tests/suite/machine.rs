@@ -13,6 +13,8 @@ use planelink_test_driver::{Flavour, StandIn};
 
 use crate::app::{Headless, HeadlessBuilder, Texture};
 
+/// The same cases are part of the OpenGL tests. There every texture has a shadow copy that can be shared.
+pub const IS_OPENGL: bool = matches!(env!("CARGO_CRATE_NAME").as_bytes(), b"opengl");
 const PROTON_ROUTES: &[Route] = &[Route::IMAGE_INLINE, Route::BUFFER_INLINE, Route::BUFFER_WORKER, Route::HOST_WORKER];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,6 +132,7 @@ impl Machine {
         let usable = |format: &Format| {
             // Wine's own Direct3D 12 has no depth plane, and vkd3d-proton may keep a format as a wider one.
             let optional = optional.contains(format) || cfg!(windows) && *format == Format::D32FloatS8;
+            let optional = optional || IS_OPENGL && matches!(format, Format::Bgra8Unorm | Format::Bgra8Srgb);
             !optional || self.gpu.texture(*format, 1, 1).is_ok_and(|texture| texture.format() == *format)
         };
         Format::ALL.iter().copied().filter(usable).collect()

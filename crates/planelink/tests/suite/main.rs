@@ -5,7 +5,10 @@
 
 #[cfg_attr(windows, path = "d3d12/app.rs")]
 mod app;
+mod buffers;
 mod calls;
+#[macro_use]
+mod cases;
 mod choice;
 #[cfg(windows)]
 #[path = "d3d12/cases.rs"]
@@ -19,19 +22,9 @@ mod machine;
 mod present;
 mod programs;
 mod shapes;
+#[cfg(not(windows))]
+mod vulkan;
 mod works;
-
-macro_rules! cases {
-    ($(#[$attribute:meta])* $kind:ident:) => {};
-    ($(#[$attribute:meta])* $kind:ident: $module:ident::$case:ident $($rest:tt)*) => {
-        #[test]
-        $(#[$attribute])*
-        fn $case() {
-            crate::machine::Machine::run(crate::machine::Kind::$kind, crate::$module::$case);
-        }
-        cases!($(#[$attribute])* $kind: $($rest)*);
-    };
-}
 
 macro_rules! on_any_back_end {
     ($(#[$attribute:meta])* $kind:ident) => {
@@ -46,7 +39,7 @@ macro_rules! on_any_back_end {
             shapes::only_the_rectangle_is_touched
             shapes::only_the_mip_level_and_layer_are_touched
             shapes::planes_are_resized_with_frames_in_flight
-            shapes::buffers_are_planes_too
+            buffers::buffers_are_planes_too
             calls::frames_in_flight_keep_their_own_data
             calls::in_place_frames_never_see_their_old_texels
             calls::one_slot_follows_every_change_of_binding
@@ -67,9 +60,9 @@ macro_rules! on_any_back_end {
         #[cfg(not(windows))]
         cases!($(#[$attribute])* $kind:
             formats::integer_views_are_exact_without_transfers
-            formats::writing_depth_leaves_stencil_alone
+            vulkan::writing_depth_leaves_stencil_alone
             formats::float_depth_is_written_within_0_to_1
-            calls::the_consumer_waits_for_a_withheld_signal
+            vulkan::the_consumer_waits_for_a_withheld_signal
         );
         #[cfg(windows)]
         cases!($(#[$attribute])* $kind: d3d12::the_queue_waits_for_withheld_work);

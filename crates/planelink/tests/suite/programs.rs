@@ -46,7 +46,8 @@ pub fn fills_and_copies_touch_only_their_ranges(machine: &Machine) {
 }
 
 pub fn planes_are_cleared_and_copied_across_formats(machine: &Machine) {
-    let formats = [Format::Rgba8Unorm, Format::Bgra8Unorm, Format::Rg16Float];
+    let other = if crate::machine::IS_OPENGL { Format::Rgba16Unorm } else { Format::Bgra8Unorm };
+    let formats = [Format::Rgba8Unorm, other, Format::Rg16Float];
     for (route, mut link) in machine.links_by_memory() {
         let input = link.plane(PlaneDesc::input("in", formats[0], SIZE[0], SIZE[1])).unwrap();
         let copy = link.plane(PlaneDesc::output("copy", formats[1], SIZE[0], SIZE[1])).unwrap();

@@ -1,10 +1,10 @@
-//! Sizes, rectangles, mip levels, layers and buffers.
+//! Sizes, rectangles, mip levels and layers.
 
-use planelink::{Format, Memory, PlaneDesc, Rect, vulkan::ash::vk};
+use planelink::{Format, PlaneDesc, Rect, vulkan::ash::vk};
 
 use crate::{
     app::{App, TRANSFERS},
-    data::{any_texels, assert_same, cut, noise, pasted, stirred},
+    data::{any_texels, assert_same, cut, pasted, stirred},
     machine::{Job, Machine, needs_shared_textures},
 };
 
@@ -90,28 +90,5 @@ pub fn planes_are_resized_with_frames_in_flight(machine: &Machine) {
         link.remove(plane).unwrap();
         drop((work, link));
         frames.into_iter().for_each(|(got, wanted)| assert_same(WORDS, &got.wait().unwrap(), &wanted, route));
-    }
-}
-
-pub fn buffers_are_planes_too(machine: &Machine) {
-    let app = App::new(machine);
-    let (pitch, bytes, rect) = (44 * 4, 44 * 4 * 20, Rect::new(3, 2, 39, 17));
-    for (route, mut link) in machine.links().filter(|(route, _)| route.memory() != Memory::Image) {
-        let plane = link.plane(PlaneDesc::in_out("both", WORDS, 44, 20)).unwrap();
-        let work = machine.work(&mut link, Job::Stir, plane, plane);
-        let buffers = [
-            app.wrap_buffer(app.buffer(bytes, vk::BufferUsageFlags::empty())),
-            app.wrap_buffer(app.buffer(bytes, vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS).pitch(pitch)),
-        ];
-        let shared = app.shared_buffer(bytes);
-        for (seed, buffer) in (0..).zip(buffers.iter().chain(&shared)) {
-            let contents = noise(bytes as usize, seed);
-            machine.gpu.write(buffer, &contents).unwrap();
-            link.submit(&work, &[plane.bind(buffer)]).unwrap();
-            link.submit(&work, &[plane.bind(buffer).rect(rect)]).unwrap();
-            let once = stirred(&contents, 44);
-            let wanted = pasted(&once, pitch, 4, rect, &stirred(&cut(&once, pitch, 4, rect), rect.width));
-            assert_same(WORDS, &machine.read(buffer), &wanted, (route, seed));
-        }
     }
 }

@@ -16,6 +16,7 @@ type Listener = Box<dyn Fn(&str, &str) + Send + Sync>;
 #[derive(Default)]
 pub struct HeadlessBuilder {
     device: Option<usize>,
+    uuid: Option<[u8; 16]>,
     layers: Vec<CString>,
     instance_extensions: Vec<CString>,
     device_extensions: Vec<CString>,
@@ -29,6 +30,13 @@ impl HeadlessBuilder {
     #[must_use]
     pub fn device(mut self, index: usize) -> Self {
         self.device = Some(index);
+        self
+    }
+
+    /// Takes the device with this UUID if there is one, and otherwise the one that it would have taken.
+    #[must_use]
+    pub fn prefer_uuid(mut self, uuid: impl Into<Option<[u8; 16]>>) -> Self {
+        self.uuid = uuid.into();
         self
     }
 
@@ -80,8 +88,10 @@ impl HeadlessBuilder {
         let instance = self.create_instance()?;
         let mut devices = instance.usable_devices()?;
         let named = std::env::var("PLANELINK_DEVICE").unwrap_or_default().to_lowercase();
-        let index =
-            self.device.or_else(|| devices.iter().position(|(.., info)| info.name.to_lowercase().contains(&named)));
+        let preferred = devices.iter().position(|(.., info)| self.uuid.is_some() && info.uuid == self.uuid);
+        let index = preferred
+            .or(self.device)
+            .or_else(|| devices.iter().position(|(.., info)| info.name.to_lowercase().contains(&named)));
         let Some((physical, requirements, _)) =
             index.filter(|index| *index < devices.len()).map(|index| devices.remove(index))
         else {
@@ -289,7 +299,7 @@ impl Headless {
     /// format has them.
     pub fn texture(&self, format: Format, width: u32, height: u32) -> Result<Texture> {
         let (usage, extent) = (self.usage_for(format), vk::Extent2D { width, height });
-        Texture::create(&self.device.0, format, extent, usage, vk::ImageLayout::GENERAL, None)
+        Texture::create(&self.device.0, format_to_vk(format), extent, usage, vk::ImageLayout::GENERAL, None)
     }
 
     /// The same, created exportable, so that it can take the `image+semaphore` and `image+worker` routes too.

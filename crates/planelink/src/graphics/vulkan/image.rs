@@ -39,7 +39,7 @@ impl ViewKind {
     }
 
     fn format(self, desc: &TextureDesc, format: Format) -> vk::Format {
-        if self.integer { view_format(format, true).0 } else { desc.format }
+        if self.integer { view_format(format, true).0 } else { desc.view_format }
     }
 }
 
@@ -119,7 +119,9 @@ impl Image {
             unit_range: matches!(self.format, Format::D32Float | Format::D32FloatS8),
             surface: self.surface.is_some(),
             sampled: self.sampled.is_some(),
-            exportable: self.owned.as_ref().is_some_and(|(_, allocation)| allocation.purpose.export.is_some()),
+            // No compute driver imports depth.
+            exportable: !self.format.is_depth()
+                && self.owned.as_ref().is_some_and(|(_, allocation)| allocation.purpose.export.is_some()),
             colour_attachment: usage.contains(Usage::COLOR_ATTACHMENT),
             shader_read: fidelity(self.shader_read),
             shader_write: fidelity(self.shader_write),

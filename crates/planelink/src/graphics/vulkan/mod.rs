@@ -12,6 +12,8 @@ mod copy;
 mod device;
 mod error;
 mod export;
+#[cfg(target_os = "linux")]
+mod external_use;
 mod foreign;
 mod formats;
 mod headless;
@@ -37,6 +39,8 @@ pub use ash;
 pub use buffer::{Buffer, BufferDesc, SharedBufferDesc};
 pub use device::{Device, DeviceDesc};
 pub use export::HandleKind;
+#[cfg(target_os = "linux")]
+pub(crate) use external_use::ExternalUse;
 pub(crate) use foreign::{ForeignQueue, Revocable};
 pub use formats::{format_from_vk, format_to_vk};
 pub use headless::{Headless, HeadlessBuilder};

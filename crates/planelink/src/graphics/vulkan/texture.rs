@@ -20,6 +20,7 @@ use crate::{Error, Format, Resource, Result};
 pub struct TextureDesc {
     pub(super) image: vk::Image,
     pub(super) format: vk::Format,
+    pub(super) view_format: vk::Format,
     extent: vk::Extent2D,
     pub(super) usage: Usage,
     layouts: [ImageLayout; 2],
@@ -36,6 +37,7 @@ impl TextureDesc {
         Self {
             image,
             format,
+            view_format: format,
             extent,
             usage,
             layouts,
@@ -73,6 +75,14 @@ impl TextureDesc {
     pub fn integer_views(mut self, allowed: bool) -> Self {
         self.integer_views = allowed;
         self
+    }
+
+    /// Says that the image is only sampled, through views of this format. Those put its channels in the order of the
+    /// format that it is described with.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn sampled_as(self, view_format: vk::Format) -> Self {
+        Self { view_format, usage: self.usage & Usage::SAMPLED, integer_views: false, ..self }
     }
 
     /// Says that the image has linear tiling.
@@ -132,7 +142,14 @@ impl Device {
             ));
         }
         self.0.abilities.export_memory.get().map_err(Error::unavailable)?;
-        Texture::create(&self.0, format, vk::Extent2D { width, height }, usage, layout, Some(HandleKind::Native))
+        Texture::create(
+            &self.0,
+            format_to_vk(format),
+            vk::Extent2D { width, height },
+            usage,
+            layout,
+            Some(HandleKind::Native),
+        )
     }
 }
 
@@ -159,7 +176,7 @@ impl Texture {
 
     pub(super) fn create(
         gpu: &Arc<Gpu>,
-        format: Format,
+        format: vk::Format,
         extent: vk::Extent2D,
         usage: Usage,
         layout: ImageLayout,
@@ -169,7 +186,7 @@ impl Texture {
         let mut external = vk::ExternalMemoryImageCreateInfo::default();
         let mut info = vk::ImageCreateInfo::default()
             .image_type(vk::ImageType::TYPE_2D)
-            .format(format_to_vk(format))
+            .format(format)
             .extent(extent.into())
             .mip_levels(1)
             .array_layers(1)
