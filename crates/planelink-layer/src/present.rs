@@ -201,10 +201,13 @@ impl Present<'_> {
         let (around, start) = (&planes.frames[index], Submission::new().wait(&self.waits));
         let (before, after, after_failure) = ([around.before], around.after, around.after_failure);
         if planes.is_inline == Some(true) {
-            let (target, after) = around.in_place.clone().unwrap_or_else(|| (planes.output.clone(), after));
-            let (source, after, signals) = (planes.colour.clone(), [after], [(finished, 0)]);
+            let (before, source, target, after) = match around.direct.clone() {
+                Some(direct) => (&[][..], direct.colour, direct.output, direct.after),
+                None => (&before[..], planes.colour.clone(), planes.output.clone(), Some(after)),
+            };
+            let signals = [(finished, 0)];
             let submitted = stage.fenced(self.device, |fence| {
-                let whole = start.before(&before).after(&after).signal(&signals).fence(fence);
+                let whole = start.before(before).after(after.as_slice()).signal(&signals).fence(fence);
                 // SAFETY: the program's semaphores are as for its present, and ours is free as its image was acquired.
                 unsafe { link.submit_with(whole, work, &[colour.bind(&source), output.bind(&target)]) }
             })?;

@@ -58,8 +58,16 @@ pub struct AroundWork {
     pub before: vk::CommandBuffer,
     pub after: vk::CommandBuffer,
     pub after_failure: vk::CommandBuffer,
-    /// The shown image as the output, if the work can write it, and what then follows the work.
-    pub in_place: Option<(Texture, vk::CommandBuffer)>,
+    pub direct: Option<Direct>,
+}
+
+/// For inline work, which cannot fail unseen: it samples the drawn image, and so spares a copy.
+#[derive(Clone)]
+pub struct Direct {
+    pub colour: Texture,
+    /// The shown image, if that is not the drawn one and the work can write it. Then nothing follows.
+    pub output: Texture,
+    pub after: Option<vk::CommandBuffer>,
 }
 
 impl Frame {
@@ -78,8 +86,7 @@ impl Frame {
     }
 
     fn leave(&self) -> Command {
-        let images = self.is_scaled().then_some(self.drawn.image).into_iter().chain([self.shown.image]);
-        Command::Barrier(images.map(|image| (image, Layout::GENERAL, Layout::PRESENT_SRC_KHR)).collect())
+        Command::Leave(self.is_scaled().then_some(self.drawn.image).into_iter().chain([self.shown.image]).collect())
     }
 }
 
@@ -152,13 +159,25 @@ impl Stage {
             let (colour, output) = (colour?, output?);
             let desc =
                 |picture: Picture, usage| TextureDesc::new(picture.image, own, picture.size, usage, Layout::GENERAL);
+            let own_output = gpu.wrap_texture(desc(output, usage).layouts(Layout::UNDEFINED, Layout::GENERAL))?;
             let mut frames = Vec::new();
             for frame in &self.frames {
                 let (leave, wait) = (frame.leave(), Command::Barrier(Vec::new()));
+                let fill = Command::Fill { from: output, to: frame.shown };
                 let mut record = |list: &[&Command]| self.recorder.record(objects, list.iter().copied());
-                let in_place = match means == Means::Shader && undecoded(images.format) == own {
-                    true => Some((gpu.wrap_texture(desc(frame.shown, Usage::STORAGE))?, record(&[&leave])?)),
-                    false => None,
+                let (view, present) = (undecoded(images.format), Layout::PRESENT_SRC_KHR);
+                let drawn = |after| gpu.wrap_texture(desc(frame.drawn, usage).sampled_as(view).layouts(present, after));
+                let direct = match means {
+                    Means::Blit => None,
+                    Means::Shader if frame.is_scaled() && view == own => {
+                        let shown = desc(frame.shown, Usage::STORAGE).layouts(Layout::UNDEFINED, present);
+                        Some(Direct { colour: drawn(present)?, output: gpu.wrap_texture(shown)?, after: None })
+                    }
+                    Means::Shader => {
+                        let blank = Command::Barrier(vec![(frame.shown.image, Layout::UNDEFINED, Layout::GENERAL)]);
+                        let after = record(&[&blank, &fill, &leave][usize::from(!frame.is_scaled())..])?;
+                        Some(Direct { colour: drawn(Layout::GENERAL)?, output: own_output.clone(), after: Some(after) })
+                    }
                 };
                 frames.push(AroundWork {
                     before: record(&[
@@ -166,16 +185,15 @@ impl Stage {
                         &Command::Fill { from: frame.drawn, to: colour },
                     ])?,
                     // The link ends a frame with a barrier.
-                    after: record(&[&Command::Fill { from: output, to: frame.shown }, &leave])?,
+                    after: record(&[&fill, &leave])?,
                     after_failure: record(&Vec::from_iter(
                         [Some(&wait), frame.unchanged().as_ref(), Some(&leave)].into_iter().flatten(),
                     ))?,
-                    in_place,
+                    direct,
                 });
             }
-            let output = gpu.wrap_texture(desc(output, usage).layouts(Layout::UNDEFINED, Layout::GENERAL))?;
-            self.planes =
-                Some(Planes { colour: gpu.wrap_texture(desc(colour, usage))?, output, frames, is_inline: None });
+            let colour = gpu.wrap_texture(desc(colour, usage))?;
+            self.planes = Some(Planes { colour, output: own_output, frames, is_inline: None });
         }
         Ok(())
     }

@@ -35,6 +35,8 @@ impl Means {
 pub enum Command {
     /// Waits for all that came before, and takes each image from one layout to another.
     Barrier(Vec<(vk::Image, ImageLayout, ImageLayout)>),
+    /// Takes images from the general layout to that for presenting. The semaphore that follows orders the rest.
+    Leave(Vec<vk::Image>),
     /// Both are in the general layout.
     Fill { from: Picture, to: Picture },
 }
@@ -126,6 +128,12 @@ impl Shader {
     }
 }
 
+fn change(image: vk::Image, old: ImageLayout, new: ImageLayout) -> vk::ImageMemoryBarrier<'static> {
+    let barrier =
+        vk::ImageMemoryBarrier::default().image(image).subresource_range(WHOLE).old_layout(old).new_layout(new);
+    barrier.src_queue_family_index(vk::QUEUE_FAMILY_IGNORED).dst_queue_family_index(vk::QUEUE_FAMILY_IGNORED)
+}
+
 impl Recorder {
     /// # Safety
     /// The device and the family have what the means need. `objects` outlives the result.
@@ -159,6 +167,7 @@ impl Recorder {
             for command in list {
                 match (command, &self.shader) {
                     (Command::Barrier(changes), _) => self.barrier(commands, changes),
+                    (Command::Leave(images), _) => self.leave(commands, images),
                     (Command::Fill { from, to }, Some(shader)) => {
                         shader.fill(device, objects, commands, [*from, *to])?
                     }
@@ -170,20 +179,36 @@ impl Recorder {
     }
 
     unsafe fn barrier(&self, commands: vk::CommandBuffer, changes: &[(vk::Image, ImageLayout, ImageLayout)]) {
-        let (any, all, same) =
-            (Access::MEMORY_READ | Access::MEMORY_WRITE, Stage::ALL_COMMANDS, vk::QUEUE_FAMILY_IGNORED);
+        let (any, all) = (Access::MEMORY_READ | Access::MEMORY_WRITE, Stage::ALL_COMMANDS);
         let memory = [vk::MemoryBarrier::default().src_access_mask(Access::MEMORY_WRITE).dst_access_mask(any)];
         let images = Vec::from_iter(changes.iter().map(|&(image, old, new)| {
-            let barrier =
-                vk::ImageMemoryBarrier::default().image(image).subresource_range(WHOLE).old_layout(old).new_layout(new);
-            barrier
-                .src_queue_family_index(same)
-                .dst_queue_family_index(same)
-                .src_access_mask(Access::MEMORY_WRITE)
-                .dst_access_mask(any)
+            change(image, old, new).src_access_mask(Access::MEMORY_WRITE).dst_access_mask(any)
         }));
         // SAFETY: the caller vouches for the images and the open command buffer.
         unsafe { self.device.cmd_pipeline_barrier(commands, all, all, Default::default(), &memory, &[], &images) };
+    }
+
+    unsafe fn leave(&self, commands: vk::CommandBuffer, images: &[vk::Image]) {
+        let (stage, written) = match self.shader {
+            Some(_) => (Stage::COMPUTE_SHADER, Access::SHADER_WRITE),
+            None => (Stage::TRANSFER, Access::TRANSFER_WRITE),
+        };
+        let images =
+            Vec::from_iter(images.iter().map(|image| {
+                change(*image, ImageLayout::GENERAL, ImageLayout::PRESENT_SRC_KHR).src_access_mask(written)
+            }));
+        // SAFETY: as above.
+        unsafe {
+            self.device.cmd_pipeline_barrier(
+                commands,
+                stage,
+                Stage::BOTTOM_OF_PIPE,
+                Default::default(),
+                &[],
+                &[],
+                &images,
+            )
+        };
     }
 
     unsafe fn blit(&self, commands: vk::CommandBuffer, from: &Picture, to: &Picture) {
