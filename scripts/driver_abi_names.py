@@ -10,7 +10,7 @@ static_assert(HIP_VERSION_MAJOR == %d);
 
 PREAMBLES = {
     # This declares every version of a function under its own symbol, with no macros to rename them.
-    "cuda": "#define __CUDA_API_VERSION_INTERNAL\n#include <cuda.h>\n#include <nvrtc.h>",
+    "cuda": "#define __CUDA_API_VERSION_INTERNAL\n#include <cudaGL.h>\n#include <nvrtc.h>",
     "hip6": HIP % 6,
     "hip7": HIP % 7,
 }

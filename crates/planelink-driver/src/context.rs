@@ -131,10 +131,17 @@ impl Context {
         let _ = call(self.functions());
     }
 
+    /// Whether both are one device's, in one driver.
+    #[doc(hidden)]
+    #[inline]
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || (self.0.device == other.0.device && self.driver().is(other.driver()))
+    }
+
     /// Refuses another context's object, which the driver could take for one of its own.
     #[inline]
     pub(crate) fn owns(&self, other: &Self, call: &'static str) -> Result<()> {
-        if Arc::ptr_eq(&self.0, &other.0) || (self.0.device == other.0.device && self.driver().is(other.driver())) {
+        if self.is(other) {
             return Ok(());
         }
         Err(Error::refused(call, "the objects belong to different devices or drivers; make both on one context"))

@@ -35,6 +35,7 @@ mod memory;
 mod module;
 #[doc(hidden)]
 pub mod raw;
+mod registration;
 mod stack;
 mod stream;
 #[cfg(windows)]
@@ -55,6 +56,8 @@ pub use graph::Graph;
 pub use launch::Launch;
 pub use memory::{DeviceBuffer, HostRegistration, PinnedBuffer};
 pub use module::{Function, Module};
+#[doc(hidden)]
+pub use registration::GlRegistration;
 pub use stream::Stream;
 
 #[cfg(doctest)]

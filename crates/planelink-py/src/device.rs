@@ -1,9 +1,15 @@
-//! Where a link's planes are, in the terms of Python's array libraries.
+//! Where an array is, in the terms of Python's array libraries.
 
-use planelink::driver::{Api, Context};
+use std::sync::Mutex;
+
+use planelink::driver::{Api, Context, Driver};
 use pyo3::PyResult;
 
-use crate::{dlpack, errors::invalid};
+use crate::{
+    arrays::dlpack,
+    errors::{invalid, raised},
+    lock,
+};
 
 /// DLPack's numbers for the default streams are the drivers' own handles for them.
 const CUDA_DEFAULT_STREAM: usize = 1;
@@ -19,6 +25,31 @@ pub struct Device {
 }
 
 impl Device {
+    pub fn of(context: &Context) -> Self {
+        Self { context: Some(context.clone()), chosen_stream: None }
+    }
+
+    /// The one that DLPack's numbers name. A GPU's context is opened once, and stays.
+    pub fn at(place: (i32, i32)) -> PyResult<Self> {
+        static OPENED: Mutex<Vec<Device>> = Mutex::new(Vec::new());
+        let api = match place.0 {
+            dlpack::CPU | dlpack::CUDA_HOST | dlpack::ROCM_HOST => {
+                return Ok(Self { context: None, chosen_stream: None });
+            }
+            dlpack::CUDA => Api::Cuda,
+            dlpack::ROCM => Api::Hip,
+            other => {
+                return Err(invalid(format!("the array is on a device of DLPack's kind {other}; move it to the CPU")));
+            }
+        };
+        let mut opened = lock(&OPENED);
+        if let Some(known) = opened.iter().find(|known| known.dlpack() == place) {
+            return Ok(known.clone());
+        }
+        let context = Driver::load(api).and_then(|driver| Context::primary(&driver, place.1 as u32)).map_err(raised)?;
+        Ok(opened.push_mut(Self::of(&context)).clone())
+    }
+
     fn is_hip(&self) -> bool {
         self.context.as_ref().is_some_and(|context| context.driver().api() == Api::Hip)
     }
@@ -42,6 +73,11 @@ impl Device {
             Some(number @ ..0) => Err(invalid(format!("{number} is not a stream"))),
             Some(number) => Ok(number.unsigned_abs()),
         }
+    }
+
+    /// The stream for the argument of `__dlpack__`. -1 asks for no ordering, but the array may not have been filled yet.
+    pub fn stream_of_taker(&self, number: Option<isize>) -> PyResult<usize> {
+        if number == Some(-1) { Ok(self.usual_stream()) } else { self.stream(number) }
     }
 
     /// The stream for an array whose taker names none.

@@ -11,10 +11,11 @@ use pyo3::{
 };
 
 use crate::{
+    arrays::{InUse, Source},
     device::Device,
     errors::{invalid, raised},
     plane::Plane,
-    write::Writer,
+    write,
 };
 
 /// What a frame shares with its planes and its link, any of which can outlive the others.
@@ -77,7 +78,7 @@ impl Held {
 pub struct Frame {
     pub held: Arc<Held>,
     pub planes: Arc<[publish::PlaneInfo]>,
-    pub writer: Arc<Writer>,
+    pub in_use: Arc<InUse>,
 }
 
 impl Frame {
@@ -135,7 +136,7 @@ impl Frame {
         PyList::new(py, self.planes.iter().map(|plane| &*plane.name))
     }
 
-    /// Copies an array of the plane's shape and type into it, after the work that makes the array.
+    /// Copies an array of the plane's shape into it, after the work that makes the array. It converts the type.
     ///
     /// It serves libraries whose arrays are immutable, such as JAX.
     fn write(&self, py: Python<'_>, name: &str, array: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -143,15 +144,15 @@ impl Frame {
             return Err(invalid(format!("plane \"{name}\" is an input, which the renderer never reads back")));
         }
         let stream = self.held.with(py, |state| Ok(state.last_stream))?;
-        let source = self.writer.source(array, stream)?;
-        self.held.use_stream(py, stream)?;
-        let copy = self.held.with(py, |state| {
-            let target = state.frame.peek(name).map_err(raised)?;
-            let copy = self.writer.copy(py, &source, target, stream)?;
-            state.frame.plane(name).map_err(raised)?;
-            Ok(copy)
+        let source = Source::take(array, Some((&self.held.device, stream)))?;
+        if source.device.context.is_none() || source.device.dlpack() == self.held.device.dlpack() {
+            self.held.use_stream(py, source.stream)?;
+        }
+        self.held.with(py, |state| {
+            write::copy(py, &source, state.frame.peek(name).map_err(raised)?, &self.held.device)?;
+            state.frame.plane(name).map(drop).map_err(raised)
         })?;
-        self.writer.keep(source, copy);
+        self.in_use.keep(source).map_err(raised)?;
         Ok(())
     }
 

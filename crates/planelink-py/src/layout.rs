@@ -5,55 +5,26 @@ use planelink::{
     publish::{FramePlane, PlaneInfo},
 };
 
-/// The type of an array's elements, with DLPack's codes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[repr(C)]
-pub struct Element {
-    code: u8,
-    bits: u8,
-    lanes: u16,
-}
-
-const SIGNED: u8 = 0;
-const UNSIGNED: u8 = 1;
-const FLOAT: u8 = 2;
-
-impl Element {
-    pub fn bytes(self) -> usize {
-        usize::from(self.bits / 8)
-    }
-
-    /// As NumPy and PyTorch spell it.
-    pub fn name(self) -> String {
-        let kind = ["int", "uint", "float", "handle", "bfloat", "complex", "bool"].get(usize::from(self.code));
-        format!("{}{}", kind.unwrap_or(&"unknown"), self.bits)
-    }
-
-    /// As the array interfaces spell it.
-    pub fn type_string(self) -> String {
-        format!("<{}{}", &self.name()[..1], self.bytes())
-    }
-}
+use crate::arrays::Type;
 
 pub fn format_name(format: Format) -> String {
     format!("{format:?}").to_lowercase()
 }
 
 /// The element, and how many make a texel. Channels that share a word are that one word.
-fn elements(format: Format) -> (Element, usize) {
+fn elements(format: Format) -> (Type, usize) {
     use Format::*;
-    let (code, channels) = match format {
-        Rgb10A2Unorm | Rg11B10Float => (UNSIGNED, 1),
-        R16Snorm | Rg16Snorm | Rgba16Snorm => (SIGNED, format.channels()),
-        R16Float | Rg16Float | Rgba16Float | R32Float | Rg32Float | Rgba32Float | D32Float | D32FloatS8 => {
-            (FLOAT, format.channels())
-        }
-        _ => (UNSIGNED, format.channels()),
+    let channels = if matches!(format, Rgb10A2Unorm | Rg11B10Float) { 1 } else { format.channels() };
+    let element = match format {
+        R16Snorm | Rg16Snorm | Rgba16Snorm => Type::I16,
+        R16Float | Rg16Float | Rgba16Float => Type::F16,
+        R32Float | Rg32Float | Rgba32Float | D32Float | D32FloatS8 => Type::F32,
+        _ => [Type::U8, Type::U16, Type::U32][(format.texel_bytes() / channels).ilog2() as usize],
     };
-    (Element { code, bits: (format.texel_bytes() / channels * 8) as u8, lanes: 1 }, channels as usize)
+    (element, channels as usize)
 }
 
-pub fn element(info: &PlaneInfo) -> Element {
+pub fn element(info: &PlaneInfo) -> Type {
     elements(info.format).0
 }
 

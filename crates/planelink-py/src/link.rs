@@ -18,12 +18,12 @@ use pyo3::{
 };
 
 use crate::{
+    arrays::{InUse, Type},
     device::Device,
     errors::{invalid, raised},
     frame::{Frame, Held},
     layout::format_name,
     plane::PlaneInfo,
-    write::Writer,
 };
 
 /// What ends a wait early: a signal handler's exception, or `close` from a handler or another thread.
@@ -85,7 +85,8 @@ pub fn connect(
     let watched = interruption.clone();
     let options = ConsumerOptions::new().host(host).timeout(timeout).interrupt(move || watched.has_come());
     let options = with_formats(with_planar(options, planar)?, convert)?;
-    let options = options.nchw(nchw.map(tensor_element).transpose()?.flatten()).read_only(read_only);
+    let element = Type::of_tensors(nchw)?.map(|own| if own == Type::F16 { Format::R16Float } else { Format::R32Float });
+    let options = options.nchw(element).read_only(read_only);
 
     let consumer = py.detach(|| Consumer::connect(name, options)).map_err(|error| interruption.explain(error))?;
     let mut device = Device { context: consumer.context().cloned(), chosen_stream: None };
@@ -100,24 +101,11 @@ pub fn connect(
             .filter(|plane| !(read_only && plane.access == Access::Write))
             .cloned()
             .collect(),
-        writer: Arc::new(Writer::new(device.clone())),
+        in_use: Arc::default(),
         device,
         interruption,
         open: Mutex::new(Some(Open { consumer, frame: None })),
     })
-}
-
-/// The element that a flag, a name, or an array library's type stands for.
-fn tensor_element(nchw: &Bound<'_, PyAny>) -> PyResult<Option<Format>> {
-    if let Ok(wanted) = nchw.extract::<bool>() {
-        return Ok(wanted.then_some(Format::R32Float));
-    }
-    let name = nchw.getattr_opt("__name__")?.as_ref().unwrap_or(nchw).to_string();
-    match name.rsplit('.').next() {
-        Some("float16" | "half") => Ok(Some(Format::R16Float)),
-        Some("float32" | "float") => Ok(Some(Format::R32Float)),
-        _ => Err(invalid(format!("nchw takes True, \"float32\" or \"float16\", not {nchw:?}"))),
-    }
 }
 
 fn with_planar(options: ConsumerOptions, planar: Option<&Bound<'_, PyAny>>) -> PyResult<ConsumerOptions> {
@@ -156,7 +144,7 @@ pub struct Link {
     route: String,
     planes: Arc<[publish::PlaneInfo]>,
     device: Device,
-    writer: Arc<Writer>,
+    in_use: Arc<InUse>,
     interruption: Arc<Interruption>,
     /// Locked during a wait. Nobody blocks on it, since a signal handler may run on the waiting thread.
     open: Mutex<Option<Open>>,
@@ -182,7 +170,7 @@ impl Link {
         let Some(Open { consumer, frame }) = self.try_open().and_then(|mut open| open.take()) else { return Ok(()) };
         let finished = frame.map_or(Ok(()), |frame| frame.finish(py, failure));
         py.detach(|| drop(consumer));
-        self.writer.sweep();
+        self.in_use.sweep();
         finished
     }
 
@@ -191,7 +179,7 @@ impl Link {
             self.try_open().ok_or_else(|| invalid("another thread is waiting for this link's next frame"))?;
         let Some(Open { consumer, frame }) = &mut *open else { return Ok(None) };
         frame.take().map_or(Ok(()), |frame| frame.finish(py, None))?;
-        self.writer.sweep();
+        self.in_use.sweep();
         match py.detach(|| consumer.next_frame()) {
             Ok(next) => *frame = next.map(|next| Arc::new(Held::new(next, self.device.clone()))),
             Err(error)
@@ -234,7 +222,7 @@ impl Link {
         if self.interruption.closed.load(Ordering::SeqCst) {
             return self.shut(py, Some("the link was closed")).and(held).map(|_| None);
         }
-        Ok(held?.map(|held| Frame { held, planes: self.planes.clone(), writer: self.writer.clone() }))
+        Ok(held?.map(|held| Frame { held, planes: self.planes.clone(), in_use: self.in_use.clone() }))
     }
 
     fn __enter__(this: Bound<'_, Self>) -> Bound<'_, Self> {

@@ -12,7 +12,7 @@ use pyo3::{
     types::{PyDict, PyTuple},
 };
 
-use crate::{dlpack, frame::Held, layout};
+use crate::{arrays::dlpack, frame::Held, layout};
 
 /// What a plane holds. Those of a link have the largest size that a frame could use when it connected.
 #[pyclass(module = "planelink", frozen, subclass)]
@@ -57,7 +57,7 @@ impl PlaneInfo {
     /// The name of its elements' type, such as "float16".
     #[getter]
     fn dtype(&self) -> String {
-        layout::element(&self.0).name()
+        layout::element(&self.0).element().name()
     }
 
     fn __repr__(this: &Bound<'_, Self>) -> PyResult<String> {
@@ -91,7 +91,7 @@ impl Plane {
         interface.set_item("version", 3)?;
         interface.set_item("shape", PyTuple::new(py, layout::shape(&info))?)?;
         interface.set_item("strides", self.strides(py)?)?;
-        interface.set_item("typestr", layout::element(&info).type_string())?;
+        interface.set_item("typestr", layout::element(&info).element().type_string())?;
         interface.set_item("data", (self.plane.address(), false))?;
         Ok(interface)
     }
@@ -152,8 +152,11 @@ impl Plane {
                 format!("the plane is on {} and is never copied; take it as it is, then copy that", device.name());
             return Err(PyBufferError::new_err(why));
         }
-        // -1 asks for no ordering, but the inputs may not have been drawn yet.
-        self.frame.use_stream(py, if stream == Some(-1) { device.usual_stream() } else { device.stream(stream)? })?;
-        dlpack::capsule(py, &self.plane, device.dlpack(), max_version.is_some_and(|most| most.0 >= dlpack::VERSION.0))
+        self.frame.use_stream(py, device.stream_of_taker(stream)?)?;
+        let (plane, info) = (&self.plane, layout::as_used(&self.plane));
+        let (element, shape, strides) =
+            (layout::element(&info).element(), layout::shape(&info), layout::strides(plane));
+        let lent = dlpack::Lent { address: plane.address(), element, shape, strides, memory: Box::new(plane.clone()) };
+        dlpack::capsule(py, lent, device.dlpack(), max_version)
     }
 }

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import planelink
 import pytest
+from devices import new_context
 
 PATIENCE = 120
 PROGRAMS = Path(os.environ["PLANELINK_TEST_PROGRAMS"])
@@ -81,6 +82,14 @@ def publish(tmp_path, monkeypatch):
                 process.wait(5)
             except subprocess.TimeoutExpired:
                 process.kill()
+
+
+@pytest.fixture
+def context():
+    context = new_context()
+    yield context
+    assert context.error == "GL_NO_ERROR"
+    context.release()
 
 
 def connect(**options):

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 from pathlib import Path
 
 import planelink
@@ -32,9 +33,9 @@ FORMATS = {
 
 def signatures(scope, prefix):
     for node in scope.body:
-        if isinstance(node, ast.ClassDef) and node.name not in ("_Model", "_Trial"):
+        if isinstance(node, ast.ClassDef) and node.name not in ("_Model", "_OpenGL", "_Part", "_Trial"):
             yield from signatures(node, f"{prefix}{node.name}.")
-        elif isinstance(node, ast.FunctionDef):
+        elif isinstance(node, ast.FunctionDef) and not re.match("_[a-z]", node.name):
             is_property = "property" in map(ast.unparse, node.decorator_list)
             arguments = ":" if is_property else f"({ast.unparse(node.args)}) ->"
             yield f"{prefix}{node.name}{arguments} {ast.unparse(node.returns)}"
@@ -49,7 +50,8 @@ def describe(name):
 
 
 def test_the_api_is_the_one_that_was_reviewed():
-    stubs = ast.parse(Path(planelink.__file__).with_name("_native.pyi").read_text())
+    files = (Path(planelink.__file__).with_name(name) for name in ("_native.pyi", "_opengl.py", "_show.py"))
+    stubs = ast.parse("".join(file.read_text() for file in files))
     present = sorted([*map(describe, planelink.__all__), *signatures(stubs, "planelink.")])
     if "UPDATE_SNAPSHOTS" in os.environ:
         SNAPSHOT.write_text("".join(f"{line}\n" for line in present))

@@ -97,9 +97,9 @@ def test_a_refused_write_does_not_count_as_one(publish):
                 "output",
                 picture(0, (13, 7, 4)),
                 planelink.InvalidError,
-                r"is \[7, 13, 4\] float16, but the array is \[13,",
+                r"is \[7, 13, 4\], but the array is \[13,",
             ),
-            ("output", picture(0, dtype="float32"), ValueError, "float32"),
+            ("output", picture(0, dtype="complex64"), ValueError, "complex64"),
             ("output", [1, 2], TypeError, "list is not an array"),
             ("colour", picture(0), planelink.InvalidError, "is an input"),
             ("depth", picture(0), KeyError, "it has: colour, output"),
@@ -184,8 +184,6 @@ def test_planes_on_a_stand_in_gpu(publish):
             assert (interface["strides"], interface["stream"]) == (((224, 32, 2), None) if planar else ((112, 8, 2), 1))
             with pytest.raises(TypeError, match="host=True"):
                 np.asarray(plane)
-            with pytest.raises(planelink.InvalidError, match="contiguous"):
-                frame.write("output", np.asfortranarray(layout(picture(7))))
             frame.write("output", plane)
 
             renderer.draw(colour=picture(6))

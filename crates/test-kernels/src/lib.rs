@@ -47,13 +47,14 @@ pub const BUILT_IN: Kernels = kernels!(committed "planelink-effects/kernels/buil
 pub const KERNEL_HEADER: &str = include_str!("../../planelink/kernels/planelink_kernel.h");
 
 /// The sources of the kernels that the libraries launch by themselves, and that the [`models`] and an attached program do.
-pub const LIBRARY_SOURCES: [&str; 8] = [
+pub const LIBRARY_SOURCES: [&str; 9] = [
     ATTACH.source,
     include_str!("../../planelink-effects/kernels/filters.cu"),
     NETWORK.source,
     include_str!("../../planelink-model/kernels/tensors.cu"),
     BUILT_IN.source,
     include_str!("../../planelink-effects/kernels/temporal.cu"),
+    include_str!("../../planelink-py/kernels/convert.cu"),
     include_str!("../../planelink/kernels/bytes.cu"),
     include_str!("../../planelink/kernels/texels.cu"),
 ];

@@ -82,6 +82,13 @@ crate::function_table! {
             = "cuSignalExternalSemaphoresAsync", "hipSignalExternalSemaphoresAsync";
         fn destroy_semaphore(semaphore: Object) = "cuDestroyExternalSemaphore", "hipDestroyExternalSemaphore";
 
+        fn register_gl_buffer(resource: *mut Object, buffer: u32, flags: u32) = "cuGraphicsGLRegisterBuffer", "";
+        fn unregister_resource(resource: Object) = "cuGraphicsUnregisterResource", "";
+        fn map_resources(count: u32, resources: *mut Object, stream: Object) = "cuGraphicsMapResources", "";
+        fn unmap_resources(count: u32, resources: *mut Object, stream: Object) = "cuGraphicsUnmapResources", "";
+        fn resource_address(address: *mut Address, bytes: *mut usize, resource: Object)
+            = "cuGraphicsResourceGetMappedPointer_v2", "";
+
         fn stream_create(stream: *mut Object, flags: u32) = "cuStreamCreate", "hipStreamCreateWithFlags";
         fn stream_query(stream: Object) = "cuStreamQuery", "hipStreamQuery";
         fn stream_synchronize(stream: Object) = "cuStreamSynchronize", "hipStreamSynchronize";

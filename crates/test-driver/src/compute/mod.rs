@@ -15,6 +15,7 @@ mod graph;
 mod launch;
 mod memory;
 mod module;
+mod opengl;
 mod pointer;
 mod stream;
 mod variables;
@@ -42,6 +43,7 @@ fn find_anywhere(name: &str) -> Option<*const c_void> {
         launch::find,
         memory::find,
         module::find,
+        opengl::find,
         pointer::find,
         stream::find,
         variables::find,

@@ -5,10 +5,9 @@ use std::{
     ptr::{self, NonNull},
 };
 
-use planelink::publish::FramePlane;
 use pyo3::{exceptions::PyBufferError, ffi, prelude::*};
 
-use crate::layout::{self, Element};
+use super::Element;
 
 pub const CPU: i32 = 1;
 pub const CUDA: i32 = 2;
@@ -91,11 +90,22 @@ impl Managed for Versioned {
     }
 }
 
-/// What a tensor of ours points into. It holds nothing of Python's, so any thread can drop it at any time.
+/// An array of ours, to be given out.
+pub struct Lent {
+    pub address: u64,
+    pub element: Element,
+    pub shape: Vec<usize>,
+    /// In bytes.
+    pub strides: Vec<usize>,
+    /// Keeps it allocated. Any thread can drop it at any time.
+    pub memory: Box<dyn Send>,
+}
+
+/// What a tensor of ours points into.
 struct Backing {
     shape: Vec<i64>,
     strides: Vec<i64>,
-    _memory: FramePlane,
+    _memory: Box<dyn Send>,
 }
 
 unsafe extern "C" fn delete_ours<T: Managed>(managed: *mut T) {
@@ -117,27 +127,29 @@ unsafe extern "C" fn destroy_capsule<T: Managed>(capsule: *mut ffi::PyObject) {
     }
 }
 
-pub fn capsule<'py>(
-    py: Python<'py>,
-    plane: &FramePlane,
+/// `max_version` is the taker's.
+pub fn capsule(
+    py: Python<'_>,
+    lent: Lent,
     device: (i32, i32),
-    versioned: bool,
-) -> PyResult<Bound<'py, PyAny>> {
-    if versioned { capsule_of::<Versioned>(py, plane, device) } else { capsule_of::<Plain>(py, plane, device) }
+    max_version: Option<(u32, u32)>,
+) -> PyResult<Bound<'_, PyAny>> {
+    let versioned = max_version.is_some_and(|most| most.0 >= VERSION.0);
+    if versioned { capsule_of::<Versioned>(py, lent, device) } else { capsule_of::<Plain>(py, lent, device) }
 }
 
-fn capsule_of<'py, T: Managed>(py: Python<'py>, plane: &FramePlane, device: (i32, i32)) -> PyResult<Bound<'py, PyAny>> {
-    let element = layout::element(plane.info());
+fn capsule_of<T: Managed>(py: Python<'_>, lent: Lent, device: (i32, i32)) -> PyResult<Bound<'_, PyAny>> {
+    let Lent { address, element, shape, strides, memory } = lent;
     let backing = Box::into_raw(Box::new(Backing {
-        shape: layout::shape(&layout::as_used(plane)).into_iter().map(|extent| extent as i64).collect(),
-        strides: layout::strides(plane).into_iter().map(|bytes| (bytes / element.bytes()) as i64).collect(),
-        _memory: plane.clone(),
+        shape: shape.into_iter().map(|extent| extent as i64).collect(),
+        strides: strides.into_iter().map(|bytes| (bytes / element.bytes()) as i64).collect(),
+        _memory: memory,
     }));
     // SAFETY: the backing lives until the deleter runs. The capsule owns the tensor, unless it could not be made.
     unsafe {
         let Backing { shape, strides, .. } = &*backing;
         let (dimensions, shape, strides) = (shape.len() as i32, shape.as_ptr(), strides.as_ptr());
-        let data = ptr::with_exposed_provenance_mut(plane.address() as usize);
+        let data = ptr::with_exposed_provenance_mut(address as usize);
         let tensor = Tensor { data, device: device.into(), dimensions, element, shape, strides, byte_offset: 0 };
         let managed = Box::into_raw(Box::new(T::new(tensor, backing.cast()))).cast();
         let capsule = ffi::PyCapsule_New(managed, T::NAMES[0].as_ptr(), Some(destroy_capsule::<T>));
