@@ -27,7 +27,7 @@ pub fn split(file: &[u8]) -> Vec<Record> {
     records
 }
 
-/// Writes records uncompressed, and points launches at where their chunks now are.
+/// Writes records, compressed only where their flags say so, and points launches at where their chunks now are.
 pub fn join(records: &[Record]) -> Vec<u8> {
     fn repoint(value: &mut Value, moves: &[(usize, usize)]) {
         for chunk in value.get_mut("chunks").and_then(Value::as_array_mut).into_iter().flatten() {
@@ -47,9 +47,10 @@ pub fn join(records: &[Record]) -> Vec<u8> {
             repoint(&mut launch, &moves);
             plain = launch.to_string().into();
         }
-        let numbers = [record.flags, plain.len() as u32, plain.len() as u32].map(u32::to_le_bytes);
+        let stored = if record.flags & 1 == 1 { zstd::bulk::compress(&plain, 3).unwrap() } else { plain.clone() };
+        let numbers = [record.flags, stored.len() as u32, plain.len() as u32].map(u32::to_le_bytes);
         let header = [&record.kind, numbers.as_flattened(), blake3::hash(&plain).as_bytes()].concat();
-        file.extend([&header, &blake3::hash(&header).as_bytes()[..8], &plain].concat());
+        file.extend([&header, &blake3::hash(&header).as_bytes()[..8], &stored].concat());
     }
     file
 }

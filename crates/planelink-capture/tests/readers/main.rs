@@ -119,6 +119,18 @@ fn claims_with_good_checksums_are_still_not_believed() {
 }
 
 #[test]
+fn a_small_file_that_claims_a_huge_module_is_described_by_its_start() {
+    // Every chunk but the first is missing, so reading on would fail.
+    let module = json!({"size": 1 << 30, "chunks": Vec::from_iter((0..1024).map(|index| usize::from(index > 0) + 12))});
+    let mut records = forge::split(&forge::edited(FIRST_VERSION, 0, |launch| launch["module"] = module));
+    records.insert(0, Record { kind: *b"CHNK", flags: 1, plain: vec![0; 1 << 20], end: 12 });
+    let scratch = Scratch::new();
+    let capture = scratch.open("c", &forge::join(&records)).unwrap();
+    let launch = capture.launches().next().unwrap().unwrap();
+    assert!(capture.module_info(&launch).is_ok() && capture.verify(&launch).is_err());
+}
+
+#[test]
 fn a_hostile_name_stays_out_of_paths_and_is_quoted_in_the_command() {
     let scratch = Scratch::new();
     let forged = forge::edited(FIRST_VERSION, 0, |launch| launch["kernel"] = json!("../../x; touch y"));

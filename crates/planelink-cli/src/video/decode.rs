@@ -19,6 +19,7 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn start(stream: &Stream) -> anyhow::Result<Self> {
+        super::tuning::keep_freed_memory();
         let shape @ Shape { width, height, precision } = stream.shape;
         let (format, conversion) =
             (if precision == Precision::U8 { "rgba" } else { "rgba64le" }, stream.conversion("in"));
@@ -40,8 +41,16 @@ impl Decoder {
 
     /// The next frame, and its time in microseconds.
     pub fn next(&mut self) -> Option<(u64, Picture)> {
-        let mut texels = self.shape.allocate().ok()?;
-        self.process.child.stdout.as_mut()?.read_exact(&mut texels).ok()?;
+        let (mut texels, bytes) = (Vec::new(), usize::try_from(self.shape.bytes()).ok()?);
+        texels.try_reserve_exact(bytes).ok()?;
+        self.process
+            .child
+            .stdout
+            .as_mut()?
+            .take(bytes as u64)
+            .read_to_end(&mut texels)
+            .ok()
+            .filter(|read| *read == bytes)?;
         // A frame with no time, or one that does not rise, follows the last.
         let own = u64::try_from(self.times.recv().ok()?).ok().filter(|time| *time >= self.earliest);
         let time = own.unwrap_or(self.earliest.checked_sub(1).map_or(0, |last| last + self.step.max(1)));

@@ -5,6 +5,7 @@ mod encode;
 mod matroska;
 mod process;
 mod stream;
+mod tuning;
 
 use std::path::Path;
 

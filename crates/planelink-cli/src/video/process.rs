@@ -43,6 +43,7 @@ impl Process {
         mut is_taken: impl FnMut(&str) -> bool + Send + 'static,
     ) -> anyhow::Result<Self> {
         let mut child = command.spawn().map_err(|error| not_started("ffmpeg", error))?;
+        super::tuning::widen_pipes(&child);
         let lines =
             BufReader::new(child.stderr.take().context("ffmpeg has no pipe")?).split(b'\n').map_while(Result::ok);
         let said = thread::spawn(move || {

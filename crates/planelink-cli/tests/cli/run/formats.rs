@@ -152,6 +152,14 @@ fn a_damaged_image_is_named_and_the_old_output_stays() {
 }
 
 #[test]
+fn an_exr_too_short_for_its_size_is_refused_from_its_header() {
+    let desk = Desk::new();
+    Exr::noise((2000, 600), false, &["B", "G", "R"]).write(desk.path("exr"));
+    desk.write("exr", &desk.read("exr")[..6000]);
+    assert!(fails(&mut desk.run("exr -o out.png --kernel copy")).contains("it ends too soon for 2000x600 pixels"));
+}
+
+#[test]
 fn an_oversized_image_is_refused_from_its_header() {
     let desk = Desk::new();
     // None of these has the pixels that it claims, so decoding would find it damaged.
