@@ -9,17 +9,28 @@ struct Frame {
     pl_u32 count;                    // The frames that the history has seen.
 };
 
-// What the nine samples around an input texel say.
+// What the nine samples around an input texel say. Colours are halves.
 struct alignas(16) Survey {
-    float low[3], motion_x;
-    float high[3], motion_y;
+    pl_u32 range[3];  // For each channel, the lowest and the highest.
     float nearness;
+    pl_u32 own[2];
+    float motion_x, motion_y;
 };
+
+// What is the same for all of a frame's pixels. It lies before the frame's surveys.
+struct alignas(16) Sizes {
+    float input_x, input_y;    // The input's texels to an output pixel.
+    float output_x, output_y;  // The other way round.
+    int width, height, unused[2];
+};
+static_assert(sizeof(Sizes) == sizeof(Survey), "it takes the place of one");
 
 // The most that the history outweighs a sample on a pixel's centre: at rest, and when it is blurred by moving.
 constexpr float WEIGHT_AT_REST = 8, WEIGHT_IN_MOTION = 1.5f;
 // What the enlarged input counts for, so that a pixel with no history and no near sample has a colour.
 constexpr float WEIGHT_OF_GUESS = 0.004f;
+// Beside this much weight the enlarged input cannot be seen, and the nearest sample stands in for it.
+constexpr float WEIGHT_THAT_HIDES_GUESS = 0.2f;
 // Depths further apart than this share of the nearer one are of two surfaces.
 constexpr float SAME_SURFACE = 0.05f;
 // How far a history of the same surface is pulled into the range of its neighbourhood. The nine samples can all miss
@@ -29,124 +40,182 @@ constexpr float PULL = 0.25f;
 constexpr float DISTRUST = 20;
 // A sample counts for nothing beyond this many output pixels.
 constexpr float REACH = 1.7f;
+constexpr float BRIGHTEST = 65504, NEAREST = 1e30f;
 
+// Where `a` is NaN, both give `b`.
+#ifdef PL_TARGET_NVIDIA
+PL_FUNCTION float least(float a, float b) { asm("min.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+PL_FUNCTION float most(float a, float b) { asm("max.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+PL_FUNCTION float inverse(float v) { asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(v)); return v; }
+#else
 PL_FUNCTION float least(float a, float b) { return a < b ? a : b; }
 PL_FUNCTION float most(float a, float b) { return a > b ? a : b; }
-PL_FUNCTION float size_of(float v) { return most(v, -v); }
-PL_FUNCTION int whole_below(float v) { return (int)v - (v < (float)(int)v); }
-PL_FUNCTION pl_rgba mix(pl_rgba from, pl_rgba to, float share) { return from + (to - from) * share; }
+PL_FUNCTION float inverse(float v) { return 1 / v; }
+#endif
 
-// The scratch buffers hold two pages each, which take turns.
-template <class T> PL_FUNCTION T* page_of(T* pages, pl_u32 count, const pl_plane& plane) {
-    return pages + (count & 1) * (pl_u32)(plane.width * plane.height);
+// a * b + c. A CPU may have no instruction that fuses them.
+#ifdef PL_TARGET_HOST
+PL_FUNCTION float add_product(float a, float b, float c) { return a * b + c; }
+#else
+PL_FUNCTION float add_product(float a, float b, float c) { return pl_detail::fused(a, b, c); }
+#endif
+
+PL_FUNCTION pl_rgba add_product(pl_rgba a, float b, pl_rgba c) {
+    return {add_product(a.r, b, c.r), add_product(a.g, b, c.g), add_product(a.b, b, c.b), add_product(a.a, b, c.a)};
 }
 
-PL_FUNCTION bool fits(const pl_plane& plane, pl_u64 room) { return (pl_u64)plane.width * (pl_u64)plane.height <= room; }
+PL_FUNCTION float size_of(float v) { return pl_detail::float_of(pl_detail::bits_of(v) & 0x7fffffff); }
+PL_FUNCTION pl_rgba mix(pl_rgba from, pl_rgba to, float share) { return add_product(to - from, share, from); }
+PL_FUNCTION pl_u32 halves(float low, float high) { return pl_detail::to_half(low) | pl_detail::to_half(high) << 16; }
+PL_FUNCTION float low_half(pl_u32 word) { return pl_detail::from_half(word & 0xffff); }
+PL_FUNCTION float high_half(pl_u32 word) { return pl_detail::from_half(word >> 16); }
+PL_FUNCTION pl_rgba unpacked(pl_u32 first, pl_u32 second) {
+    return {low_half(first), high_half(first), low_half(second), high_half(second)};
+}
 
-PL_FUNCTION int nearest_texel(float at, int size) { return (int)least(most(at, 0), (float)size - 1); }
+// Light that a half can hold, so that no NaN or infinity reaches the history.
+PL_FUNCTION pl_rgba finite(pl_rgba c) {
+    return {least(most(c.r, 0), BRIGHTEST), least(most(c.g, 0), BRIGHTEST), least(most(c.b, 0), BRIGHTEST), 0};
+}
+
+// The scratch buffers hold two pages each, which take turns.
+template <class T> PL_FUNCTION T* page_of(T* pages, pl_u32 count, pl_u64 room) { return pages + (count & 1 ? room : 0); }
+
+PL_FUNCTION bool fits(const pl_plane& plane, pl_u64 room) { return (pl_u64)(pl_u32)plane.width * (pl_u32)plane.height <= room; }
+
+PL_FUNCTION int within(int at, int size) { return at < 0 ? 0 : at < size ? at : size - 1; }
 
 // Finds the range of colours around each input texel, and the motion of the nearest surface there, so that the
 // smoothed edge of an object moves with the object.
 template <int Colour, int Depth, int Motion>
 PL_FUNCTION Survey survey_of(const pl_plane& colour, const pl_plane& depth, const pl_plane& motion, int x, int y) {
-    pl_rgba low = pl_load<Colour>(colour, x, y), high = low;
+    pl_rgba own = finite(pl_load<Colour>(colour, x, y)), low = own, high = own;
     float nearest = -1;
     int front_x = x, front_y = y;
-    for (int j = y - 1; j <= y + 1; ++j) {
-        for (int i = x - 1; i <= x + 1; ++i) {
-            pl_rgba c = pl_load<Colour>(colour, i, j);
-            low = {least(low.r, c.r), least(low.g, c.g), least(low.b, c.b), 0};
-            high = {most(high.r, c.r), most(high.g, c.g), most(high.b, c.b), 0};
-            float nearness = pl_load<Depth>(depth, i, j).r;
-            if (nearness > nearest) nearest = nearness, front_x = i, front_y = j;
-        }
+#pragma unroll
+    for (int tap = 0; tap < 9; ++tap) {
+        int i = x - 1 + tap % 3, j = y - 1 + tap / 3;
+        pl_rgba c = pl_load<Colour>(colour, i, j);
+        low = {least(c.r, low.r), least(c.g, low.g), least(c.b, low.b), 0};
+        high = {most(c.r, high.r), most(c.g, high.g), most(c.b, high.b), 0};
+        float nearness = pl_load<Depth>(depth, i, j).r;
+        if (nearness > nearest) nearest = nearness, front_x = i, front_y = j;
     }
     pl_rgba moved = pl_load<Motion>(motion, front_x, front_y);
-    return {{low.r, low.g, low.b}, moved.r, {high.r, high.g, high.b}, moved.g, nearest};
+    low = finite(low), high = finite(high);
+    return {{halves(low.r, high.r), halves(low.g, high.g), halves(low.b, high.b)},
+            least(nearest, NEAREST), {halves(own.r, own.g), halves(own.b, 0)}, moved.r, moved.g};
 }
 
-PL_KERNEL void survey(pl_plane colour, pl_plane depth, pl_plane motion, Survey* surveys, Frame frame) {
+PL_KERNEL void survey(pl_plane colour, pl_plane depth, pl_plane motion, pl_plane out, Survey* surveys, Frame frame) {
     int x = pl_thread_x(), y = pl_thread_y();
     if (!pl_contains(colour, x, y) || !fits(colour, frame.input_room)) return;
+    Survey* page = page_of(surveys, frame.count, frame.input_room + 1);
+    if (x == 0 && y == 0) {
+        float width = (float)colour.width, height = (float)colour.height;
+        *(Sizes*)page = {width / (float)out.width, height / (float)out.height, (float)out.width / width,
+                         (float)out.height / height, (int)colour.width, (int)colour.height, {0, 0}};
+    }
     bool usual = colour.format == PL_RGBA16_FLOAT && depth.format == PL_D32_FLOAT && motion.format == PL_RG16_FLOAT;
-    page_of(surveys, frame.count, colour)[y * colour.width + x] =
+    page[1 + y * colour.width + x] =
         usual ? survey_of<PL_RGBA16_FLOAT, PL_D32_FLOAT, PL_RG16_FLOAT>(colour, depth, motion, x, y)
               : survey_of<PL_ANY, PL_ANY, PL_ANY>(colour, depth, motion, x, y);
 }
 
-// A page of the history as a plane. Alpha is the weight behind a pixel's colour.
-PL_FUNCTION pl_plane picture_of(pl_u64* history, pl_u32 count, const pl_plane& out) {
-    pl_u64 first = (pl_u64)page_of(history, count, out);
-    return {first, 0, 0, 0, 8u * out.width, 0, 0, out.width, out.height, PL_RGBA16_FLOAT, PL_ABI, PL_LINEAR};
+// A pixel of the history: its colour, and the weight behind that, as halves.
+struct alignas(8) Kept {
+    pl_u32 first, second;
+};
+
+struct Taps {
+    float weights[4];
+};
+
+PL_FUNCTION Taps catmull_rom(float t) {
+    float square = t * t;
+    return {{add_product(add_product(-0.5f, t, 1), t, -0.5f) * t, add_product(add_product(1.5f, t, -2.5f), square, 1),
+             add_product(add_product(-1.5f, t, 2), t, 0.5f) * t, add_product(0.5f, t, -0.5f) * square}};
 }
 
-PL_FUNCTION float catmull_rom(float t, int tap) {
-    return tap == 0 ? ((-0.5f * t + 1) * t - 0.5f) * t : tap == 1 ? (1.5f * t - 2.5f) * t * t + 1
-         : tap == 2 ? ((-1.5f * t + 2) * t + 0.5f) * t : (0.5f * t - 0.5f) * t * t;
-}
-
-// Texel centres have whole coordinates. A bilinear sample would blur the history a little more on every frame.
-PL_FUNCTION pl_rgba cubic(const pl_plane& page, float x, float y) {
-    int left = whole_below(x), top = whole_below(y);
+template <bool AtEdge>
+PL_FUNCTION pl_rgba filtered(const Kept* page, int width, int height, int left, int top, Taps across, Taps down) {
     pl_rgba sum = {0, 0, 0, 0};
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
+        const Kept* row = page + (AtEdge ? within(top + j, height) * width : (top + j) * width + left);
+        pl_rgba part = {0, 0, 0, 0};
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
-            float weight = catmull_rom(x - (float)left, i) * catmull_rom(y - (float)top, j);
-            sum = sum + pl_load<PL_RGBA16_FLOAT, PL_LINEAR>(page, left - 1 + i, top - 1 + j) * weight;
+            Kept kept = row[AtEdge ? within(left + i, width) : i];
+            part = add_product(unpacked(kept.first, kept.second), across.weights[i], part);
         }
+        sum = add_product(part, down.weights[j], sum);
     }
     return sum;
 }
 
+// Texel centres have whole coordinates, and neither is -1 or less. A bilinear sample would blur the history a little more
+// on every frame.
+PL_FUNCTION pl_rgba cubic(const Kept* page, int width, int height, float x, float y) {
+    int left = (int)(x + 1) - 2, top = (int)(y + 1) - 2;
+    Taps across = catmull_rom(x - (float)(left + 1)), down = catmull_rom(y - (float)(top + 1));
+    if (left >= 0 && top >= 0 && left + 4 <= width && top + 4 <= height)
+        return filtered<false>(page, width, height, left, top, across, down);
+    return filtered<true>(page, width, height, left, top, across, down);
+}
+
+PL_FUNCTION float into_range(float v, pl_u32 range) { return least(most(v, low_half(range)), high_half(range)); }
+
 // Makes one output pixel from where it was in the history, and from this frame's nearest sample.
-template <int Colour>
-PL_FUNCTION void gather(const pl_plane& colour, const pl_plane& out, const Survey* surveys, pl_u64* history,
-                        const Frame& frame, int x, int y) {
+PL_FUNCTION pl_rgba gather(const pl_plane& colour, const pl_plane& out, const Survey* surveys, Kept* history,
+                           const Frame& frame, int x, int y) {
+    const Survey* page = page_of(surveys, frame.count, frame.input_room + 1);
+    const Survey* last_page = page_of(surveys, frame.count - 1, frame.input_room + 1);
+    Sizes now = *(const Sizes*)page, last = *(const Sizes*)last_page;
     float width = (float)out.width, height = (float)out.height;
-    float scale_x = width / (float)colour.width, scale_y = height / (float)colour.height;
-    float at_x = ((float)x + 0.5f) / scale_x - frame.jitter_x, at_y = ((float)y + 0.5f) / scale_y - frame.jitter_y;
-    int i = nearest_texel(at_x, colour.width), j = nearest_texel(at_y, colour.height);
-    Survey around = page_of(surveys, frame.count, colour)[j * colour.width + i];
+    float at_x = add_product((float)x + 0.5f, now.input_x, -frame.jitter_x);
+    float at_y = add_product((float)y + 0.5f, now.input_y, -frame.jitter_y);
+    int i = (int)least(most(at_x, 0), (float)now.width - 1), j = (int)least(most(at_y, 0), (float)now.height - 1);
+    Survey around = page[1 + j * now.width + i];
 
     pl_rgba past = {0, 0, 0, 0};
     float step_x = around.motion_x * width, step_y = around.motion_y * height;
     float was_x = (float)x + step_x, was_y = (float)y + step_y;
-    if (frame.count > 0 && was_x > -1 && was_x < width && was_y > -1 && was_y < height) {
-        pl_rgba found = cubic(picture_of(history, frame.count - 1, out), was_x, was_y);
-        past = {least(most(found.r, around.low[0]), around.high[0]), least(most(found.g, around.low[1]), around.high[1]),
-                least(most(found.b, around.low[2]), around.high[2]), 0};
-        int was_i = nearest_texel((was_x + 0.5f) / scale_x, colour.width);
-        int was_j = nearest_texel((was_y + 0.5f) / scale_y, colour.height);
-        float nearness = page_of(surveys, frame.count - 1, colour)[was_j * colour.width + was_i].nearness;
-        if (size_of(nearness - around.nearness) < SAME_SURFACE * most(nearness, around.nearness))
+    if (frame.count > 0 && last.width > 0 && was_x > -1 && was_x < width && was_y > -1 && was_y < height) {
+        int was_i = within((int)((was_x + 0.5f) * last.input_x), last.width);
+        int was_j = within((int)((was_y + 0.5f) * last.input_y), last.height);
+        float nearness = last_page[1 + was_j * last.width + was_i].nearness;
+        pl_rgba found = cubic(page_of(history, frame.count - 1, frame.output_room), out.width, out.height, was_x, was_y);
+        past = {into_range(found.r, around.range[0]), into_range(found.g, around.range[1]), into_range(found.b, around.range[2]), 0};
+        // Above 1, a difference counts by its share of the brightness.
+        float brightness = most(most(past.r, past.g), most(past.b, 1));
+        if (size_of(nearness - around.nearness) <= SAME_SURFACE * most(nearness, around.nearness))
             past = mix(found, past, PULL);
         float contradiction = size_of(found.r - past.r) + size_of(found.g - past.g) + size_of(found.b - past.b);
         float haste = least(4 * (size_of(step_x) + size_of(step_y)), 1);
-        float limit = WEIGHT_AT_REST + (WEIGHT_IN_MOTION - WEIGHT_AT_REST) * haste;
-        past.a = least(most(found.a, 0), limit) / (1 + DISTRUST * contradiction);
+        float limit = add_product(WEIGHT_IN_MOTION - WEIGHT_AT_REST, haste, WEIGHT_AT_REST);
+        past.a = least(most(found.a, 0), limit) * brightness * inverse(add_product(DISTRUST, contradiction, brightness));
     }
 
-    float off_x = ((float)i + 0.5f - at_x) * scale_x, off_y = ((float)j + 0.5f - at_y) * scale_y;
-    float closeness = most(1 - (off_x * off_x + off_y * off_y) / (REACH * REACH), 0);
-    float weight = closeness * closeness * closeness * closeness;
-    pl_rgba guess = pl_sample<Colour>(colour, at_x / (float)colour.width, at_y / (float)colour.height);
-    pl_rgba fresh = mix(guess, pl_load<Colour>(colour, i, j), weight / (weight + WEIGHT_OF_GUESS));
-    float total = past.a + weight + WEIGHT_OF_GUESS;
-    pl_rgba result = mix(fresh, past, past.a / total);
-
-    pl_store<PL_RGBA16_FLOAT, PL_LINEAR>(picture_of(history, frame.count, out), x, y, {result.r, result.g, result.b, total});
-    pl_store<Colour>(out, x, y, {result.r, result.g, result.b, 1});
+    float off_x = ((float)i + 0.5f - at_x) * now.output_x, off_y = ((float)j + 0.5f - at_y) * now.output_y;
+    float closeness = most(add_product(add_product(off_x, off_x, off_y * off_y), -1 / (REACH * REACH), 1), 0);
+    float weight = (closeness * closeness) * (closeness * closeness), total = past.a + weight + WEIGHT_OF_GUESS;
+    pl_rgba fresh = unpacked(around.own[0], around.own[1]);
+    if (total < WEIGHT_THAT_HIDES_GUESS) {
+        pl_rgba guess = finite(pl_sample(colour, at_x * inverse((float)now.width), at_y * inverse((float)now.height)));
+        fresh = mix(guess, fresh, weight * inverse(weight + WEIGHT_OF_GUESS));
+    }
+    pl_rgba result = finite(mix(fresh, past, past.a * inverse(total)));
+    page_of(history, frame.count, frame.output_room)[y * out.width + x] = {halves(result.r, result.g), halves(result.b, total)};
+    return {result.r, result.g, result.b, 1};
 }
 
-PL_KERNEL void accumulate(pl_plane colour, pl_plane out, const Survey* surveys, pl_u64* history, Frame frame) {
+PL_KERNEL void accumulate(pl_plane colour, pl_plane out, const Survey* surveys, Kept* history, Frame frame) {
     int x = pl_thread_x(), y = pl_thread_y();
     if (!pl_contains(out, x, y)) return;
-    if (!fits(colour, frame.input_room) || !fits(out, frame.output_room))
-        pl_store(out, x, y, pl_sample(colour, ((float)x + 0.5f) / (float)out.width, ((float)y + 0.5f) / (float)out.height));
-    else if (colour.format == PL_RGBA16_FLOAT && out.format == PL_RGBA16_FLOAT)
-        gather<PL_RGBA16_FLOAT>(colour, out, surveys, history, frame, x, y);
-    else
-        gather<PL_ANY>(colour, out, surveys, history, frame, x, y);
+    pl_rgba result = fits(colour, frame.input_room) && fits(out, frame.output_room)
+                         ? gather(colour, out, surveys, history, frame, x, y)
+                         : pl_sample(colour, ((float)x + 0.5f) / (float)out.width, ((float)y + 0.5f) / (float)out.height);
+    if (out.format == PL_RGBA16_FLOAT) pl_store<PL_RGBA16_FLOAT>(out, x, y, result);
+    else pl_store(out, x, y, result);
 }

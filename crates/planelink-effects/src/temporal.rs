@@ -9,15 +9,15 @@ unsafe extern "C" {
 
 static BUILDS: Builds = include_builds!("../kernels/temporal").cpu(&ON_CPU);
 
-/// For each input texel, two of the kernels' `Survey`.
-const SURVEY_BYTES: u64 = 2 * 48;
+/// For each input texel and one more, two of the kernels' `Survey`.
+const SURVEY_BYTES: u64 = 2 * 32;
 /// For each output texel, two of `Rgba16Float`.
 const HISTORY_BYTES: u64 = 2 * 8;
 
 /// The value, a `[f32; 2]`, that says where each sample lies from its texel's centre, in input texels.
 pub const JITTER: &str = "jitter";
 /// The value, a `u32`, that counts the frames which the history has seen. 0 discards the history, as a cut or a
-/// change of size must.
+/// change of the output's size must.
 pub const AGE: &str = "age";
 
 /// A jitter for the frame of this age: the R2 sequence, whose every run of points covers a pixel evenly.
@@ -27,7 +27,8 @@ pub fn jitter(age: u32) -> [f32; 2] {
 
 /// Makes the upscaler's work, and sets [`JITTER`] and [`AGE`] to 0 if the link does not have them yet.
 ///
-/// The inputs have one size. Depth is greater where a surface is nearer, and motion leads from a pixel to where it
+/// The inputs have one size, which can change from frame to frame. Colour is light from 0 to 65,504, and NaN counts as 0.
+/// Depth is greater where a surface is nearer, and motion leads from a pixel to where it
 /// was, as a share of the picture's size. The history has room for the planes' sizes now; a frame that uses more is
 /// enlarged without it.
 pub fn work(link: &mut Link, colour: Plane, depth: Plane, motion: Plane, output: Plane) -> Result<Work> {
@@ -36,12 +37,12 @@ pub fn work(link: &mut Link, colour: Plane, depth: Plane, motion: Plane, output:
     link.set_value(AGE, age)?;
     let texels = |plane| link.plane_size(plane).map(|[width, height]| u64::from(width) * u64::from(height));
     let room = [texels(colour)?, texels(output)?];
-    let (surveys, history) = (Scratch::zeroed(SURVEY_BYTES * room[0]), Scratch::zeroed(HISTORY_BYTES * room[1]));
+    let (surveys, history) = (Scratch::zeroed(SURVEY_BYTES * (room[0] + 1)), Scratch::zeroed(HISTORY_BYTES * room[1]));
 
     let module = link.module(&BUILDS)?;
     let survey = Launch::new(&module, "survey").over(colour).argument(colour).argument(depth).argument(motion);
     let accumulate = Launch::new(&module, "accumulate").over(output).argument(colour).argument(output);
-    let launches = [survey.argument(&surveys), accumulate.argument(&surveys).argument(&history)]
+    let launches = [survey.argument(output).argument(&surveys), accumulate.argument(&surveys).argument(&history)]
         .map(|launch| launch.value(room).argument(Argument::value(JITTER)).argument(Argument::value(AGE)));
     // SAFETY: the kernels keep to their planes, and to the room that they are told the scratch has.
     unsafe { link.kernels(launches) }
