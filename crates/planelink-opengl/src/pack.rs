@@ -216,7 +216,7 @@ impl Packer {
 
 fn compile(scope: &Scope<'_>, definitions: &str) -> Result<Owned> {
     let (gl, version) = (scope.gl, if scope.context.0.is_es { "310 es" } else { "430" });
-    let source = format!("#version {version}\n{definitions}{}", include_str!("../shaders/pack.comp"));
+    let source = format!("#version {version}\n{definitions}{}", include_str!("../shaders/pack.glsl"));
     let (mut log, mut length) = ([0; 1024], 0);
     // SAFETY: the source and the log are as long as is said.
     unsafe {
