@@ -246,6 +246,9 @@ impl Scope<'_> {
         let texel = self.attached_texel(point, depth, stencil);
         let texel =
             texel.ok_or_else(|| Error::Unavailable("the default framebuffer's format is not supported".into()))?;
+        // On the desktop, sRGB says only that the driver could encode, and drivers differ in that.
+        let is_plain = texel.kind == Kind::Srgb8 && !self.context.0.is_es;
+        let texel = if is_plain { Kind::Unorm8.times(texel.channels) } else { texel };
         self.set(State::Framebuffer(DRAW_FRAMEBUFFER), 0);
         let (object, is_multisampled) = (Object::Window { depth }, self.integer(SAMPLE_BUFFERS) > 0);
         let image = Image::new(object, texel, size, is_multisampled);

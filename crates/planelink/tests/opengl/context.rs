@@ -70,12 +70,7 @@ impl Context {
         let surface = egl.create_pbuffer_surface(*display, config, &size).unwrap();
         egl.make_current(*display, Some(surface), Some(surface), Some(raw)).unwrap();
         // SAFETY: the context is current.
-        unsafe {
-            let gl = glow::Context::from_loader_function_cstr(function);
-            // Mesa starts by reading another buffer than it draws to.
-            glow::HasContext::read_buffer(&gl, glow::BACK);
-            Self { raw, surface, gl, is_es }
-        }
+        Self { raw, surface, gl: unsafe { glow::Context::from_loader_function_cstr(function) }, is_es }
     }
 
     pub fn make_current(&self) {

@@ -67,8 +67,10 @@ fn clear(machine: &Machine, name: u32, colour: [u8; 4], depth: f32) {
     bind(machine, name);
     // SAFETY: the context is current.
     unsafe {
-        machine.gpu.context.gl.clear_buffer_f32_slice(gl::COLOR, 0, &colour.map(|byte| f32::from(byte) / 255.0));
-        machine.gpu.context.gl.clear_buffer_depth_stencil(gl::DEPTH_STENCIL, 0, depth, 0x5a);
+        let (gl, [red, green, blue, alpha]) = (&machine.gpu.context.gl, colour.map(|byte| f32::from(byte) / 255.0));
+        gl.clear_color(red, green, blue, alpha);
+        gl.clear(gl::COLOR_BUFFER_BIT);
+        gl.clear_buffer_depth_stencil(gl::DEPTH_STENCIL, 0, depth, 0x5a);
     }
 }
 
