@@ -81,7 +81,7 @@ impl Window {
             if state.is_closed {
                 return state.failure.take().map_or(Ok(()), Err);
             }
-            let (is_awaited, old) = (state.posted.is_some(), state.posted.take().or_else(|| state.spare.take()));
+            let (is_awaited, old) = (state.posted.is_some(), state.posted.take().or_else(|| state.spare.pop()));
             // SAFETY: the source is ready on its stream, and is kept below.
             state.posted = Some(unsafe { Picture::of(&pictures, stream.as_ref(), old) }?);
             if is_awaited { Ok(()) } else { thread::send(Request::Look) }

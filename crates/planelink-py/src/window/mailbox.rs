@@ -22,8 +22,8 @@ pub struct Mailbox {
 pub struct State {
     /// The newest that the thread has not taken. The next takes its place.
     pub posted: Option<Picture>,
-    /// One that the thread has finished with.
-    pub spare: Option<Picture>,
+    /// Those that the thread has finished with. There are never more than two pictures.
+    pub spare: Vec<Picture>,
     pub keys: VecDeque<String>,
     pub size: [u32; 2],
     pub title: Option<String>,

@@ -118,9 +118,7 @@ impl Pane {
             self.context.make_current(&self.surface).map_err(failed)?;
             if let Some(picture) = self.taken.take_if(|_| is_ready) {
                 self.take_in(&picture)?;
-                // Freeing memory waits for the GPU, which the caller must not.
-                let old = lock(&self.mailbox.state).spare.replace(picture);
-                drop(old);
+                lock(&self.mailbox.state).spare.push(picture);
             }
             self.draw()?;
             self.next_turn = now + self.period;
