@@ -51,6 +51,12 @@ fn every_call_refuses_null() {
         planelink_vulkan_buffer_raw(_ out);
         planelink_vulkan_buffer_mapped(_ out);
         planelink_vulkan_submit_with(_ _ _ _ _ out);
+        planelink_opengl_device_create(_ out);
+        planelink_opengl_wrap_texture(_ _ out);
+        planelink_opengl_wrap_renderbuffer(_ _ out);
+        planelink_opengl_wrap_framebuffer(_ _ out);
+        planelink_opengl_shared_texture(_ _ _ _ out);
+        planelink_opengl_texture_describe(_ out);
         planelink_link_compute(_ out);
         planelink_link_compute_device(_ out);
         planelink_link_context(_ out);

@@ -34,7 +34,9 @@ fn every_format_gives_the_work_red_first_and_undecoded_even_if_storage_is_refuse
 
 #[test]
 fn inline_frames_are_ordered_with_the_programs_own() {
-    for (format, scale) in [(Format::B8G8R8A8_SRGB, 1), (Format::R8G8B8A8_SRGB, 2), (Format::R16G16B16A16_SFLOAT, 1)] {
+    let scaled = [Format::R8G8B8A8_SRGB, Format::B8G8R8A8_UNORM].map(|format| (format, 2));
+    let whole = [Format::B8G8R8A8_SRGB, Format::A2R10G10B10_UNORM_PACK32, Format::R16G16B16A16_SFLOAT];
+    for (format, scale) in whole.map(|format| (format, 1)).into_iter().chain(scaled) {
         let (desk, driver) = (Desk::new(), StandIn::new(Flavour::Cuda));
         let mut command = desk.attach(
             &format!("--kernel k.ptx:invert_nearest --scale {scale}"),

@@ -77,7 +77,7 @@ impl Plane {
             LINEAR => (self.linear(launch, element, elements)?, self.pitch as usize),
             SURFACE => self.rectangle(&launch.surface(self.surface)?, element * elements)?,
             TEXTURE => {
-                let image = launch.texture(self.texture)?;
+                let image = with_red_first(launch.texture(self.texture)?, view)?;
                 // A fetch decodes by the view's format, so that must mean what the plane's does.
                 let depth = (F::D24_UNORM_S8_UINT, F::X8_D24_UNORM_PACK32);
                 let same = [(F::D16_UNORM, F::R16_UNORM), (F::D32_SFLOAT, F::R32_SFLOAT), depth, (view, view)];
@@ -125,4 +125,22 @@ fn without_stencil(image: &Image) -> Result<Image, Fault> {
         depth.write(x, y, &texel[..4])?;
     }
     Ok(depth)
+}
+
+/// The texels as a fetch gives them, where the plane has red first and the texture's own view has not.
+fn with_red_first(image: Image, wanted: F) -> Result<Image, Fault> {
+    let bits = match (image.format, wanted) {
+        (F::B8G8R8A8_UNORM, F::R8G8B8A8_UNORM) => 8,
+        (F::A2R10G10B10_UNORM_PACK32, F::A2B10G10R10_UNORM_PACK32) => 10,
+        _ => return Ok(image),
+    };
+    let span = Span::allocate(image.span.size()).ok_or_else(|| Fault::illegal("no memory for a texture".into()))?;
+    let (copy, mask, mut texel) = (Image { span, format: wanted, ..image.clone() }, (1 << bits) - 1, [0; 4]);
+    for (x, y) in (0..image.height).flat_map(|y| (0..image.width).map(move |x| (x, y))) {
+        image.read(x, y, &mut texel)?;
+        let word = u32::from_le_bytes(texel);
+        let difference = (word ^ word >> (2 * bits)) & mask;
+        copy.write(x, y, &(word ^ difference ^ difference << (2 * bits)).to_le_bytes())?;
+    }
+    Ok(copy)
 }
