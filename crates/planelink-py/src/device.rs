@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use planelink::driver::{Api, Context, Driver};
-use pyo3::PyResult;
+use pyo3::{PyResult, exceptions::PyBufferError};
 
 use crate::{
     arrays::dlpack,
@@ -73,6 +73,15 @@ impl Device {
             Some(number @ ..0) => Err(invalid(format!("{number} is not a stream"))),
             Some(number) => Ok(number.unsigned_abs()),
         }
+    }
+
+    /// Refuses the arguments of `__dlpack__` that would take a copy of a plane or an array.
+    pub fn check_taken_in_place(&self, what: &str, wanted: Option<(i32, i32)>, copy: Option<bool>) -> PyResult<()> {
+        if copy == Some(true) || wanted.is_some_and(|wanted| wanted != self.dlpack()) {
+            let why = format!("the {what} is on {} and is never copied; take it as it is, then copy that", self.name());
+            return Err(PyBufferError::new_err(why));
+        }
+        Ok(())
     }
 
     /// The stream for the argument of `__dlpack__`. -1 asks for no ordering, but the array may not have been filled yet.

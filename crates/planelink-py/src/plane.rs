@@ -7,7 +7,7 @@ use planelink::{
     publish::{self, FramePlane},
 };
 use pyo3::{
-    exceptions::{PyAttributeError, PyBufferError, PyTypeError},
+    exceptions::{PyAttributeError, PyTypeError},
     prelude::*,
     types::{PyDict, PyTuple},
 };
@@ -147,11 +147,7 @@ impl Plane {
         copy: Option<bool>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let device = &self.frame.device;
-        if copy == Some(true) || dl_device.is_some_and(|wanted| wanted != device.dlpack()) {
-            let why =
-                format!("the plane is on {} and is never copied; take it as it is, then copy that", device.name());
-            return Err(PyBufferError::new_err(why));
-        }
+        device.check_taken_in_place("plane", dl_device, copy)?;
         self.frame.use_stream(py, device.stream_of_taker(stream)?)?;
         let (plane, info) = (&self.plane, layout::as_used(&self.plane));
         let (element, shape, strides) =

@@ -21,10 +21,11 @@ fn views(source: &Source, plane: &FramePlane) -> PyResult<[View; 2]> {
     for (place, axis) in (shape.len() - 3..).zip(order) {
         (to.extents[axis], to.strides[axis]) = (shape[place], strides[place] as isize);
     }
-    let name = &info.name;
+    let (name, element) = (&info.name, to.element.element().name());
     let from = source.shaped(to.extents, order);
-    let from =
-        from.ok_or_else(|| invalid(format!("plane \"{name}\" is {shape:?}, but the array is {:?}", source.shape())))?;
+    let from = from.ok_or_else(|| {
+        invalid(format!("plane \"{name}\" is {shape:?} {element}, but the array is {:?}", source.shape()))
+    })?;
     if to.element == Type::U32 && info.format != Format::R32Uint && !matches!(from.element, Type::U32 | Type::I64) {
         let given = from.element.element().name();
         return Err(invalid(format!("plane \"{name}\" packs a texel into a uint32, but the array is {given}")));

@@ -97,7 +97,7 @@ def test_a_refused_write_does_not_count_as_one(publish):
                 "output",
                 picture(0, (13, 7, 4)),
                 planelink.InvalidError,
-                r"is \[7, 13, 4\], but the array is \[13,",
+                r"is \[7, 13, 4\] float16, but the array is \[13,",
             ),
             ("output", picture(0, dtype="complex64"), ValueError, "complex64"),
             ("output", [1, 2], TypeError, "list is not an array"),

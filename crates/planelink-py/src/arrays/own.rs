@@ -10,7 +10,7 @@ use planelink::{
     driver::{DeviceBuffer, Event, Stream},
 };
 use pyo3::{
-    exceptions::{PyAttributeError, PyBufferError, PyTypeError},
+    exceptions::{PyAttributeError, PyTypeError},
     prelude::*,
     types::{PyDict, PyTuple},
 };
@@ -202,11 +202,7 @@ impl Array {
         copy: Option<bool>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let device = &self.device;
-        if copy == Some(true) || dl_device.is_some_and(|wanted| wanted != device.dlpack()) {
-            let why =
-                format!("the array is on {} and is never copied; take it as it is, then copy that", device.name());
-            return Err(PyBufferError::new_err(why));
-        }
+        device.check_taken_in_place("array", dl_device, copy)?;
         self.use_on(py, device.stream_of_taker(stream)?)?;
         let mut strides = vec![self.element.bytes(); self.shape.len()];
         (1..self.shape.len()).rev().for_each(|axis| strides[axis - 1] = strides[axis] * self.shape[axis]);
