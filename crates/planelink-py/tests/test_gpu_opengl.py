@@ -10,13 +10,13 @@ pytestmark = pytest.mark.gpu
 SIZE = (640, 360)
 
 
-@pytest.mark.parametrize("own_stream", [False, True])
-def test_pytorch_is_ordered_both_ways_with_no_wait(context, own_stream):
+@pytest.mark.parametrize(("own_stream", "is_named"), [(False, False), (True, False), (True, True)])
+def test_pytorch_is_ordered_both_ways_with_no_wait(context, own_stream, is_named):
     import torch
 
     drawn, screens = context.simple_framebuffer(SIZE), [context.texture(SIZE, 4) for _ in range(12)]
     stream = torch.cuda.Stream() if own_stream else torch.cuda.default_stream()
-    with planelink.OpenGL() as gl, torch.cuda.stream(stream):
+    with planelink.OpenGL(stream=stream.cuda_stream if is_named else None) as gl, torch.cuda.stream(stream):
         result = torch.empty(1, 3, SIZE[1], SIZE[0], device="cuda", dtype=torch.bfloat16)
         for number, screen in enumerate(screens):
             drawn.clear(number / 255, 0, 1, 1)

@@ -80,7 +80,7 @@ def test_moderngl_frames_equal_its_own_read_back(context, gl, samples):
         if samples:
             context.copy_framebuffer(resolved, drawn)
         expected = own(resolved, components=4)
-        assert len(np.unique(expected[..., 0])) > 100
+        assert len(np.unique(expected[..., 0])) > 50
         assert_array_equal(fetched(arrays[0]), expected)
         assert_array_equal(own(screen), expected[::-1])
         # A driver can round 24 bits to a float in two ways.

@@ -55,12 +55,13 @@ class OpenGL:
     That context must be current for every call, and each leaves its state as it was.
 
     route: "registration", "shared" or "host". The default is the first that works.
+    stream: the handle of the stream that you work on, if not the default one. It must outlive this and its arrays.
     """
 
     __module__ = "planelink"
 
-    def __init__(self, *, route: str | None = None) -> None:
-        self._native = _OpenGL(route and route.strip().lower())
+    def __init__(self, *, route: str | None = None, stream: int | None = None) -> None:
+        self._native = _OpenGL(route and route.strip().lower(), stream)
 
     @property
     def route(self) -> str:

@@ -78,6 +78,9 @@ impl Lease {
     }
 
     fn use_on(&self, py: Python<'_>, handle: usize) -> PyResult<()> {
+        if handle == self.pool.stream.raw().addr() {
+            return Ok(());
+        }
         let keeper = streams::keeper(py, handle)?;
         let mut users = lock(&self.users);
         if let Some((_, filled)) = self.held.as_ref().filter(|_| users.iter().all(|user| user.0 != handle)) {

@@ -2,7 +2,10 @@
 
 use std::{collections::HashSet, sync::Mutex};
 
-use planelink::{Error, ErrorKind, Result};
+use planelink::{
+    Error, ErrorKind, Result,
+    driver::{Context, Stream},
+};
 use planelink_opengl::{Attachment, Image, Layout, Number, Object, Region, Scope};
 use pyo3::prelude::*;
 
@@ -12,6 +15,7 @@ use super::{
 };
 use crate::{
     arrays::{Array, InUse, Source, Type},
+    device::Device,
     errors::{invalid, raised},
     lock,
 };
@@ -82,8 +86,15 @@ fn wanted_number(dtype: &Bound<'_, PyAny>) -> PyResult<Number> {
 #[pymethods]
 impl OpenGl {
     #[new]
-    fn new(py: Python<'_>, route: Option<&str>) -> PyResult<Self> {
-        let transfers = py.detach(|| Transfers::new(loader::current_context()?, route)).map_err(raised)?;
+    fn new(py: Python<'_>, route: Option<&str>, stream: Option<isize>) -> PyResult<Self> {
+        // A stream that waits for another, which waits for OpenGL, keeps the GPU from OpenGL for a whole time slice.
+        let borrow = |context: &Context| {
+            let handle = Device::of(context).stream(stream);
+            let handle = handle.map_err(|_| Error::new(ErrorKind::Invalid, "a stream's handle is not negative"))?;
+            // SAFETY: as with every array library, a number that Python gives as a stream is taken on trust.
+            Ok(unsafe { Stream::borrowed(context, std::ptr::with_exposed_provenance_mut(handle)) })
+        };
+        let transfers = py.detach(|| Transfers::new(loader::current_context()?, route, borrow)).map_err(raised)?;
         let (route, device, passed_over) = (transfers.route, transfers.device().name(), transfers.passed_over.clone());
         let open = Mutex::new(Some(Open { transfers, read: HashSet::new() }));
         Ok(Self { route, device, passed_over, open, in_use: InUse::default() })

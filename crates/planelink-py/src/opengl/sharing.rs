@@ -55,7 +55,7 @@ impl Sharing {
         context.has("GL_EXT_memory_object_fd").map_err(unavailable)?;
         // Opening Vulkan takes time, which a machine with no compute driver is spared.
         Driver::load(Api::Hip).or_else(|hip| Driver::load(Api::Cuda).map_err(|_| hip))?;
-        let vulkan = Headless::builder().prefer_uuid(context.uuid()).open()?;
+        let vulkan = Headless::builder().open_beside_opengl(context.uuid())?;
         let graphics = vulkan.device().info();
         if graphics.uuid != context.uuid() {
             return Err(unavailable(format!("no Vulkan device is the same GPU as {}", context.renderer())));

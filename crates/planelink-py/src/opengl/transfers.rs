@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use planelink::{
     Error, ErrorKind, Result,
-    driver::{Event, Stream},
+    driver::{self, Event, Stream},
 };
 use planelink_opengl::{Buffer, Context, Image, Layout, Number, Packer, Region, Scope};
 
@@ -62,8 +62,12 @@ pub struct Written {
 }
 
 impl Transfers {
-    /// A route that is `forced` does not fall back.
-    pub fn new(context: Context, forced: Option<&str>) -> Result<Self> {
+    /// A route that is `forced` does not fall back. `stream` gives the one that takes pictures from OpenGL.
+    pub fn new(
+        context: Context,
+        forced: Option<&str>,
+        stream: impl FnOnce(&driver::Context) -> Result<Stream>,
+    ) -> Result<Self> {
         if let Some(name) = forced.filter(|name| !ROUTES.contains(name)) {
             return Err(Error::new(
                 ErrorKind::Invalid,
@@ -80,8 +84,7 @@ impl Transfers {
             }
             match context.with(|scope| Ok(share(&context, scope)))? {
                 Ok(sharing) => {
-                    let (pool, joined) =
-                        (Pool::new(Stream::new(&sharing.compute)?), Event::new(&sharing.compute, false)?);
+                    let (pool, joined) = (Pool::new(stream(&sharing.compute)?), Event::new(&sharing.compute, false)?);
                     return Ok(Self {
                         context,
                         packer,
@@ -169,7 +172,9 @@ impl Transfers {
             let (index, address) = sharing.lend(scope, dense.bytes(), [stream, &pool.stream], |_| Ok(()))?;
             // SAFETY: the caller vouches for the picture, and the buffer is taken back after the copy.
             let queued = unsafe { from.convert_on(stream, &View { address, ..dense }) };
-            stream.record(joined).and(pool.stream.wait_event(joined))?;
+            if stream.raw() != pool.stream.raw() {
+                stream.record(joined).and(pool.stream.wait_event(joined))?;
+            }
             sharing.take_back(&pool.stream).and(queued)?;
             return Ok(self.packer.unpack(scope, (sharing.buffer(index), layout), (&image, region), keep_alpha)?);
         }

@@ -86,7 +86,7 @@ impl Pane {
         lock(&mailbox.state).size = window.inner_size().into();
         Ok(Self {
             texture: None,
-            transfers: Transfers::new(borrowed, None)?,
+            transfers: Transfers::new(borrowed, None, |context| Ok(Stream::new(context)?))?,
             stream: None,
             surface,
             context,

@@ -54,7 +54,7 @@ impl Device {
     ) -> Result<Self> {
         // SAFETY: passed on to the caller.
         let context = unsafe { Context::current(&mut loader) }?;
-        let vulkan = builder.prefer_uuid(context.uuid()).open().map_err(|error| error.during("a link for OpenGL"))?;
+        let vulkan = builder.open_beside_opengl(context.uuid()).map_err(|error| error.during("a link for OpenGL"))?;
         let (mut info, abilities) = (vulkan.device().info().clone(), vulkan.device().abilities());
         let same_gpu = match context.uuid() {
             Some(uuid) if info.uuid == Some(uuid) => Ok(()),

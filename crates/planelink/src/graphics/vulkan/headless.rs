@@ -133,6 +133,28 @@ impl HeadlessBuilder {
         Ok(Headless { device: unsafe { Device::new(desc) }?, owner })
     }
 
+    /// Opens the device for an OpenGL context that has this UUID.
+    ///
+    /// Destroying an instance of NVIDIA's driver can terminate the process's EGL display, and with it that context. So
+    /// such a device stays for good, and serves again.
+    #[doc(hidden)]
+    pub fn open_beside_opengl(self, uuid: Option<[u8; 16]>) -> Result<Headless> {
+        const NVIDIA: u32 = 0x10de;
+        static KEPT: Mutex<Vec<Headless>> = Mutex::new(Vec::new());
+        let added = self.layers.len() + self.instance_extensions.len() + self.device_extensions.len();
+        let (is_plain, mut kept) = (added == 0 && self.listener.is_none(), crate::error::lock(&KEPT));
+        if let Some(found) = kept.iter().find(|kept| is_plain && kept.device.info().uuid == uuid) {
+            return Ok(found.clone());
+        }
+        let opened = self.prefer_uuid(uuid).open()?;
+        match opened.device.info().vendor {
+            NVIDIA if is_plain && opened.device.info().uuid == uuid => kept.push(opened.clone()),
+            NVIDIA => std::mem::forget(opened.owner.clone()),
+            _ => {}
+        }
+        Ok(opened)
+    }
+
     fn create_instance(&mut self) -> Result<OwnInstance> {
         // SAFETY: loading the system's Vulkan loader runs only its own initialisers.
         let entry = unsafe { ash::Entry::load() }.map_err(|error| {
