@@ -5,6 +5,7 @@
 #   need_windows, need_wine      the cross compiler, and that Wine with a prefix
 #   windows_cargo VERB ARG...    cargo for the Windows target; `run` and `test` go through scripts/wine
 #   build_test_programs PROFILE  what the tests run
+#   build_ngx PROFILE DIR        nvngx.dll, and the test game beside it
 #   build_bridge PROFILE FILE    the bridge DLL, in cargo's `dev` or `release` profile
 
 # shellcheck source=scripts/lib.sh
@@ -47,6 +48,13 @@ build_test_programs() {
         SUITE=$(program '.target.name == "suite"')
         SHIM=$(program '.target.name == "d3d12_shim"')
     }
+}
+
+build_ngx() {
+    local built=$TARGET/$WINDOWS/${1/#dev/debug}
+    windows_cargo build --profile "$1" --package planelink-ngx --package planelink-test-game
+    x86_64-w64-mingw32-strip -o "$2/nvngx.dll" "$built/planelink_ngx.dll"
+    x86_64-w64-mingw32-strip -o "$2/game.exe" "$built/game.exe"
 }
 
 # Debian 13's Wine 10 and lavapipe, with the libraries that they need, beside the host's own packages.

@@ -28,6 +28,7 @@ pub fn is_present() -> bool {
 /// The loaded bridge.
 #[derive(Debug)]
 pub struct Bridge {
+    library: Library,
     open: unsafe extern "system" fn(*const c_char, bool, &mut Reason) -> Option<NonNull<c_void>>,
     function: unsafe extern "system" fn(usize, *const c_char) -> Option<NonNull<c_void>>,
     check: unsafe extern "system" fn(u64, &mut Reason) -> bool,
@@ -63,10 +64,28 @@ impl Bridge {
                     check: library.symbol("planelink_check")?,
                     export: library.symbol("planelink_export")?,
                     close: library.symbol("planelink_close")?,
+                    library,
                 })
             };
             functions().ok_or_else(|| refuse("is not the bridge of this version of planelink; replace it"))
         }
+    }
+
+    /// Another of its exports.
+    ///
+    /// # Safety
+    /// `F` is that function's type.
+    #[doc(hidden)]
+    pub unsafe fn symbol<F: Copy>(&self, name: &str) -> Option<F> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.library.symbol(name) }
+    }
+
+    /// # Safety
+    /// It is a descriptor of the Linux process, which the caller owns.
+    #[doc(hidden)]
+    pub unsafe fn adopt(&'static self, fd: i32) -> Handle {
+        Handle::Wine(LinuxFd { fd, bridge: self })
     }
 
     /// Whether this Wine can export the memory of a `VkDevice`, or why not.
@@ -135,6 +154,14 @@ impl LinuxLibrary {
 pub struct LinuxFd {
     pub(crate) fd: i32,
     bridge: &'static Bridge,
+}
+
+impl LinuxFd {
+    /// Its number.
+    #[doc(hidden)]
+    pub fn raw(&self) -> i32 {
+        self.fd
+    }
 }
 
 impl Drop for LinuxFd {

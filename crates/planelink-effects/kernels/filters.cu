@@ -10,14 +10,23 @@ PL_FUNCTION pl_rgba higher(pl_rgba p, pl_rgba q) {
     return {higher(p.r, q.r), higher(p.g, q.g), higher(p.b, q.b), higher(p.a, q.a)};
 }
 
-template <int Format, int Side> PL_FUNCTION void gather_as(const pl_plane& in, int left, int top, pl_rgba (&to)[Side][Side]) {
+template <int Format, int Memory, int Side>
+PL_FUNCTION void gather_from(const pl_plane& in, int left, int top, pl_rgba (&to)[Side][Side]) {
 #pragma unroll
     for (int j = 0; j < Side; ++j)
 #pragma unroll
-        for (int i = 0; i < Side; ++i) to[j][i] = pl_load_stored<Format>(in, left + i, top + j);
+        for (int i = 0; i < Side; ++i) to[j][i] = pl_load_stored<Format, Memory>(in, left + i, top + j);
 }
 
-// With the format known, all the loads are in flight together.
+template <int Format, int Side> PL_FUNCTION void gather_as(const pl_plane& in, int left, int top, pl_rgba (&to)[Side][Side]) {
+#if defined(PL_TARGET_NVIDIA) && !defined(PL_LINEAR_ONLY)
+    if (in.memory == PL_TEXTURE) return gather_from<Format, PL_TEXTURE>(in, left, top, to);
+    if (in.memory == PL_SURFACE) return gather_from<Format, PL_SURFACE>(in, left, top, to);
+#endif
+    gather_from<Format, PL_LINEAR>(in, left, top, to);
+}
+
+// With the format and the memory known, all the loads are in flight together.
 template <int Side> PL_FUNCTION void gather(const pl_plane& in, int left, int top, pl_rgba (&to)[Side][Side]) {
     if (in.format == PL_RGBA8_UNORM) return gather_as<PL_RGBA8_UNORM>(in, left, top, to);
     if (in.format == PL_RGBA16_FLOAT) return gather_as<PL_RGBA16_FLOAT>(in, left, top, to);
@@ -55,8 +64,10 @@ PL_KERNEL void sharpen(pl_plane in, pl_plane out, pl_frame frame) {
 }
 
 PL_FUNCTION float cubic(float distance) {
-    float t = higher(distance, -distance);
-    return t < 1 ? (1.5f * t - 2.5f) * t * t + 1 : t < 2 ? ((2.5f - 0.5f * t) * t - 4) * t + 2 : 0;
+    // It is 0 from 2 on.
+    float t = lower(__builtin_fabsf(distance), 2);
+    float inner = (1.5f * t - 2.5f) * t * t + 1, outer = ((2.5f - 0.5f * t) * t - 4) * t + 2;
+    return t < 1 ? inner : outer;
 }
 
 // Catmull-Rom where the picture has no direction. Along an edge it turns into a filter that is narrow across the edge
@@ -84,15 +95,17 @@ PL_KERNEL void edge_upscale(pl_plane in, pl_plane out) {
     // The cosine and sine of twice the gradient's angle, shortened by how much the gradients disagree.
     float cosine = (xx - yy) / (xx + yy + 1e-4f), sine = 2 * xy / (xx + yy + 1e-4f);
     float agreement = cosine * cosine + sine * sine, share = 0.6f * agreement * agreement;
-    float to_unit = 1 / (__builtin_sqrtf(agreement) + 1e-6f), total = 0;
+    // The gradient's direction, from half of that angle.
+    cosine *= 1 / (__builtin_sqrtf(agreement) + 1e-6f);
+    float normal_x = __builtin_sqrtf(higher(0.5f + 0.5f * cosine, 0)), total = 0;
+    float normal_y = __builtin_sqrtf(higher(0.5f - 0.5f * cosine, 0)) * (sine < 0 ? -1.0f : 1.0f);
 
     pl_rgba sum = {0, 0, 0, 0};
 #pragma unroll
     for (int at = 0; at < 16; ++at) {
         float dx = (float)(at % 4) - u, dy = (float)(at / 4) - v, squared = dx * dx + dy * dy;
-        float across = higher(0.5f * (squared + ((dx * dx - dy * dy) * cosine + 2 * dx * dy * sine) * to_unit), 0);
-        float along = higher(1 - (squared - across) / 5, 0);
-        float steered = 0.5f * cubic(1.3f * __builtin_sqrtf(across)) * along * along;
+        float across = dx * normal_x + dy * normal_y, along = higher(1 - 0.2f * (squared - across * across), 0);
+        float steered = 0.5f * cubic(1.3f * across) * along * along;
         float weight = (1 - share) * cubic(dx) * cubic(dy) + share * steered;
         sum = sum + near[at / 4][at % 4] * weight, total += weight;
     }

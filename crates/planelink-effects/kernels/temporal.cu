@@ -7,6 +7,8 @@ struct Frame {
     pl_u64 input_room, output_room;  // The texels that the scratch has room for.
     float jitter_x, jitter_y;        // Where each sample lies from its texel's centre.
     pl_u32 count;                    // The frames that the history has seen.
+    float history_gain, sharpness, alpha;
+    pl_u32 has_exposure, unused;
 };
 
 // What the nine samples around an input texel say. Colours are halves.
@@ -21,7 +23,9 @@ struct alignas(16) Survey {
 struct alignas(16) Sizes {
     float input_x, input_y;    // The input's texels to an output pixel.
     float output_x, output_y;  // The other way round.
-    int width, height, unused[2];
+    int width, height;
+    float white;  // The brightness that the display shows as 1.
+    int unused;
 };
 static_assert(sizeof(Sizes) == sizeof(Survey), "it takes the place of one");
 
@@ -107,18 +111,22 @@ PL_FUNCTION Survey survey_of(const pl_plane& colour, const pl_plane& depth, cons
             least(nearest, NEAREST), {halves(own.r, own.g), halves(own.b, 0)}, moved.r, moved.g};
 }
 
-PL_KERNEL void survey(pl_plane colour, pl_plane depth, pl_plane motion, pl_plane out, Survey* surveys, Frame frame) {
+PL_KERNEL void survey(pl_plane colour, pl_plane depth, pl_plane motion, pl_plane exposure, pl_plane out, Survey* surveys,
+                      Frame frame) {
     int x = pl_thread_x(), y = pl_thread_y();
     if (!pl_contains(colour, x, y) || !fits(colour, frame.input_room)) return;
     Survey* page = page_of(surveys, frame.count, frame.input_room + 1);
     if (x == 0 && y == 0) {
         float width = (float)colour.width, height = (float)colour.height;
+        float factor = frame.has_exposure ? pl_load(exposure, 0, 0).r : 1;
+        float white = factor > 0 ? most(least(1 / factor, BRIGHTEST), 1 / BRIGHTEST) : 1;
         *(Sizes*)page = {width / (float)out.width, height / (float)out.height, (float)out.width / width,
-                         (float)out.height / height, (int)colour.width, (int)colour.height, {0, 0}};
+                         (float)out.height / height, (int)colour.width, (int)colour.height, white, 0};
     }
-    bool usual = colour.format == PL_RGBA16_FLOAT && depth.format == PL_D32_FLOAT && motion.format == PL_RG16_FLOAT;
+    bool usual = colour.format == PL_RGBA16_FLOAT && motion.format == PL_RG16_FLOAT &&
+                 (depth.format == PL_D32_FLOAT || depth.format == PL_R32_FLOAT);
     page[1 + y * colour.width + x] =
-        usual ? survey_of<PL_RGBA16_FLOAT, PL_D32_FLOAT, PL_RG16_FLOAT>(colour, depth, motion, x, y)
+        usual ? survey_of<PL_RGBA16_FLOAT, PL_R32_FLOAT, PL_RG16_FLOAT>(colour, depth, motion, x, y)
               : survey_of<PL_ANY, PL_ANY, PL_ANY>(colour, depth, motion, x, y);
 }
 
@@ -137,6 +145,7 @@ PL_FUNCTION Taps catmull_rom(float t) {
              add_product(add_product(-1.5f, t, 2), t, 0.5f) * t, add_product(0.5f, t, -0.5f) * square}};
 }
 
+// It leaves out the four corners, each of which counts for at most 1 / 256. Their neighbours in the row stand in.
 template <bool AtEdge>
 PL_FUNCTION pl_rgba filtered(const Kept* page, int width, int height, int left, int top, Taps across, Taps down) {
     pl_rgba sum = {0, 0, 0, 0};
@@ -146,8 +155,11 @@ PL_FUNCTION pl_rgba filtered(const Kept* page, int width, int height, int left, 
         pl_rgba part = {0, 0, 0, 0};
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
+            bool is_outer = j % 3 == 0;
+            if (is_outer && i % 3 == 0) continue;
             Kept kept = row[AtEdge ? within(left + i, width) : i];
-            part = add_product(unpacked(kept.first, kept.second), across.weights[i], part);
+            float weight = across.weights[i] + (is_outer ? across.weights[i == 1 ? 0 : 3] : -0.0f);
+            part = add_product(unpacked(kept.first, kept.second), weight, part);
         }
         sum = add_product(part, down.weights[j], sum);
     }
@@ -162,6 +174,17 @@ PL_FUNCTION pl_rgba cubic(const Kept* page, int width, int height, float x, floa
     if (left >= 0 && top >= 0 && left + 4 <= width && top + 4 <= height)
         return filtered<false>(page, width, height, left, top, across, down);
     return filtered<true>(page, width, height, left, top, across, down);
+}
+
+// How a pixel of the history differs from the four around it.
+PL_FUNCTION pl_rgba detail_at(const Kept* page, int width, int height, int x, int y) {
+    pl_rgba sum = {0, 0, 0, 0};
+#pragma unroll 1
+    for (int tap = 0; tap < 5; ++tap) {
+        Kept kept = page[within(y + (tap == 3) - (tap == 4), height) * width + within(x + (tap == 1) - (tap == 2), width)];
+        sum = add_product(unpacked(kept.first, kept.second), tap ? -0.25f : 1, sum);
+    }
+    return sum;
 }
 
 PL_FUNCTION float into_range(float v, pl_u32 range) { return least(most(v, low_half(range)), high_half(range)); }
@@ -181,14 +204,17 @@ PL_FUNCTION pl_rgba gather(const pl_plane& colour, const pl_plane& out, const Su
     pl_rgba past = {0, 0, 0, 0};
     float step_x = around.motion_x * width, step_y = around.motion_y * height;
     float was_x = (float)x + step_x, was_y = (float)y + step_y;
-    if (frame.count > 0 && last.width > 0 && was_x > -1 && was_x < width && was_y > -1 && was_y < height) {
+    const Kept* last_history = page_of(history, frame.count - 1, frame.output_room);
+    bool has_past = frame.count > 0 && last.width > 0 && was_x > -1 && was_x < width && was_y > -1 && was_y < height;
+    if (has_past) {
         int was_i = within((int)((was_x + 0.5f) * last.input_x), last.width);
         int was_j = within((int)((was_y + 0.5f) * last.input_y), last.height);
         float nearness = last_page[1 + was_j * last.width + was_i].nearness;
-        pl_rgba found = cubic(page_of(history, frame.count - 1, frame.output_room), out.width, out.height, was_x, was_y);
+        pl_rgba found = cubic(last_history, out.width, out.height, was_x, was_y);
+        found.r *= frame.history_gain, found.g *= frame.history_gain, found.b *= frame.history_gain;
         past = {into_range(found.r, around.range[0]), into_range(found.g, around.range[1]), into_range(found.b, around.range[2]), 0};
-        // Above 1, a difference counts by its share of the brightness.
-        float brightness = most(most(past.r, past.g), most(past.b, 1));
+        // Above white, a difference counts by its share of the brightness.
+        float brightness = most(most(past.r, past.g), most(past.b, now.white));
         if (size_of(nearness - around.nearness) <= SAME_SURFACE * most(nearness, around.nearness))
             past = mix(found, past, PULL);
         float contradiction = size_of(found.r - past.r) + size_of(found.g - past.g) + size_of(found.b - past.b);
@@ -207,7 +233,14 @@ PL_FUNCTION pl_rgba gather(const pl_plane& colour, const pl_plane& out, const Su
     }
     pl_rgba result = finite(mix(fresh, past, past.a * inverse(total)));
     page_of(history, frame.count, frame.output_room)[y * out.width + x] = {halves(result.r, result.g), halves(result.b, total)};
-    return {result.r, result.g, result.b, 1};
+    // The history stays as it is, or each frame would sharpen it again.
+    if (frame.sharpness != 0 && has_past) {
+        pl_rgba detail = detail_at(last_history, out.width, out.height, (int)(was_x + 0.5f), (int)(was_y + 0.5f));
+        result = finite(add_product(detail, frame.sharpness * frame.history_gain, result));
+    }
+    result.a = 1;
+    if (frame.alpha != 0) result.a = pl_sample(colour, at_x * inverse((float)now.width), at_y * inverse((float)now.height)).a;
+    return result;
 }
 
 PL_KERNEL void accumulate(pl_plane colour, pl_plane out, const Survey* surveys, Kept* history, Frame frame) {

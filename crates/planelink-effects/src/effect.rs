@@ -9,10 +9,12 @@ use std::{
 use planelink::{Error, ErrorKind, Launch, Link, Module, Plane, Result, Work};
 use planelink_model::Model;
 
-use crate::temporal;
+use crate::{Planes, temporal};
 
 /// The largest file that is read as a kernel.
 const MOST_BYTES: u64 = 1 << 30;
+/// The size of a `pl_plane`.
+const PLANE_BYTES: u32 = 56;
 
 /// An effect. As text it is `copy`, `upscale`, `edge-upscale`, `sharpen`, `temporal`, `FILE:ENTRY` or `FILE.plmodel`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,13 +31,15 @@ pub enum Effect {
     /// The [`temporal`] upscaler.
     Temporal,
     /// A kernel that takes `(pl_plane in, pl_plane out)` and perhaps a `pl_frame`, with a thread for each output texel.
+    /// Between the two it can take the depth, then the motion, and then the exposure.
     Kernel {
         /// A `.cu` or `.hip` source, or anything that [`Module::new`] takes.
         path: PathBuf,
         /// The kernel's name.
         entry: String,
     },
-    /// A recorded network. It gets the planes named `colour`, `depth` and `motion`, or the colour if it has one input.
+    /// A recorded network. It gets the planes named `colour`, `depth`, `motion` and `exposure`, or the colour if it has
+    /// one input.
     Model(PathBuf),
 }
 
@@ -80,28 +84,6 @@ impl fmt::Display for Effect {
     }
 }
 
-/// The planes that a program offers to an effect.
-#[derive(Clone, Copy, Debug)]
-pub struct Planes {
-    colour: Plane,
-    output: Plane,
-    depth_and_motion: Option<(Plane, Plane)>,
-}
-
-impl Planes {
-    /// What every effect needs.
-    pub fn new(colour: Plane, output: Plane) -> Self {
-        Self { colour, output, depth_and_motion: None }
-    }
-
-    /// What the temporal upscaler needs too.
-    #[must_use]
-    pub fn depth_and_motion(mut self, depth: Plane, motion: Plane) -> Self {
-        self.depth_and_motion = Some((depth, motion));
-        self
-    }
-}
-
 /// An effect whose file, if it has one, has been read and compiled for a link's back end.
 #[derive(Clone, Debug)]
 pub struct Loaded(Kind);
@@ -110,7 +92,7 @@ pub struct Loaded(Kind);
 enum Kind {
     Plain(fn(&mut Link, Plane, Plane) -> Result<Work>),
     Temporal,
-    Kernel { launch: Launch, source: Option<String> },
+    Kernel { launch: Launch, further_inputs: usize, source: Option<String> },
     Model(Model),
 }
 
@@ -145,7 +127,9 @@ impl Effect {
             Self::Model(path) => Kind::Model(Model::open(path)?),
             Self::Kernel { path, entry } => {
                 let (module, source) = read_module(path, link)?;
-                Kind::Kernel { launch: Launch::new(&module, entry), source }
+                let sizes = module.parameter_sizes(entry).unwrap_or_default();
+                let further_inputs = sizes.iter().filter(|size| **size == PLANE_BYTES).count().saturating_sub(2);
+                Kind::Kernel { launch: Launch::new(&module, entry), further_inputs, source }
             }
         }))
     }
@@ -166,26 +150,26 @@ impl Loaded {
     ///
     /// # Safety
     /// A kernel or a model from a file is sound, as for [`Link::kernels`]. The built-in effects are.
-    pub unsafe fn work(&self, link: &mut Link, Planes { colour, output, depth_and_motion }: Planes) -> Result<Work> {
-        match (&self.0, depth_and_motion) {
-            (Kind::Plain(work), _) => work(link, colour, output),
-            (Kind::Temporal, Some((depth, motion))) => temporal::work(link, colour, depth, motion, output),
-            (Kind::Temporal, None) => Err(invalid("it needs a renderer's depth and motion, and there is only colour")),
-            (Kind::Model(model), _) => {
+    pub unsafe fn work(&self, link: &mut Link, planes: Planes) -> Result<Work> {
+        let Planes { colour, output, .. } = planes;
+        match &self.0 {
+            Kind::Plain(work) => work(link, colour, output),
+            Kind::Temporal => temporal::work(link, planes),
+            Kind::Model(model) => {
                 let summary = model.summary();
                 let for_colour = if let [input] = &summary.inputs[..] { &*input.name } else { "colour" };
-                let mut planes = vec![(&*summary.outputs[0].name, output)];
-                planes.extend(
-                    depth_and_motion.into_iter().flat_map(|(depth, motion)| [("depth", depth), ("motion", motion)]),
-                );
-                planes.push((for_colour, colour));
+                let named = [(&*summary.outputs[0].name, output), (for_colour, colour)];
+                let mut named = named.to_vec();
+                planes.further_inputs().for_each(|input| named.push(input));
                 // SAFETY: the caller's promise.
-                unsafe { model.work(link, &planes) }
+                unsafe { model.work(link, &named) }
             }
-            // SAFETY: the caller's promise.
-            (Kind::Kernel { launch, .. }, _) => unsafe {
-                link.kernels([launch.clone().over(output).argument(colour).argument(output).frame_if_taken()])
-            },
+            Kind::Kernel { launch, further_inputs, .. } => {
+                let inputs = [colour].into_iter().chain(planes.further_inputs().take(*further_inputs).map(|own| own.1));
+                let launch = inputs.fold(launch.clone().over(output), Launch::argument);
+                // SAFETY: the caller's promise.
+                unsafe { link.kernels([launch.argument(output).frame_if_taken()]) }
+            }
         }
     }
 }

@@ -8,9 +8,11 @@
 
 mod built_in;
 mod effect;
+mod planes;
 mod setting;
 pub mod temporal;
 
 pub use built_in::{copy, edge_upscale, sharpen, upscale};
-pub use effect::{Effect, Loaded, Planes};
+pub use effect::{Effect, Loaded};
+pub use planes::Planes;
 pub use setting::Setting;

@@ -1,7 +1,10 @@
 //! The temporal upscaler on the CPU back end, with the frames that games really have.
 
 use planelink::{Compute, Format, Options, PlaneDesc, Rect, vulkan::Headless};
-use planelink_effects::temporal::{self, AGE, JITTER, jitter};
+use planelink_effects::{
+    Planes,
+    temporal::{self, AGE, JITTER, jitter},
+};
 
 const ROOM: u32 = 16;
 const SIDE: u32 = 32;
@@ -22,7 +25,8 @@ fn upscaled(side_of: fn(u32) -> u32, spoil: impl Fn(u32, u32, [f32; 3]) -> [f32;
     });
     let output = link.plane(PlaneDesc::output("output", Format::R32Float, SIDE, SIDE)).unwrap();
     let result = gpu.texture(Format::R32Float, SIDE, SIDE).unwrap();
-    let work = temporal::work(&mut link, inputs[0].0, inputs[1].0, inputs[2].0, output).unwrap();
+    let work =
+        temporal::work(&mut link, Planes::new(inputs[0].0, output).depth_and_motion(inputs[1].0, inputs[2].0)).unwrap();
     for age in 0..FRAMES {
         let (side, [across, down]) = (side_of(age), jitter(age));
         let at = |place: u32, shift: f32| (place as f32 + 0.5 + shift) / side as f32;

@@ -1,10 +1,11 @@
 //! Makes, replaces and drops work on a thread of its own, so that a program's frames never wait for a compiler.
 
 use std::{
+    mem::ManuallyDrop,
     sync::{
-        Arc, Mutex, Weak,
+        Arc, Mutex, MutexGuard, PoisonError, Weak,
         atomic::{AtomicBool, Ordering},
-        mpsc::{Receiver, RecvTimeoutError, Sender, channel},
+        mpsc::{Receiver, RecvTimeoutError, SendError, Sender, channel},
     },
     thread::JoinHandle,
     time::{Duration, Instant, SystemTime},
@@ -31,7 +32,7 @@ enum Order {
 
 #[derive(Default)]
 struct Shared {
-    made: Mutex<Option<Runner>>,
+    made: Mutex<Option<(Shape, Runner)>>,
     /// Held while the thread is in a driver or a compiler.
     busy: Mutex<()>,
     is_ending: AtomicBool,
@@ -41,9 +42,44 @@ struct Shared {
 
 static ALL: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
 
-/// The work of one window.
+impl Shared {
+    fn finish(&self, mut runner: Runner) {
+        runner.cancel_discarded();
+        if runner.link.drain().is_err_and(|error| error.kind() == planelink::ErrorKind::Timeout) {
+            self.has_leaked.store(true, Ordering::SeqCst);
+            std::mem::forget(runner);
+        }
+    }
+}
+
+/// Work that an engine has made. Once nothing holds it, the engine's thread ends it, if that is still there.
+pub struct Lease {
+    runner: ManuallyDrop<Mutex<Runner>>,
+    shared: Arc<Shared>,
+    orders: Sender<Order>,
+}
+
+impl Lease {
+    /// The work, for one thread at a time.
+    pub fn lock(&self) -> MutexGuard<'_, Runner> {
+        lock(&self.runner)
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        // SAFETY: this is the field's last use.
+        let runner =
+            unsafe { ManuallyDrop::take(&mut self.runner) }.into_inner().unwrap_or_else(PoisonError::into_inner);
+        if let Err(SendError(Order::Drop(runner))) = self.orders.send(Order::Drop(Box::new(runner))) {
+            self.shared.finish(*runner);
+        }
+    }
+}
+
+/// The work of one window, or of one upscaler.
 pub struct Engine {
-    runner: Option<Runner>,
+    runner: Option<(Shape, Arc<Lease>)>,
     ordered: Option<Shape>,
     shared: Arc<Shared>,
     orders: Sender<Order>,
@@ -72,37 +108,33 @@ impl Engine {
 
     /// The work for this shape, and whether it is new. If there is none yet, it is ordered. `open` gives a way to open
     /// a link on the shape's queue.
-    pub fn runner<F>(&mut self, shape: Shape, open: impl FnOnce() -> F) -> Option<(&mut Runner, bool)>
+    pub fn runner<F>(&mut self, shape: Shape, open: impl FnOnce() -> F) -> Option<(Arc<Lease>, bool)>
     where
         F: Fn(Options) -> Result<Link> + Send + 'static,
     {
         let made = lock(&self.shared.made).take();
         let is_new = made.is_some();
-        if is_new {
-            self.replace(made);
+        if let Some((own, runner)) = made {
+            let (runner, shared, orders) =
+                (ManuallyDrop::new(Mutex::new(runner)), self.shared.clone(), self.orders.clone());
+            self.runner = Some((own, Arc::new(Lease { runner, shared, orders })));
         }
-        let fits = self.runner.as_mut().is_some_and(|runner| runner.adapt(shape));
-        if !fits {
-            let had_one = self.runner.is_some();
-            self.replace(None);
-            if had_one || self.ordered != Some(shape) {
-                self.ordered = Some(shape);
-                let _ = self.orders.send(Order::Make(shape, Box::new(open())));
-            }
+        let fits = self.runner.as_mut().is_some_and(|(own, lease)| {
+            let differs_in_size = || Shape { sizes: shape.sizes, ..*own } == shape;
+            let fits = *own == shape || differs_in_size() && lease.lock().resize(shape.sizes);
+            *own = shape;
+            fits
+        });
+        if !fits && (self.runner.take().is_some() || self.ordered != Some(shape)) {
+            self.ordered = Some(shape);
+            let _ = self.orders.send(Order::Make(shape, Box::new(open())));
         }
-        Some((self.runner.as_mut()?, is_new))
+        Some((self.runner.as_ref()?.1.clone(), is_new))
     }
 
     /// Gives up the work. There is none until its file changes.
     pub fn abandon(&mut self, shape: Shape) {
-        self.replace(None);
-        self.ordered = Some(shape);
-    }
-
-    fn replace(&mut self, runner: Option<Runner>) {
-        if let Some(old) = std::mem::replace(&mut self.runner, runner) {
-            let _ = self.orders.send(Order::Drop(Box::new(old)));
-        }
+        (self.runner, self.ordered) = (None, Some(shape));
     }
 
     /// Ends the work and the thread. If it returns false, something may still be using the device.
@@ -112,7 +144,7 @@ impl Engine {
     }
 
     fn join(&mut self) {
-        self.replace(None);
+        self.runner = None;
         let _ = self.orders.send(Order::Stop);
         self.thread.take().map(JoinHandle::join);
     }
@@ -164,13 +196,16 @@ impl Maker {
                     self.loaded.take(),
                 ));
             }
-            let mut is_ordered = false;
+            let (mut is_ordered, mut is_stopped) = (false, false);
             for order in first.into_iter().chain(orders.try_iter()) {
                 match order {
                     Order::Make(shape, open) => (self.wanted, is_ordered) = (Some((shape, open)), true),
-                    Order::Drop(runner) => self.finish(Some(*runner)),
-                    Order::Stop => return self.offer(None),
+                    Order::Drop(runner) => shared.finish(*runner),
+                    Order::Stop => is_stopped = true,
                 }
+            }
+            if is_stopped {
+                return self.offer(None);
             }
             let ([taken, last], now) = (seen, self.stamp());
             let has_changed = now != taken && now == last && now.is_some();
@@ -201,13 +236,13 @@ impl Maker {
         match made {
             Ok(runner) => {
                 (self.loaded, self.said) = (loaded, String::new());
-                self.offer(Some(runner));
+                self.offer(Some((*shape, runner)));
             }
             Err(error) => {
                 let keeps_old = has_changed && self.loaded.is_some();
                 let line = format!(
                     "{error}; {}",
-                    if keeps_old { "the last version stays" } else { "frames are left unchanged" }
+                    if keeps_old { "the last version stays" } else { self.settings.without_work() }
                 );
                 // A message that differs only in its numbers would come at every step of a resize.
                 let kind = line.replace(|own: char| own.is_ascii_digit(), "");
@@ -221,16 +256,8 @@ impl Maker {
         }
     }
 
-    fn offer(&self, runner: Option<Runner>) {
+    fn offer(&self, runner: Option<(Shape, Runner)>) {
         let old = std::mem::replace(&mut *lock(&self.shared.made), runner);
-        self.finish(old);
-    }
-
-    fn finish(&self, runner: Option<Runner>) {
-        let Some(mut runner) = runner else { return };
-        if runner.link.drain().is_err_and(|error| error.kind() == planelink::ErrorKind::Timeout) {
-            self.shared.has_leaked.store(true, Ordering::SeqCst);
-            std::mem::forget(runner);
-        }
+        old.into_iter().for_each(|(_, runner)| self.shared.finish(runner));
     }
 }

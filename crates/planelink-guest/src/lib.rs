@@ -10,11 +10,11 @@ mod runner;
 mod settings;
 mod toggle;
 
-pub use engine::Engine;
-pub use log::{Once, guarded, log};
+pub use engine::{Engine, Lease};
+pub use log::{Once, guarded, log, log_into};
 pub use profile::profiles_path;
-pub use runner::{Runner, Shape};
-pub use settings::{ATTACH, Job, Settings, parse_scale, variable};
+pub use runner::{FRAMES_IN_FLIGHT, INPUT_FORMATS, Runner, Shape};
+pub use settings::{ATTACH, Job, PLAINLY_SCALED, Settings, parse_scale, variable};
 pub use toggle::Toggle;
 
 /// Locks a mutex, whatever became of the last thread that held it.

@@ -5,8 +5,16 @@ use std::{
     fs::File,
     io::Write,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::Mutex,
+    path::PathBuf,
+    sync::{Mutex, OnceLock},
 };
+
+static USUAL_FILE: OnceLock<PathBuf> = OnceLock::new();
+
+/// Names the file for a program whose standard error nobody sees. `PLANELINK_LOG` overrides it.
+pub fn log_into(path: PathBuf) {
+    USUAL_FILE.get_or_init(|| path);
+}
 
 /// Writes to the file that `PLANELINK_LOG` names, or else to standard error. A failure to write is ignored.
 pub fn log(message: impl Display) {
@@ -14,8 +22,8 @@ pub fn log(message: impl Display) {
     let words =
         Vec::from_iter(message.split(|own: char| own.is_control() || own == ' ').filter(|word| !word.is_empty()));
     let line = format!("planelink: {}\n", words.join(" "));
-    let file =
-        std::env::var_os("PLANELINK_LOG").and_then(|path| File::options().create(true).append(true).open(path).ok());
+    let path = std::env::var_os("PLANELINK_LOG").map(PathBuf::from).or_else(|| USUAL_FILE.get().cloned());
+    let file = path.and_then(|path| File::options().create(true).append(true).open(path).ok());
     let _ = match file {
         Some(mut file) => file.write_all(line.as_bytes()),
         None => std::io::stderr().write_all(line.as_bytes()),

@@ -1,19 +1,23 @@
 //! A link with the user's work on it, for frames of one format.
 
-use planelink::{Error, Format, Link, Options, Plane, PlaneDesc, Result, Work};
-use planelink_effects::{Loaded, Planes};
+use planelink::{
+    Error, Format, FrameId, Link, Options, Plane, PlaneDesc, Result, Route, Ticket, Value, Work, publish::Mode,
+};
+use planelink_effects::{Loaded, Planes, temporal};
 
 use crate::{Job, Settings};
 
-/// More than a swapchain has images, so that the link is never what holds a program back.
-const FRAMES_IN_FLIGHT: usize = 8;
+/// More than a swapchain has images or a game records ahead, so that the link is never what holds a program back.
+pub const FRAMES_IN_FLIGHT: usize = 16;
+/// Those of an upscaler's colour, depth, motion and exposure.
+pub const INPUT_FORMATS: [Format; 4] = [Format::Rgba16Float, Format::R32Float, Format::Rg16Float, Format::R32Float];
 
 /// The frames that a program has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {
     /// Tells one queue from another.
     pub queue: u64,
-    /// Of both planes.
+    /// Of the output, and on a swapchain of the colour too.
     pub format: Format,
     /// The width and height of the colour, and of the output.
     pub sizes: [[u32; 2]; 2],
@@ -24,12 +28,12 @@ pub struct Shape {
 pub struct Runner {
     pub work: Work,
     pub link: Link,
-    /// The colour and the output.
-    pub planes: [Plane; 2],
-    shape: Shape,
-    /// A model's work suits one size.
+    /// The colour and the output, and for an upscaler the depth, the motion and the exposure.
+    pub planes: Vec<Plane>,
+    /// Recorded frames that will never be submitted.
+    pub discarded: Vec<Ticket>,
+    settings: &'static Settings,
     can_resize: bool,
-    sets_time: bool,
 }
 
 impl Runner {
@@ -38,15 +42,25 @@ impl Runner {
     }
 
     /// `loaded` has the effect from the last time, if its file has not changed since.
-    pub(crate) fn new(mut link: Link, shape: Shape, settings: &Settings, loaded: &mut Option<Loaded>) -> Result<Self> {
-        let [[width, height], [full_width, full_height]] = shape.sizes;
-        let colour = link.plane(PlaneDesc::input("colour", shape.format, width, height))?;
-        let output = link.plane(PlaneDesc::output("output", shape.format, full_width, full_height))?;
+    pub(crate) fn new(
+        mut link: Link,
+        shape: Shape,
+        settings: &'static Settings,
+        loaded: &mut Option<Loaded>,
+    ) -> Result<Self> {
+        let planes =
+            describe_planes(shape, settings).into_iter().map(|desc| link.plane(desc)).collect::<Result<Vec<_>>>()?;
         link.set_value("time", 0f32)?;
         link.set_value("colour_space", 0f32)?;
+        let mut offered = Planes::new(planes[0], planes[1]);
+        if let [_, _, depth, motion, exposure] = planes[..] {
+            offered = offered.depth_and_motion(depth, motion).exposure(exposure);
+            link.set_value("reset", 0u32)?;
+            temporal::set_defaults(&mut link)?;
+        }
         settings.values.iter().try_for_each(|setting| link.set_value(&setting.name, setting.value))?;
         let work = match &settings.job {
-            Job::Publish(name) => link.publish(name, &[colour, output], settings.mode)?,
+            Job::Publish(name) => link.publish(name, &planes, settings.mode)?,
             Job::Effect(effect) => {
                 let named = |error: Error| match effect
                     .path()
@@ -57,29 +71,64 @@ impl Runner {
                 };
                 let own = loaded.take().map_or_else(|| effect.load(&link), Ok).map_err(named)?;
                 // SAFETY: whoever names a kernel or a model vouches for it, as for any program that they run.
-                unsafe { loaded.insert(own).work(&mut link, Planes::new(colour, output)) }.map_err(named)?
+                unsafe { loaded.insert(own).work(&mut link, offered) }.map_err(named)?
             }
         };
-        let can_resize = loaded.as_ref().is_none_or(|loaded| loaded.model().is_none());
-        let sets_time = settings.values.iter().all(|setting| setting.name != "time");
-        Ok(Self { work, link, planes: [colour, output], shape, can_resize, sets_time })
+        // A model's work, and an upscaler's history, suit one size.
+        let can_resize = loaded.as_ref().is_none_or(|loaded| loaded.model().is_none() && !settings.ngx);
+        Ok(Self { work, link, planes, discarded: Vec::new(), settings, can_resize })
     }
 
-    /// Makes it serve this shape, if that is quick.
-    pub(crate) fn adapt(&mut self, shape: Shape) -> bool {
-        if self.shape != shape && self.can_resize && (Shape { sizes: shape.sizes, ..self.shape }) == shape {
-            let mut sizes = self.planes.into_iter().zip(shape.sizes);
-            let is_resized = sizes.all(|(plane, [width, height])| self.link.resize(plane, width, height).is_ok());
-            self.shape.sizes = if is_resized { shape.sizes } else { Default::default() };
-        }
-        self.shape == shape
+    /// Gives its planes other sizes, if that is quick.
+    pub(crate) fn resize(&mut self, [input, output]: [[u32; 2]; 2]) -> bool {
+        let mut sizes = self.planes.iter().zip([input, output, input, input]);
+        self.can_resize && sizes.all(|(plane, [width, height])| self.link.resize(*plane, width, height).is_ok())
     }
 
-    /// Sets the values that every frame brings.
-    pub fn set_values(&mut self, seconds: f32, colour_space: f32) -> Result<()> {
-        if self.sets_time {
-            self.link.set_value("time", seconds)?;
+    /// Sets a value for the next frame, unless the user has set it.
+    pub fn set(&mut self, name: &str, value: impl Into<Value>) -> Result<()> {
+        if self.settings.values.iter().any(|setting| setting.name == name) {
+            Ok(())
+        } else {
+            self.link.set_value(name, value)
         }
-        self.link.set_value("colour_space", colour_space)
     }
+
+    /// Waits until it is known whether a submitted frame's output is good.
+    pub fn wait(&mut self, frame: FrameId) -> Result<()> {
+        match (&self.settings.job, self.settings.mode) {
+            (Job::Publish(_), Mode::LatestFrame) => self.link.wait_ready_to_present(frame),
+            _ => self.link.wait(frame).map(drop),
+        }
+    }
+
+    /// Frees the slots of the discarded frames. It may submit to the queue.
+    pub fn cancel_discarded(&mut self) {
+        // The link tries again by itself to take back the planes of a frame whose work had started.
+        self.discarded.drain(..).for_each(|ticket| drop(self.link.cancel(ticket)));
+    }
+
+    /// A line for the log, which says where the frames go.
+    pub fn describe(&self, route: Route) -> String {
+        match &self.settings.job {
+            Job::Effect(effect) => format!("{effect} runs on {} by {route}", self.link.compute()),
+            Job::Publish(name) => format!("frames are published for planelink.connect({name:?})"),
+        }
+    }
+}
+
+fn describe_planes(Shape { format, sizes: [[width, height], full], .. }: Shape, settings: &Settings) -> Vec<PlaneDesc> {
+    let output = PlaneDesc::output("output", format, full[0], full[1]);
+    if !settings.ngx {
+        return vec![PlaneDesc::input("colour", format, width, height), output];
+    }
+    let [colour, depth, motion, exposure] = INPUT_FORMATS;
+    vec![
+        PlaneDesc::input("colour", colour, width, height),
+        // A kernel or a model writes any format in place.
+        if let Job::Publish(_) = settings.job { output.convert(colour) } else { output },
+        PlaneDesc::input("depth", depth, width, height),
+        PlaneDesc::input("motion", motion, width, height),
+        PlaneDesc::input("exposure", exposure, 1, 1),
+    ]
 }

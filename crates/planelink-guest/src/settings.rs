@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use planelink::{Compute, Route, publish::Mode};
+use planelink::{Compute, Error, ErrorKind, Route, publish::Mode};
 use planelink_effects::{Effect, Setting};
 
 use crate::{Toggle, profile};
@@ -10,7 +10,9 @@ use crate::{Toggle, profile};
 /// The variable that, set to 1, has the Vulkan loader put the layer into a program.
 pub const ATTACH: &str = "PLANELINK_ATTACH";
 /// The keys of a profile. Each has a [`variable`] too.
-const KEYS: [&str; 9] = ["kernel", "model", "publish", "latest", "scale", "set", "compute", "route", "toggle"];
+const KEYS: [&str; 10] = ["kernel", "model", "publish", "ngx", "latest", "scale", "set", "compute", "route", "toggle"];
+/// What a game's upscaler gives while there is no work.
+pub const PLAINLY_SCALED: &str = "frames are plainly scaled";
 const LARGEST_SCALE: f64 = 16.0;
 
 /// The variable that takes the place of a profile's key.
@@ -35,6 +37,10 @@ pub struct Settings {
     pub mode: Mode,
     /// How many times smaller than its window the program draws.
     pub scale: f64,
+    /// The work answers the program's calls to NGX, and its swapchains are left alone.
+    pub ngx: bool,
+    /// How many times smaller NGX tells it to draw, whatever its quality mode.
+    pub render_scale: Option<f64>,
     pub values: Vec<Setting>,
     pub compute: Option<Compute>,
     pub route: Option<Route>,
@@ -61,13 +67,40 @@ impl Settings {
         let given = |key: &str| Some((key.to_owned(), std::env::var_os(variable(key))?.to_string_lossy().into_owned()));
         let variables = KEYS.into_iter().filter_map(given).filter(|(_, text)| !text.is_empty()).collect();
         draft.take(variables, &std::env::current_dir().unwrap_or_default(), variable)?;
+        // On Windows there is no layer.
+        draft.ngx |= cfg!(windows);
         draft.finish()
+    }
+
+    pub(crate) fn without_work(&self) -> &'static str {
+        if self.ngx { PLAINLY_SCALED } else { "frames are left unchanged" }
+    }
+
+    /// What to log of a frame's failure, and whether to give up the work. `None` for what comes in the usual course.
+    pub fn judge(&self, error: &Error, has_started: bool) -> Option<(String, bool)> {
+        match (&self.job, error.kind()) {
+            (Job::Effect(effect), _) => Some((format!("{effect}: {error}"), true)),
+            // There is no consumer yet or any more, or it only reads, or it has yet to finish a frame.
+            (_, ErrorKind::Disconnected) if !has_started => None,
+            (_, ErrorKind::Cancelled) => None,
+            (_, ErrorKind::Busy | ErrorKind::Callback) if self.mode == Mode::LatestFrame => None,
+            _ => Some((error.to_string(), false)),
+        }
+    }
+}
+
+fn parse_switch(word: &str) -> Result<bool, String> {
+    match word {
+        "1" | "true" | "yes" | "on" => Ok(true),
+        "0" | "false" | "no" | "off" => Ok(false),
+        _ => Err("expected true or false".into()),
     }
 }
 
 #[derive(Default)]
 struct Draft {
     job: Option<Job>,
+    ngx: bool,
     is_latest: bool,
     scale: Option<f64>,
     values: Vec<Setting>,
@@ -95,13 +128,8 @@ impl Draft {
             "kernel" => self.job = Some(Job::Effect(file.parse::<Effect>().map_err(why)?.within(folder))),
             "model" => self.job = Some(Job::Effect(Effect::Model(folder.join(file)))),
             "publish" => self.job = Some(Job::Publish(text.to_owned())),
-            "latest" => {
-                self.is_latest = match &*word {
-                    "1" | "true" | "yes" | "on" => true,
-                    "0" | "false" | "no" | "off" => false,
-                    _ => return Err("expected true or false".into()),
-                }
-            }
+            "ngx" => self.ngx = parse_switch(&word)?,
+            "latest" => self.is_latest = parse_switch(&word)?,
             "scale" => self.scale = Some(parse_scale(text)?),
             "set" => {
                 for setting in text.split(';').filter(|part| !part.trim().is_empty()) {
@@ -119,11 +147,17 @@ impl Draft {
     }
 
     fn finish(self) -> Result<Option<Settings>, String> {
-        let Self { job, is_latest, scale, values, compute, route, toggle } = self;
-        let (scale, mode) = (scale.unwrap_or(1.0), if is_latest { Mode::LatestFrame } else { Mode::EveryFrame });
-        match job.or((scale > 1.0).then_some(Job::Effect(Effect::EdgeUpscale))) {
-            Some(Job::Effect(effect)) if scale > 1.0 && effect.keeps_size() => Err(format!("{effect} takes no scale")),
-            job => Ok(job.map(|job| Settings { job, mode, scale, values, compute, route, toggle })),
+        let Self { job, ngx, is_latest, scale, values, compute, route, toggle } = self;
+        let mode = if is_latest { Mode::LatestFrame } else { Mode::EveryFrame };
+        let is_scaled = scale.is_some_and(|scale| scale > 1.0);
+        let usual = if ngx { Some(Effect::Temporal) } else { is_scaled.then_some(Effect::EdgeUpscale) };
+        let Some(job) = job.or(usual.map(Job::Effect)) else { return Ok(None) };
+        let keeps_size = matches!(&job, Job::Effect(effect) if effect.keeps_size());
+        let (scale, render_scale) =
+            if ngx { (1.0, scale.or(keeps_size.then_some(1.0))) } else { (scale.unwrap_or(1.0), None) };
+        match job {
+            Job::Effect(effect) if is_scaled && keeps_size => Err(format!("{effect} takes no scale")),
+            job => Ok(Some(Settings { job, mode, scale, ngx, render_scale, values, compute, route, toggle })),
         }
     }
 }

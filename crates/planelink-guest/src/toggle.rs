@@ -2,16 +2,16 @@
 
 use std::{fmt, str::FromStr};
 
-/// Each key's name and its X11 keysym.
-const KEYS: [(&str, u32); 8] = [
-    ("home", 0xff50),
-    ("end", 0xff57),
-    ("insert", 0xff63),
-    ("delete", 0xffff),
-    ("pageup", 0xff55),
-    ("pagedown", 0xff56),
-    ("pause", 0xff13),
-    ("scrolllock", 0xff14),
+/// Each key's name, its X11 keysym, and its virtual-key code on Windows.
+const KEYS: [(&str, u32, u8); 8] = [
+    ("home", 0xff50, 0x24),
+    ("end", 0xff57, 0x23),
+    ("insert", 0xff63, 0x2d),
+    ("delete", 0xffff, 0x2e),
+    ("pageup", 0xff55, 0x21),
+    ("pagedown", 0xff56, 0x22),
+    ("pause", 0xff13, 0x13),
+    ("scrolllock", 0xff14, 0x91),
 ];
 const F1: u32 = 0xffbe;
 
@@ -26,6 +26,18 @@ pub enum Toggle {
     User1,
     /// `SIGUSR2`.
     User2,
+}
+
+impl Toggle {
+    /// The code that Windows has for it, if it is a key.
+    pub fn virtual_key(self) -> Option<u8> {
+        const VK_F1: u32 = 0x70;
+        let Self::Key(symbol) = self else { return None };
+        KEYS.iter()
+            .find(|key| key.1 == symbol)
+            .map(|key| key.2)
+            .or_else(|| (symbol.checked_sub(F1)? + VK_F1).try_into().ok())
+    }
 }
 
 impl Default for Toggle {

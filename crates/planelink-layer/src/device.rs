@@ -15,6 +15,7 @@ use crate::{
     SETTINGS, chain,
     instance::{self, Instance, has_name},
     items,
+    lists::Lists,
     loader::{self, Layers, Registry, SetLoaderData},
     queue::Queue,
     swapchain::Swapchain,
@@ -23,27 +24,52 @@ use crate::{
 
 pub static ALL: Registry<Device> = Registry::new();
 
-/// The functions are those of the next layer.
+/// A program's device. The functions are those of the next layer.
+#[allow(missing_docs)]
 pub struct Device {
-    pub instance: Arc<Instance>,
+    pub(crate) instance: Arc<Instance>,
     pub physical: vk::PhysicalDevice,
     pub raw: ash::Device,
-    pub get_proc_addr: vk::PFN_vkGetDeviceProcAddr,
-    pub swapchain: khr::swapchain::DeviceFn,
-    pub submit2: Option<vk::PFN_vkQueueSubmit2>,
-    allocate_commands: vk::PFN_vkAllocateCommandBuffers,
+    pub(crate) get_proc_addr: vk::PFN_vkGetDeviceProcAddr,
+    pub(crate) swapchain: khr::swapchain::DeviceFn,
+    pub(crate) submit2: Option<vk::PFN_vkQueueSubmit2>,
+    pub(crate) allocate_commands: vk::PFN_vkAllocateCommandBuffers,
     set_loader_data: Option<SetLoaderData>,
     /// Whether it can have swapchains, and there is work for them.
-    pub presents: bool,
+    pub(crate) presents: bool,
+    /// Whether the work answers NGX, and so its command buffers are followed.
+    pub(crate) has_ngx: bool,
+    pub lists: Lists,
     /// What was turned on, or why it can have no link.
-    pub enabled: Result<Enabled, String>,
-    pub queues: Mutex<Vec<Arc<Queue>>>,
-    pub swapchains: Mutex<HashMap<vk::SwapchainKHR, Arc<Mutex<Swapchain>>>>,
+    pub(crate) enabled: Result<Enabled, String>,
+    pub(crate) queues: Mutex<Vec<Arc<Queue>>>,
+    pub(crate) swapchains: Mutex<HashMap<vk::SwapchainKHR, Arc<Mutex<Swapchain>>>>,
     /// The usage that the program asked for, of each image that has more.
-    pub own_usage: Mutex<HashMap<vk::Image, vk::ImageUsageFlags>>,
+    pub(crate) own_usage: Mutex<HashMap<vk::Image, vk::ImageUsageFlags>>,
     /// Those of swapchains that are gone, for their successors.
-    pub spare_engines: Mutex<Vec<Engine>>,
-    pub watcher: Mutex<Option<Arc<Watcher>>>,
+    pub(crate) spare_engines: Mutex<Vec<Engine>>,
+    pub(crate) watcher: Mutex<Option<Arc<Watcher>>>,
+}
+
+impl Device {
+    /// The one that a device, a queue or a command buffer belongs to, if the layer is in it.
+    ///
+    /// # Safety
+    /// The handle is null or alive.
+    pub unsafe fn of(handle: impl vk::Handle) -> Option<Arc<Self>> {
+        // SAFETY: the caller's promise.
+        unsafe { ALL.get(handle) }
+    }
+
+    /// Starts watching for the user's toggle. The error says why the device cannot serve NGX.
+    pub fn open_for_ngx(&self) -> Result<(), &str> {
+        let settings = SETTINGS.as_ref().filter(|_| self.has_ngx).ok_or("the layer was not asked for NGX")?;
+        if !self.enabled.as_ref().map_err(String::as_str)?.writes_any_format {
+            return Err("the GPU lacks shaderStorageImageWriteWithoutFormat");
+        }
+        *lock(&self.watcher) = Watcher::start(settings.toggle);
+        Ok(())
+    }
 }
 
 pub struct Enabled {
@@ -67,7 +93,8 @@ unsafe fn create_with_more(
         let mut requirements = Requirements::query(&instance.raw, physical).map_err(|error| error.to_string())?;
         let offered = instance.raw.enumerate_device_extension_properties(physical).unwrap_or_default();
         let mutable = khr::swapchain_mutable_format::NAME;
-        let mutable_swapchains = offered.iter().any(|own| own.extension_name_as_c_str() == Ok(mutable));
+        let presents = has_name(info.pp_enabled_extension_names, info.enabled_extension_count, khr::swapchain::NAME);
+        let mutable_swapchains = presents && offered.iter().any(|own| own.extension_name_as_c_str() == Ok(mutable));
         let mut names = items(info.pp_enabled_extension_names, info.enabled_extension_count).to_vec();
         if mutable_swapchains && !has_name(names.as_ptr(), names.len() as u32, mutable) {
             names.push(mutable.as_ptr());
@@ -98,10 +125,12 @@ pub unsafe extern "system" fn create(
         let attempt = |info: &vk::DeviceCreateInfo<'_>| next(physical, info, allocator, made);
 
         let names = (info.pp_enabled_extension_names, info.enabled_extension_count);
-        let presents = SETTINGS.is_some() && has_name(names.0, names.1, khr::swapchain::NAME);
+        let has_ngx = SETTINGS.as_ref().is_some_and(|settings| settings.ngx);
+        let presents = SETTINGS.is_some() && !has_ngx && has_name(names.0, names.1, khr::swapchain::NAME);
         // The first attempt has a copy of the list of layers, so the second finds it as it is now.
         layers.advance();
-        let enabled = presents.then(|| guarded(|| create_with_more(&instance, physical, info, attempt))).flatten();
+        let enabled =
+            (presents || has_ngx).then(|| guarded(|| create_with_more(&instance, physical, info, attempt))).flatten();
         let enabled = enabled.unwrap_or_else(|| Err("the device is as the program made it".into()));
         if enabled.is_err()
             && let Err(code) = attempt(info).result()
@@ -125,6 +154,8 @@ pub unsafe extern "system" fn create(
             physical,
             get_proc_addr,
             presents,
+            has_ngx,
+            lists: Lists::default(),
             enabled,
             queues: Mutex::default(),
             swapchains: Mutex::default(),
@@ -166,12 +197,14 @@ unsafe extern "system" fn allocate_commands(
 /// Ends all that we have on a device. Returns whether it can be destroyed.
 pub fn close(device: &Arc<Device>) -> bool {
     let is_unused = guarded(|| {
+        let client = lock(&device.lists.client).take();
+        let has_ended = client.is_none_or(|client| client.end());
         let swapchains = std::mem::take(&mut *lock(&device.swapchains));
         swapchains.values().for_each(|swapchain| lock(swapchain).close(device));
         let engines = std::mem::take(&mut *lock(&device.spare_engines));
         let in_use = engines.into_iter().map(Engine::stop).filter(|has_stopped| !has_stopped).count();
         drop((lock(&device.watcher).take(), std::mem::take(&mut *lock(&device.queues))));
-        in_use == 0
+        has_ended && in_use == 0
     });
     let is_unused = is_unused == Some(true);
     if is_unused {

@@ -25,10 +25,12 @@ pub struct Picture {
 }
 
 impl Objects {
+    /// An empty list.
     pub fn new(device: &Device) -> Self {
         Self { device: device.raw.clone(), all: Vec::new() }
     }
 
+    /// Takes an object that has just been created.
     pub fn keep<T: Any + Copy + Send>(
         &mut self,
         made: VkResult<T>,
@@ -40,16 +42,56 @@ impl Objects {
         Ok(made)
     }
 
-    pub fn semaphore(&mut self) -> VkResult<vk::Semaphore> {
+    pub(crate) fn semaphore(&mut self) -> VkResult<vk::Semaphore> {
         // SAFETY: the default is valid.
         self.keep(unsafe { self.device.create_semaphore(&Default::default(), None) }, ash::Device::destroy_semaphore)
     }
 
+    /// One that is not signalled.
     pub fn fence(&mut self) -> VkResult<vk::Fence> {
         // SAFETY: the default is valid.
         self.keep(unsafe { self.device.create_fence(&Default::default(), None) }, ash::Device::destroy_fence)
     }
 
+    /// A compute pipeline.
+    ///
+    /// # Safety
+    /// The device can run the SPIR-V, whose bindings are the layout's.
+    pub unsafe fn pipeline(&mut self, layout: vk::PipelineLayout, code: &[u8]) -> VkResult<vk::Pipeline> {
+        let code = ash::util::read_spv(&mut std::io::Cursor::new(code)).map_err(|_| vk::Result::ERROR_UNKNOWN)?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            let made = self.device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&code), None);
+            let module = self.keep(made, ash::Device::destroy_shader_module)?;
+            let stage = vk::PipelineShaderStageCreateInfo::default().stage(vk::ShaderStageFlags::COMPUTE);
+            let info =
+                [vk::ComputePipelineCreateInfo::default().stage(stage.module(module).name(c"main")).layout(layout)];
+            let made = self.device.create_compute_pipelines(vk::PipelineCache::null(), &info, None);
+            self.keep(made.map(|all| all[0]).map_err(|(_, code)| code), ash::Device::destroy_pipeline)
+        }
+    }
+
+    /// A descriptor set, in a pool of its own.
+    ///
+    /// # Safety
+    /// The sizes are those of the layout.
+    pub unsafe fn descriptor_set(
+        &mut self,
+        layout: vk::DescriptorSetLayout,
+        sizes: &[vk::DescriptorPoolSize],
+    ) -> VkResult<vk::DescriptorSet> {
+        let (info, layouts) = (vk::DescriptorPoolCreateInfo::default().max_sets(1).pool_sizes(sizes), [layout]);
+        // SAFETY: the caller's promise.
+        unsafe {
+            let pool =
+                self.keep(self.device.create_descriptor_pool(&info, None), ash::Device::destroy_descriptor_pool)?;
+            let info = vk::DescriptorSetAllocateInfo::default().descriptor_pool(pool).set_layouts(&layouts);
+            Ok(self.device.allocate_descriptor_sets(&info)?[0])
+        }
+    }
+
+    /// An image with its memory.
+    ///
     /// # Safety
     /// With these added, `info` is valid for a plain 2D image.
     pub unsafe fn image(
@@ -76,6 +118,8 @@ impl Objects {
         }
     }
 
+    /// A view of all of a colour image.
+    ///
     /// # Safety
     /// The image can have a view of this format.
     pub unsafe fn view(&mut self, image: vk::Image, format: vk::Format) -> VkResult<vk::ImageView> {
@@ -88,6 +132,7 @@ impl Objects {
     }
 }
 
+/// All of a plain colour image.
 pub const WHOLE: vk::ImageSubresourceRange = vk::ImageSubresourceRange {
     aspect_mask: vk::ImageAspectFlags::COLOR,
     base_mip_level: 0,

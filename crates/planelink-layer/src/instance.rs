@@ -60,8 +60,7 @@ pub unsafe extern "system" fn create(
 
         let own = info.p_application_info.as_ref().copied().unwrap_or_default();
         let presents = has_name(info.pp_enabled_extension_names, info.enabled_extension_count, khr::surface::NAME);
-        let is_raised = presents
-            && SETTINGS.is_some()
+        let is_raised = SETTINGS.as_ref().is_some_and(|settings| presents || settings.ngx)
             && own.api_version < vk::API_VERSION_1_2
             && attempt(&info.application_info(&own.api_version(vk::API_VERSION_1_2))) == vk::Result::SUCCESS;
         if !is_raised && let Err(code) = attempt(info).result() {

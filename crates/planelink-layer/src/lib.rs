@@ -1,4 +1,5 @@
 //! The Vulkan layer that gives a program's swapchains to an effect. docs/attach.md says how it behaves.
+//! `planelink-ngx` builds on its public items, and links it into a shared library.
 //!
 //! Every `unsafe extern` function here has the contract of the Vulkan function that it stands in for.
 //!
@@ -12,6 +13,7 @@ mod exit;
 mod formats;
 mod images;
 mod instance;
+mod lists;
 mod loader;
 mod present;
 mod queue;
@@ -23,10 +25,15 @@ mod transfer;
 
 use std::sync::LazyLock;
 
+pub use device::Device;
+pub use images::{Objects, WHOLE};
+pub use lists::{Attachment, Client, Lists};
 use planelink_guest::{Once, Settings, guarded, log};
+pub use queue::Queue;
+pub use switch::is_on;
 
 /// `None` in a program that is left alone.
-static SETTINGS: LazyLock<Option<Settings>> = LazyLock::new(|| {
+pub static SETTINGS: LazyLock<Option<Settings>> = LazyLock::new(|| {
     guarded(Settings::of_this_program)?.inspect_err(|why| log(format_args!("{why}; frames are left unchanged"))).ok()?
 });
 

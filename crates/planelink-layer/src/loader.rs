@@ -7,7 +7,7 @@ use std::{
 
 use ash::vk::{self, Handle};
 
-use crate::{SETTINGS, chain, device, instance, present, queue, surface, swapchain};
+use crate::{SETTINGS, chain, device, instance, lists, present, queue, surface, swapchain};
 
 const INTERFACE_VERSION: u32 = 2;
 const LAYER_LINK: i32 = 0;
@@ -149,7 +149,7 @@ fn for_scaling(name: &CStr) -> vk::PFN_vkVoidFunction {
     }
 }
 
-fn for_presenting(name: &CStr) -> vk::PFN_vkVoidFunction {
+fn for_queues(name: &CStr) -> vk::PFN_vkVoidFunction {
     by_name! { name;
         b"vkGetDeviceQueue" => queue::get as PFN_vkGetDeviceQueue,
         b"vkGetDeviceQueue2" => queue::get2 as PFN_vkGetDeviceQueue2,
@@ -158,6 +158,25 @@ fn for_presenting(name: &CStr) -> vk::PFN_vkVoidFunction {
         b"vkQueueBindSparse" => queue::bind_sparse as PFN_vkQueueBindSparse,
         b"vkQueueWaitIdle" => queue::wait_idle as PFN_vkQueueWaitIdle,
         b"vkDeviceWaitIdle" => queue::wait_all_idle as PFN_vkDeviceWaitIdle,
+    }
+}
+
+fn for_lists(name: &CStr) -> vk::PFN_vkVoidFunction {
+    by_name! { name;
+        b"vkAllocateCommandBuffers" => lists::allocate as PFN_vkAllocateCommandBuffers,
+        b"vkBeginCommandBuffer" => lists::begin_command_buffer as PFN_vkBeginCommandBuffer,
+        b"vkResetCommandBuffer" => lists::reset_command_buffer as PFN_vkResetCommandBuffer,
+        b"vkFreeCommandBuffers" => lists::free_command_buffers as PFN_vkFreeCommandBuffers,
+        b"vkResetCommandPool" => lists::reset_command_pool as PFN_vkResetCommandPool,
+        b"vkDestroyCommandPool" => lists::destroy_command_pool as PFN_vkDestroyCommandPool,
+        b"vkCmdExecuteCommands" => lists::cmd_execute_commands as PFN_vkCmdExecuteCommands,
+        b"vkDestroyImageView" => lists::destroy_image_view as PFN_vkDestroyImageView,
+        b"vkQueuePresentKHR" => queue::present as PFN_vkQueuePresentKHR,
+    }
+}
+
+fn for_presenting(name: &CStr) -> vk::PFN_vkVoidFunction {
+    by_name! { name;
         b"vkCreateSwapchainKHR" => swapchain::create as PFN_vkCreateSwapchainKHR,
         b"vkDestroySwapchainKHR" => swapchain::destroy as PFN_vkDestroySwapchainKHR,
         b"vkGetSwapchainImagesKHR" => swapchain::get_images as PFN_vkGetSwapchainImagesKHR,
@@ -185,7 +204,12 @@ unsafe extern "system" fn get_device_proc_addr(handle: vk::Device, name: *const 
             return always(own);
         }
         let next = (device.get_proc_addr)(handle, name)?;
-        for_presenting(own).filter(|_| device.presents).or(Some(next))
+        match (device.presents, device.has_ngx) {
+            (true, _) => for_queues(own).or_else(|| for_presenting(own)),
+            (_, true) => for_queues(own).or_else(|| for_lists(own)),
+            _ => None,
+        }
+        .or(Some(next))
     }
 }
 

@@ -10,8 +10,8 @@ use ash::{
     prelude::VkResult,
     vk::{self, Handle},
 };
-use planelink::{ErrorKind, Synchronization, publish::Mode, vulkan::Submission};
-use planelink_guest::{Engine, Job, Runner, Settings, Shape, guarded, lock};
+use planelink::{Synchronization, vulkan::Submission};
+use planelink_guest::{Engine, Runner, Settings, Shape, guarded, lock};
 
 use crate::{
     NOTES, SETTINGS, chain,
@@ -133,7 +133,8 @@ impl Present<'_> {
             let gpu = gpu.clone();
             move |options| gpu.link(options)
         };
-        let Some((runner, is_new)) = engine.runner(shape, open) else { return Ok(false) };
+        let Some((lease, is_new)) = engine.runner(shape, open) else { return Ok(false) };
+        let runner = &mut *lease.lock();
         if stage.planes.is_none()
             && let Err(why) = stage.make_planes(device, gpu, images, format)
         {
@@ -146,32 +147,18 @@ impl Present<'_> {
             let bindings = [runner.planes[0].bind(&planes.colour), runner.planes[1].bind(&planes.output)];
             let route = runner.link.explain(&runner.work, &bindings).map(|choice| choice.route);
             planes.is_inline = Some(route.as_ref().is_ok_and(|route| route.sync() == Synchronization::Inline));
-            match (&self.settings.job, route) {
-                (Job::Effect(effect), Ok(route)) => {
-                    NOTES.log(format_args!("{effect} runs on {} by {route}", runner.link.compute()))
-                }
-                (Job::Publish(name), _) => {
-                    NOTES.log(format_args!("frames are published for planelink.connect({name:?})"))
-                }
-                _ => {}
-            }
+            route.into_iter().for_each(|route| NOTES.log(runner.describe(route)));
         }
         self.hand_over(stage, index)?;
-        let set = runner.set_values(START.elapsed().as_secs_f32(), images.colour_space);
+        let set =
+            runner.set("time", START.elapsed().as_secs_f32()).and(runner.set("colour_space", images.colour_space));
         let (is_shown, outcome) = match set {
             Ok(()) => self.run(stage, index, runner)?,
             Err(error) => (false, Err(error)),
         };
-        match (outcome, &self.settings.job) {
-            (Ok(()), _) => {}
-            // There is no consumer yet or any more, or it only reads, or it has yet to finish a frame.
-            (Err(error), Job::Publish(_)) if !is_shown && error.kind() == ErrorKind::Disconnected => {}
-            (Err(error), Job::Publish(_))
-                if self.settings.mode == Mode::LatestFrame
-                    && matches!(error.kind(), ErrorKind::Busy | ErrorKind::Callback) => {}
-            (Err(error), Job::Publish(_)) => note_unchanged(error),
-            (Err(error), Job::Effect(effect)) => {
-                note_unchanged(format_args!("{effect}: {error}"));
+        if let Some((why, is_lasting)) = outcome.err().and_then(|error| self.settings.judge(&error, is_shown)) {
+            note_unchanged(why);
+            if is_lasting {
                 engine.abandon(shape);
             }
         }
@@ -196,7 +183,8 @@ impl Present<'_> {
 
     /// Returns whether anything was submitted, and how the work ended as far as is known.
     fn run(&mut self, stage: &mut Stage, index: usize, runner: &mut Runner) -> VkResult<(bool, planelink::Result<()>)> {
-        let (Runner { link, work, planes: [colour, output], .. }, finished) = (runner, stage.frames[index].finished);
+        let (colour, output, finished) = (runner.planes[0], runner.planes[1], stage.frames[index].finished);
+        let Runner { link, work, .. } = runner;
         let Some(planes) = &stage.planes else { return Ok((false, Ok(()))) };
         let (around, start) = (&planes.frames[index], Submission::new().wait(&self.waits));
         let (before, after, after_failure) = ([around.before], around.after, around.after_failure);
@@ -224,9 +212,7 @@ impl Present<'_> {
         };
         self.note_submitted(None);
         // Such work can fail, and its output is shown only once it is known to be good.
-        let is_latest = self.settings.mode == Mode::LatestFrame && matches!(self.settings.job, Job::Publish(_));
-        let outcome =
-            guarded(|| if is_latest { link.wait_ready_to_present(frame) } else { link.wait(frame).map(drop) });
+        let outcome = guarded(|| runner.wait(frame));
         self.finish(stage, index, if matches!(outcome, Some(Ok(()))) { after } else { after_failure })?;
         Ok((true, outcome.unwrap_or(Ok(()))))
     }

@@ -6,12 +6,18 @@ use ash::vk;
 use planelink::vulkan::{self, DeviceDesc};
 use planelink_guest::lock;
 
-use crate::device::{self, Device};
+use crate::{
+    device::{self, Device},
+    items,
+};
 
+/// One of a program's queues.
+#[allow(missing_docs)]
 pub struct Queue {
     pub raw: vk::Queue,
     pub family: u32,
     pub abilities: vk::QueueFlags,
+    /// Held for each use.
     pub turn: Arc<Mutex<()>>,
     borrowed: OnceLock<Result<vulkan::Device, String>>,
 }
@@ -30,7 +36,7 @@ impl Queue {
 }
 
 impl Device {
-    pub fn queue(&self, raw: vk::Queue) -> Option<Arc<Queue>> {
+    pub(crate) fn queue(&self, raw: vk::Queue) -> Option<Arc<Queue>> {
         lock(&self.queues).iter().find(|queue| queue.raw == raw).cloned()
     }
 
@@ -44,7 +50,7 @@ impl Device {
         }
     }
 
-    pub fn in_turn<T>(&self, raw: vk::Queue, call: impl FnOnce() -> T) -> T {
+    pub(crate) fn in_turn<T>(&self, raw: vk::Queue, call: impl FnOnce() -> T) -> T {
         let queue = self.queue(raw);
         let _turn = queue.as_ref().map(|queue| lock(&queue.turn));
         call()
@@ -70,14 +76,14 @@ pub unsafe extern "system" fn get2(handle: vk::Device, info: *const vk::DeviceQu
 }
 
 macro_rules! in_turn {
-    ($($name:ident($($argument:ident: $kind:ty),*) = $next:expr;)*) => {$(
+    ($($name:ident($($argument:ident: $kind:ty),*) = $next:expr, $buffers:expr;)*) => {$(
         pub unsafe extern "system" fn $name(queue: vk::Queue, $($argument: $kind),*) -> vk::Result {
             let next: fn(&Device) -> Option<_> = $next;
             // SAFETY: Vulkan's contract.
             let call = || unsafe {
                 let device = device::ALL.get(queue)?;
                 let next: unsafe extern "system" fn(vk::Queue, $($kind),*) -> vk::Result = next(&device)?;
-                Some(device.in_turn(queue, || next(queue, $($argument),*)))
+                Some(device.lists.submit(device.queue(queue), $buffers, || device.in_turn(queue, || next(queue, $($argument),*))))
             };
             call().unwrap_or(vk::Result::ERROR_UNKNOWN)
         }
@@ -85,11 +91,19 @@ macro_rules! in_turn {
 }
 
 in_turn! {
-    submit(count: u32, batches: *const vk::SubmitInfo<'_>, fence: vk::Fence) = |device| Some(device.raw.fp_v1_0().queue_submit);
-    submit2(count: u32, batches: *const vk::SubmitInfo2<'_>, fence: vk::Fence) = |device| device.submit2;
+    submit(count: u32, batches: *const vk::SubmitInfo<'_>, fence: vk::Fence) =
+        |device| Some(device.raw.fp_v1_0().queue_submit),
+        items(batches, count).iter().flat_map(|own| items(own.p_command_buffers, own.command_buffer_count)).copied();
+    submit2(count: u32, batches: *const vk::SubmitInfo2<'_>, fence: vk::Fence) =
+        |device| device.submit2,
+        items(batches, count)
+            .iter()
+            .flat_map(|own| items(own.p_command_buffer_infos, own.command_buffer_info_count))
+            .map(|own| own.command_buffer);
     bind_sparse(count: u32, batches: *const vk::BindSparseInfo<'_>, fence: vk::Fence) =
-        |device| Some(device.raw.fp_v1_0().queue_bind_sparse);
-    wait_idle() = |device| Some(device.raw.fp_v1_0().queue_wait_idle);
+        |device| Some(device.raw.fp_v1_0().queue_bind_sparse), std::iter::empty();
+    present(info: *const vk::PresentInfoKHR<'_>) = |device| Some(device.swapchain.queue_present_khr), std::iter::empty();
+    wait_idle() = |device| Some(device.raw.fp_v1_0().queue_wait_idle), std::iter::empty();
 }
 
 pub unsafe extern "system" fn wait_all_idle(handle: vk::Device) -> vk::Result {

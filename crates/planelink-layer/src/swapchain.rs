@@ -230,7 +230,7 @@ impl Request<'_> {
 }
 
 impl Device {
-    pub fn swapchain(&self, handle: vk::SwapchainKHR) -> Option<Arc<Mutex<Swapchain>>> {
+    pub(crate) fn swapchain(&self, handle: vk::SwapchainKHR) -> Option<Arc<Mutex<Swapchain>>> {
         lock(&self.swapchains).get(&handle).cloned()
     }
 }

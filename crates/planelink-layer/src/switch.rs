@@ -18,6 +18,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(30);
 
 static IS_OFF: AtomicBool = AtomicBool::new(false);
 
+/// Whether the user has left the work on.
 pub fn is_on() -> bool {
     !IS_OFF.load(Ordering::Relaxed)
 }

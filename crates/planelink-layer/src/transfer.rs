@@ -58,8 +58,6 @@ impl Shader {
     /// The device has Vulkan 1.2, and writes images with no format.
     unsafe fn new(device: &ash::Device, objects: &mut Objects) -> VkResult<Self> {
         let (edge, stage) = (vk::SamplerAddressMode::CLAMP_TO_EDGE, vk::ShaderStageFlags::COMPUTE);
-        let code = ash::util::read_spv(&mut std::io::Cursor::new(include_bytes!("../shaders/transfer.spv")));
-        let code = code.map_err(|_| vk::Result::ERROR_UNKNOWN)?;
         // SAFETY: the caller's promise, and the layouts are the shader's.
         unsafe {
             let info = vk::SamplerCreateInfo::default()
@@ -82,13 +80,7 @@ impl Shader {
                 None,
             );
             let layout = objects.keep(made, ash::Device::destroy_pipeline_layout)?;
-            let made = device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&code), None);
-            let module = objects.keep(made, ash::Device::destroy_shader_module)?;
-            let stage = vk::PipelineShaderStageCreateInfo::default().stage(stage).module(module).name(c"main");
-            let info = [vk::ComputePipelineCreateInfo::default().stage(stage).layout(layout)];
-            let made = device.create_compute_pipelines(vk::PipelineCache::null(), &info, None);
-            let pipeline =
-                objects.keep(made.map(|all| all[0]).map_err(|(_, code)| code), ash::Device::destroy_pipeline)?;
+            let pipeline = objects.pipeline(layout, include_bytes!("../shaders/transfer.spv"))?;
             Ok(Self { set_layout: sets[0], layout, pipeline })
         }
     }
@@ -100,18 +92,12 @@ impl Shader {
         commands: vk::CommandBuffer,
         pictures: [Picture; 2],
     ) -> VkResult<()> {
-        let (sizes, layouts) =
-            (BINDINGS.map(|ty| vk::DescriptorPoolSize { ty, descriptor_count: 1 }), [self.set_layout]);
+        let sizes = BINDINGS.map(|ty| vk::DescriptorPoolSize { ty, descriptor_count: 1 });
         let views = pictures
             .map(|own| [vk::DescriptorImageInfo::default().image_view(own.view).image_layout(ImageLayout::GENERAL)]);
         // SAFETY: the caller vouches for the pictures and the open command buffer.
         unsafe {
-            let made = device
-                .create_descriptor_pool(&vk::DescriptorPoolCreateInfo::default().max_sets(1).pool_sizes(&sizes), None);
-            let pool = objects.keep(made, ash::Device::destroy_descriptor_pool)?;
-            let sets = device.allocate_descriptor_sets(
-                &vk::DescriptorSetAllocateInfo::default().descriptor_pool(pool).set_layouts(&layouts),
-            )?;
+            let sets = [objects.descriptor_set(self.set_layout, &sizes)?];
             let writes = [0, 1].map(|index| {
                 let write = vk::WriteDescriptorSet::default().dst_set(sets[0]).dst_binding(index as u32);
                 write.descriptor_type(BINDINGS[index]).image_info(&views[index])

@@ -10,6 +10,7 @@ mod memory;
 mod objects;
 mod pci;
 mod thunks;
+mod transport;
 
 use std::{
     ffi::{CStr, OsStr, c_char, c_void},

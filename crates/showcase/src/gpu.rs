@@ -97,7 +97,7 @@ pub fn download(
 
 /// Waits for the texels of an `Rgba16Float` texture, with no padding between rows.
 pub fn read(gpu: &Device, texture: &wgpu::Texture) -> Result<Vec<u8>> {
-    let row = 8 * texture.width();
+    let row = texture.format().block_copy_size(None).unwrap_or(0) * texture.width();
     let pitch = row.next_multiple_of(wgpu::COPY_BYTES_PER_ROW_ALIGNMENT);
     let padded = download(gpu, u64::from(pitch) * u64::from(texture.height()), |encoder, buffer| {
         let layout = wgpu::TexelCopyBufferLayout { bytes_per_row: Some(pitch), ..Default::default() };

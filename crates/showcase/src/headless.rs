@@ -69,7 +69,10 @@ fn save(renderer: &Renderer, stem: &Path, raw: bool) -> Result<()> {
     if !raw {
         return Picture::read(&renderer.gpu, &renderer.output)?.save(&stem.with_extension("png"));
     }
-    for (extension, texture) in [("colour.f16", &renderer.scene.colour), ("output.f16", &renderer.output)] {
+    let Scene { colour, depth, motion, .. } = &renderer.scene;
+    for (extension, texture) in
+        [("colour.f16", colour), ("depth.f32", depth), ("motion.f16", motion), ("output.f16", &renderer.output)]
+    {
         let (path, bytes) = (stem.with_extension(extension), gpu::read(&renderer.gpu, texture)?);
         std::fs::write(&path, bytes).with_context(|| format!("cannot write {}", path.display()))?;
     }

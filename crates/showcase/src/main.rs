@@ -47,7 +47,7 @@ struct Args {
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     #[arg(requires = "save", conflicts_with = "compare")]
     every: u32,
-    /// Save the input colour and the output as rows of RGBA 16-bit floats instead
+    /// Save rows of floats instead: the colour and the output as RGBA, the motion as two numbers, and the depth
     #[arg(long, requires = "save", conflicts_with = "compare")]
     raw: bool,
     /// Let another process upscale, such as `planelink.connect(NAME)` in Python

@@ -82,9 +82,9 @@ impl Renderer {
             gpu.wrap_texture(&output)?,
         ];
         let planes = Planes::new(&mut link, drawn, size)?;
-        let temporal = temporal::work(&mut link, planes.colour, planes.depth, planes.motion, planes.output)?;
         let offered =
             planelink_effects::Planes::new(planes.colour, planes.output).depth_and_motion(planes.depth, planes.motion);
+        let temporal = temporal::work(&mut link, offered)?;
         // SAFETY: whoever names a model vouches for it, as for any program that they run.
         let spatial = unsafe { spatial.work(&mut link, offered) }?;
         Ok(Self { gpu, link, size, output, scene, planes, textures, temporal, spatial, published: None, history: 0 })

@@ -20,3 +20,11 @@ PL_KERNEL void mark_left_half(pl_plane in, pl_plane out) {
 }
 
 PL_KERNEL void do_nothing(pl_plane, pl_plane) {}
+
+// Shows the depth and ten times the motion, and in alpha the sum of the exposure, the jitter across and the age.
+PL_KERNEL void show_inputs(pl_plane in, pl_plane depth, pl_plane motion, pl_plane exposure, pl_plane out, pl_frame frame) {
+    int x = pl_thread_x(), y = pl_thread_y(), i = x * in.width / out.width, j = y * in.height / out.height;
+    pl_rgba moved = pl_load(motion, i, j) * 10;
+    float sum = pl_load(exposure, 0, 0).r + pl_value(frame, "jitter") + pl_value(frame, "age");
+    pl_store(out, x, y, {pl_load(depth, i, j).r, moved.r, moved.g, sum});
+}

@@ -61,6 +61,16 @@ pub fn enlarger(sizes: &[[u32; 2]], margin: Option<u32>) -> Value {
     model(3, json!([{"name": "gain", "shape": [], "default": [1.0]}]), margin, sizes.iter().map(program).collect())
 }
 
+/// As [`enlarger`], but of the sum of all its inputs so far, which is its state.
+pub fn gatherer([width, height]: [u32; 2]) -> Value {
+    let (mut model, count) = (enlarger(&[[width, height]], None), 3 * width * height);
+    let program = &mut model["programs"][0];
+    program["state"]["bytes"] = (4 * count).into();
+    program["steps"][1]["launch"]["arguments"][0] = json!(["state", 0]);
+    program["steps"][0] = launch("add_to_state", [count, 1], json!([["work", 0], ["state", 0], word(count)]));
+    model
+}
+
 /// Gives the sum of all its inputs so far, of one channel and two texels, which starts at the [`WEIGHTS`].
 pub fn adder() -> Value {
     let program = json!({

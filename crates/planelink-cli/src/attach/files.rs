@@ -3,6 +3,7 @@
 use std::{
     fs,
     io::Write,
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
@@ -11,8 +12,10 @@ use anyhow::{Context, Result, ensure};
 use etcetera::{BaseStrategy, choose_base_strategy};
 use planelink_guest::ATTACH;
 
-static LIBRARY: &[u8] = planelink_embed::shared_library!(planelink_layer);
+static LIBRARY: &[u8] = planelink_embed::shared_library!(planelink_ngx);
 const LIBRARY_NAME: &str = "libplanelink_layer.so";
+/// The library again, in a folder that is on the library path only of a program whose DLSS calls it is to answer.
+const NGX_NAME: &str = "ngx/libnvidia-ngx.so.1";
 const MANIFEST: &str = "vulkan/implicit_layer.d/planelink.json";
 /// Another build's files are removed once no program has been started with them for this long.
 const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -28,6 +31,10 @@ fn replace(path: &Path, contents: &[u8]) -> Result<()> {
         Ok(file.persist(path).map(drop)?)
     };
     write().with_context(|| format!("{} cannot be written", path.display()))
+}
+
+fn ngx_folder(library: &Path) -> PathBuf {
+    library.with_file_name(NGX_NAME).with_file_name("")
 }
 
 fn write(library: &Path, manifest: &Path) -> Result<()> {
@@ -49,11 +56,16 @@ fn write(library: &Path, manifest: &Path) -> Result<()> {
     if fs::read(library).ok().as_deref() != Some(LIBRARY) {
         replace(library, LIBRARY)?;
     }
+    let link = library.with_file_name(NGX_NAME);
+    let made =
+        fs::create_dir_all(ngx_folder(library)).and_then(|()| symlink(Path::new("..").join(LIBRARY_NAME), &link));
+    made.or_else(|error| if link.is_symlink() { Ok(()) } else { Err(error) })
+        .with_context(|| format!("{} cannot be written", link.display()))?;
     replace(manifest, format!("{description:#}\n").as_bytes())
 }
 
-/// Returns a folder of the user's cache, for `XDG_CONFIG_DIRS`.
-pub fn unpack() -> Result<PathBuf> {
+/// Returns folders of the user's cache: one for `XDG_CONFIG_DIRS`, and one for the library path of a game with DLSS.
+pub fn unpack() -> Result<[PathBuf; 2]> {
     let builds = match std::env::var_os("PLANELINK_CACHE_DIR").filter(|folder| !folder.is_empty()) {
         Some(folder) => std::path::absolute(folder)?.join("layer"),
         None => choose_base_strategy()?.cache_dir().join("planelink/layer"),
@@ -67,24 +79,24 @@ pub fn unpack() -> Result<PathBuf> {
     {
         let _ = fs::remove_dir_all(other.path());
     }
-    Ok(own)
+    Ok([own.clone(), ngx_folder(&own.join(LIBRARY_NAME))])
 }
 
-/// The library and its manifest.
-fn installed() -> Result<[PathBuf; 2]> {
+/// The library, its other name, and its manifest.
+fn installed() -> Result<[PathBuf; 3]> {
     let data = choose_base_strategy()?.data_dir();
-    Ok([data.join("planelink").join(LIBRARY_NAME), data.join(MANIFEST)])
+    Ok([data.join("planelink").join(LIBRARY_NAME), data.join("planelink").join(NGX_NAME), data.join(MANIFEST)])
 }
 
 /// Returns the manifest's path.
 pub fn install() -> Result<PathBuf> {
-    let [library, manifest] = installed()?;
+    let [library, _, manifest] = installed()?;
     write(&library, &manifest).map(|()| manifest)
 }
 
 /// Returns whether there was anything to remove.
 pub fn uninstall() -> Result<bool> {
-    let present = Vec::from_iter(installed()?.into_iter().rev().filter(|path| path.exists()));
+    let present = Vec::from_iter(installed()?.into_iter().rev().filter(|path| path.symlink_metadata().is_ok()));
     for path in &present {
         fs::remove_file(path).with_context(|| format!("{} cannot be removed", path.display()))?;
     }

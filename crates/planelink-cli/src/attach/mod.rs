@@ -29,6 +29,8 @@ Examples:
   planelink attach --scale 1.5 -- game
   planelink attach --model sr.plmodel --scale 2 -- game
   planelink attach --publish game -- game
+  planelink attach --ngx -- game                       the temporal upscaler in place of DLSS
+  planelink attach --ngx --model mine.plmodel -- game
   planelink attach --kernel sharpen -- %command%       in Steam's launch options
 
 The program's output and exit status pass through. If the work cannot run, there is one line on
@@ -49,6 +51,10 @@ pub struct Args {
     /// Have another process do the work, such as Python with planelink.connect(NAME). The planes are colour and output
     #[arg(long, value_name = "NAME", group = "work")]
     publish: Option<String>,
+
+    /// Answer the game's DLSS calls with the work, which also gets depth, motion and jitter [default work: temporal]
+    #[arg(long)]
+    ngx: bool,
 
     /// Never wait for that process: show the newest output that it has finished, or the frame itself if it only reads
     #[arg(long, requires = "publish")]
@@ -108,6 +114,7 @@ impl Args {
         }
         let given = [
             ("latest", self.publish.as_ref().map(|_| self.latest.to_string())),
+            ("ngx", self.ngx.then(|| true.to_string())),
             ("set", Some(self.settings.join(";")).filter(|joined| !joined.is_empty())),
             ("scale", self.scale.or_else(|| scale_of(model?)).map(|scale| scale.to_string())),
             ("toggle", self.toggle.map(|toggle| toggle.to_string())),
@@ -124,6 +131,21 @@ fn scale_of(model: &PathBuf) -> Option<f64> {
     let summary = Model::open(model).ok()?.summary();
     Some(f64::from(summary.programs[0].outputs[0].width) / f64::from(summary.programs[0].inputs[0].width))
         .filter(|scale| *scale >= 1.0)
+}
+
+fn add_folders(command: &mut Command, with_ngx: bool) -> anyhow::Result<()> {
+    let [layer, ngx] = files::unpack()?;
+    let mut put_first = |name, own: PathBuf, usual: Option<&str>| {
+        let others = env::var_os(name).filter(|folders| !folders.is_empty()).or(usual.map(Into::into));
+        env::join_paths([own].into_iter().chain(others.iter().flat_map(env::split_paths)))
+            .map(|all| _ = command.env(name, all))
+    };
+    // Every loader, and Steam's container, looks for implicit layers in these, and before it looks for an installed one.
+    put_first("XDG_CONFIG_DIRS", layer, Some("/etc/xdg"))?;
+    if with_ngx {
+        put_first("LD_LIBRARY_PATH", ngx, None)?;
+    }
+    Ok(())
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -146,8 +168,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let is_given =
         |key| variables.iter().any(|(name, _)| *name == variable(key)) || env::var_os(variable(key)).is_some();
     ensure!(
-        ["kernel", "model", "publish", "scale"].into_iter().any(is_given) || profiles.exists(),
-        "name the work with --kernel, --model, --publish or --scale, or in {}",
+        ["kernel", "model", "publish", "scale", "ngx"].into_iter().any(is_given) || profiles.exists(),
+        "name the work with --kernel, --model, --publish, --scale or --ngx, or in {}",
         profiles.display()
     );
 
@@ -159,11 +181,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             None => command.env_remove(name),
         };
     }
-    // Every loader, and Steam's container, looks for implicit layers in these, and before it looks for an installed one.
-    let others = env::var_os("XDG_CONFIG_DIRS").filter(|folders| !folders.is_empty()).unwrap_or("/etc/xdg".into());
-    match files::unpack().and_then(|own| Ok(env::join_paths([own].into_iter().chain(env::split_paths(&others)))?)) {
-        Ok(folders) => _ = command.env("XDG_CONFIG_DIRS", folders),
-        Err(error) => output::note(format_args!("planelink: {}; frames are left unchanged", output::one_line(&error))),
+    if let Err(error) = add_folders(&mut command, args.ngx) {
+        output::note(format_args!("planelink: {}; frames are left unchanged", output::one_line(&error)));
+    }
+    if args.ngx {
+        // Under Proton, nvngx.dll would look in the Windows profile.
+        command.env("PLANELINK_PROFILES", &profiles);
     }
     let error = command.exec();
     // As a shell has them.

@@ -46,7 +46,8 @@ fn unique_number() -> u64 {
 ///
 /// Every call that takes `&mut self` may submit to the queue, except [`record`](Self::record),
 /// [`record_inputs`](Self::record_inputs), [`record_outputs`](Self::record_outputs), [`status`](Self::status),
-/// [`failed_frames`](Self::failed_frames) and [`wait_ready_to_present`](Self::wait_ready_to_present). Dropping the link
+/// [`failed_frames`](Self::failed_frames), [`wait_for_work`](Self::wait_for_work) and
+/// [`wait_ready_to_present`](Self::wait_ready_to_present). Dropping the link
 /// waits for its frames, up to twice the timeout, and leaks whatever is still in use after that.
 pub struct Link {
     number: u64,

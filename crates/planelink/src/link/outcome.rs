@@ -7,7 +7,7 @@ use super::{
     planner::Call,
     slot::{Flight, Outputs, Stage},
 };
-use crate::{Error, ErrorKind, FrameId, Report, Result, Status, Synchronization};
+use crate::{Error, ErrorKind, FrameId, Report, Result, Status, Synchronization, Ticket};
 
 /// How long one wait lasts before it looks for a fault on the compute side.
 const WAIT_SLICE: Duration = Duration::from_millis(10);
@@ -64,6 +64,29 @@ impl Link {
             }
         }
         if let Status::Failed(error) = self.status(frame)? { Err(error) } else { Ok(()) }
+    }
+
+    /// Waits until the work that [`start_work`](Self::start_work) started has ended, and returns its failure.
+    ///
+    /// A caller that asks before [`join_work`](Self::join_work) can leave out the outputs of a frame that failed. It
+    /// waits up to twice the timeout. It does not wait for inline work, or for a consumer of the latest frame.
+    pub fn wait_for_work(&mut self, ticket: &Ticket) -> Result<()> {
+        let (patience, started) = (self.options.timeout * 2, Instant::now());
+        let slot = self.flights.slot_of(ticket.0)?;
+        if self.flights.in_slot(slot)?.stage == Stage::InputsRecorded {
+            return Err(Error::invalid("the frame's work has not been started"));
+        }
+        loop {
+            self.lanes.poll();
+            let flight = self.flights.in_slot(slot)?;
+            if flight.handover.as_ref().is_none_or(|work| work.verdict(WAIT_SLICE).is_some()) {
+                let arrived = || flight.handover.as_ref().map_or(Ok(()), |_| flight.plan.check_inputs_arrived());
+                return flight.known_failure().map_or_else(arrived, Err);
+            }
+            if started.elapsed() > patience {
+                return Err(self.overdue(ErrorKind::Timeout, "the frame's work did not end", patience));
+            }
+        }
     }
 
     /// Waits, up to twice the timeout, until no frame is in flight and no work is running, and frees what has been

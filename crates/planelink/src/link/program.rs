@@ -9,7 +9,7 @@ use crate::{
     Compute, Error, ErrorKind, Launch, Module, Plane, Result, Route, Scratch, Synchronization,
     compute::{
         StreamProgram, Task,
-        cpu::{CpuProgram, CpuScratch},
+        cpu::{CpuProgram, CpuScratch, Pool},
         stream_scratch,
     },
     error::lock,
@@ -144,7 +144,7 @@ impl Link {
         });
         let (kernels, program) = (kernels.collect::<Result<_>>()?, self.pack_program(draft, Runner::Cpu, |_| None)?);
         let _modules = draft.kernels.iter().map(|kernel| kernel.module.clone()).collect();
-        Ok(CpuProgram { loaded: Loaded { program, kernels }, _modules })
+        Ok(CpuProgram { loaded: Loaded { program, kernels }, _modules, pool: Pool::shared()? })
     }
 
     /// Places the scratch and packs the arguments. `from_driver` gives a kernel's parameters if a driver has told them.

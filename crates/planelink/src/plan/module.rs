@@ -41,6 +41,12 @@ impl Module {
         })
     }
 
+    /// The size of each of a kernel's parameters, if the module tells them.
+    #[doc(hidden)]
+    pub fn parameter_sizes(&self, entry: &str) -> Option<Vec<u32>> {
+        Some(self.parameters(entry).ok()??.iter().map(|parameter| parameter.size).collect())
+    }
+
     /// The module's own name for a kernel.
     pub(crate) fn entry<'a>(&'a self, name: &'a str) -> Result<&'a str> {
         match &*self.0 {

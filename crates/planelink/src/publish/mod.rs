@@ -22,7 +22,8 @@
 mod connection;
 mod consumer;
 mod renderer;
-mod transport;
+#[doc(hidden)]
+pub mod transport;
 mod wire;
 
 pub use consumer::{Consumer, ConsumerOptions, Frame, FramePlane};

@@ -2,12 +2,14 @@
 
 mod cache;
 mod compile;
+mod pool;
 mod source;
 mod steps;
 
-use std::{alloc::Layout, ptr::NonNull};
+use std::{alloc::Layout, ptr::NonNull, sync::Arc};
 
 pub(crate) use compile::compile;
+pub(crate) use pool::Pool;
 use rayon::prelude::*;
 pub(crate) use steps::step_kernels;
 
@@ -26,6 +28,7 @@ pub(crate) struct CpuProgram {
     pub loaded: Loaded<CpuKernel>,
     /// They keep the kernels' code loaded.
     pub _modules: Vec<Module>,
+    pub pool: Arc<Pool>,
 }
 
 impl CpuProgram {
@@ -33,7 +36,8 @@ impl CpuProgram {
     /// The plan's inputs have arrived in host memory, and nothing else touches its buffers meanwhile.
     pub(super) unsafe fn run(&self, plan: &FramePlan) -> Result<()> {
         // SAFETY: passed on to the caller.
-        self.loaded.calls(&plan.planes, &plan.arguments).try_for_each(|call| unsafe { launch(&call) })
+        let run = |call| unsafe { launch(&call) };
+        self.pool.rayon.install(|| self.loaded.calls(&plan.planes, &plan.arguments).try_for_each(run))
     }
 }
 

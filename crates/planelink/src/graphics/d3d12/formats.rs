@@ -36,6 +36,11 @@ pub(super) fn dxgi(format: Format) -> Option<(DXGI_FORMAT, DXGI_FORMAT)> {
     })
 }
 
+/// The number of the typed `DXGI_FORMAT`, if there is one.
+pub fn format_to_dxgi(format: Format) -> Option<i32> {
+    dxgi(format).map(|(typed, _)| typed.0)
+}
+
 /// How a plane sees a texture: as `asked`, or else as its own format, or as what games mean by a typeless one.
 pub(super) fn of_texture(desc: &D3D12_RESOURCE_DESC, asked: Option<Format>) -> Result<Format> {
     let depth = desc.Flags.contains(D3D12_RESOURCE_FLAG_ALLOW_DEPTH_STENCIL);

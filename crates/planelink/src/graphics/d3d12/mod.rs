@@ -29,6 +29,8 @@ mod headless;
 mod native;
 mod proton;
 mod resources;
+#[doc(hidden)]
+pub mod shaders;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -37,6 +39,8 @@ mod transfer;
 use std::ffi::c_void;
 
 pub use device::{Device, DeviceDesc};
+#[doc(hidden)]
+pub use formats::format_to_dxgi;
 pub use headless::{Headless, HeadlessBuilder, Readback};
 pub use native::sharing::Export;
 pub use resources::{Buffer, BufferDesc, SharedBufferDesc, Texture, TextureDesc};

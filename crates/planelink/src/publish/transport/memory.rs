@@ -10,7 +10,7 @@ use rustix::{
 
 use crate::{Error, Result};
 
-pub(crate) struct SharedMemory {
+pub struct SharedMemory {
     file: OwnedFd,
     start: usize,
     bytes: usize,

@@ -1,4 +1,6 @@
 //! What the protocol needs of the system: names, channels that carry messages and handles, and shared host memory.
+//!
+//! The Wine bridge lends these to the Windows side, so they are public, though hidden.
 
 #[cfg(target_os = "linux")]
 mod memory;
@@ -6,14 +8,12 @@ mod memory;
 mod names;
 #[cfg(target_os = "linux")]
 mod socket;
-#[cfg(not(target_os = "linux"))]
-mod unsupported;
+#[cfg(windows)]
+mod wine;
 
-#[cfg(not(target_os = "linux"))]
-pub(super) use unsupported::{Channel, Listener, SharedMemory, connect};
 #[cfg(target_os = "linux")]
-pub(super) use {
-    memory::SharedMemory,
-    names::{Listener, connect},
-    socket::Channel,
-};
+pub(super) use names::connect;
+#[cfg(windows)]
+pub(super) use wine::{Channel, Listener, SharedMemory, connect};
+#[cfg(target_os = "linux")]
+pub use {memory::SharedMemory, names::Listener, socket::Channel};

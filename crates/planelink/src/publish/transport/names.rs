@@ -82,7 +82,7 @@ fn connect_to(path: &Path) -> Result<Result<Channel, String>> {
 }
 
 /// Holds a name until it is dropped.
-pub(crate) struct Listener {
+pub struct Listener {
     socket: OwnedFd,
     stop: OwnedFd,
     claim: Claim,

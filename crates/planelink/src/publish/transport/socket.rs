@@ -21,7 +21,7 @@ use crate::publish::wire::MOST_HANDLES;
 
 const HANDLE_SPACE: usize = rustix::cmsg_space!(ScmRights(MOST_HANDLES));
 
-pub(crate) struct Channel(OwnedFd);
+pub struct Channel(OwnedFd);
 
 impl Channel {
     /// Refuses a peer that runs as another user.

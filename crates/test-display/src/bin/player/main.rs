@@ -121,8 +121,7 @@ fn main() {
         .unwrap()
         .flatten()
         .flat_map(|task| std::fs::read_to_string(task.path().join("comm")));
-    // The CPU back end's pool, which bears the name of the worker that first used it, is idle for good.
-    let ours = threads.filter(|name| name.starts_with("planelink") && name.trim() != "planelink-work");
+    let ours = threads.filter(|name| name.starts_with("planelink"));
     assert_eq!(Vec::from_iter(ours), [""; 0]);
 }
 

@@ -2,17 +2,14 @@
 //!
 //! It takes root descriptors only, so the application's descriptor heaps stay bound.
 
-use std::{collections::HashMap, ffi::c_void, mem::ManuallyDrop};
+use std::collections::HashMap;
 
-use windows::{
-    Win32::Graphics::{Direct3D::ID3DBlob, Direct3D12::*},
-    core::{HRESULT, PCSTR, s},
-};
+use windows::Win32::Graphics::Direct3D12::*;
 
 use crate::{
-    Error, Format, Rect, Result,
+    Format, Rect, Result,
     graphics::d3d12::{
-        com::{self, Checked},
+        shaders,
         state::{Held, State},
     },
     plane::{Footprint, Shape},
@@ -21,37 +18,6 @@ use crate::{
 const SOURCE: &str = include_str!("convert.hlsl");
 const GROUP: [u32; 2] = [64, 4];
 const CONSTANTS: u32 = 6;
-/// Without it the compiler may assume that no value is NaN or infinite.
-const IEEE_STRICTNESS: u32 = 1 << 13;
-
-type Blob = Option<ID3DBlob>;
-type Nothing = *const c_void;
-type Compile = unsafe extern "system" fn(
-    *const u8,
-    usize,
-    PCSTR,
-    Nothing,
-    Nothing,
-    PCSTR,
-    PCSTR,
-    u32,
-    u32,
-    &mut Blob,
-    &mut Blob,
-) -> HRESULT;
-type Serialize =
-    unsafe extern "system" fn(&D3D12_ROOT_SIGNATURE_DESC, D3D_ROOT_SIGNATURE_VERSION, &mut Blob, Nothing) -> HRESULT;
-
-/// The compiler is part of Windows and of Wine.
-pub(super) fn compiler() -> Result<Compile> {
-    // SAFETY: the signature is the header's.
-    unsafe { com::system_function("d3dcompiler_47.dll", "D3DCompile") }
-}
-
-fn bytes(blob: &ID3DBlob) -> &[u8] {
-    // SAFETY: the blob owns this range.
-    unsafe { std::slice::from_raw_parts(blob.GetBufferPointer().cast(), blob.GetBufferSize()) }
-}
 
 /// How texels lie on one side of a conversion.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -96,16 +62,8 @@ impl Converter {
             parameter(D3D12_ROOT_PARAMETER_TYPE_SRV, Default::default()),
             parameter(D3D12_ROOT_PARAMETER_TYPE_UAV, Default::default()),
         ];
-        let desc =
-            D3D12_ROOT_SIGNATURE_DESC { NumParameters: 3, pParameters: parameters.as_ptr(), ..Default::default() };
-        // SAFETY: the signature is the header's, and the description points at its three parameters.
-        let signature = unsafe {
-            let serialize = com::system_function::<Serialize>("d3d12.dll", "D3D12SerializeRootSignature")?;
-            let blob = com::created(|blob| serialize(&desc, D3D_ROOT_SIGNATURE_VERSION_1, blob, std::ptr::null()).ok());
-            device
-                .CreateRootSignature(0, bytes(&blob.named("D3D12SerializeRootSignature")?))
-                .on(device, "CreateRootSignature")?
-        };
+        // SAFETY: the parameters point at nothing.
+        let signature = unsafe { shaders::root_signature(device, &parameters) }?;
         Ok(Self { signature, pipelines: HashMap::new() })
     }
 
@@ -116,40 +74,8 @@ impl Converter {
         let same = u32::from(from.format == to.format);
         let source =
             format!("{}{}#define SAME_FORMAT {same}\n{SOURCE}", from.definitions("FROM"), to.definitions("TO"));
-        let (compile, none, mut code, mut log) = (compiler()?, std::ptr::null(), None, None);
-        let (name, entry, model) = (s!("convert.hlsl"), s!("main"), s!("cs_5_0"));
-        // SAFETY: the source has the given length, and the names end in NUL.
-        let outcome = unsafe {
-            compile(
-                source.as_ptr(),
-                source.len(),
-                name,
-                none,
-                none,
-                entry,
-                model,
-                IEEE_STRICTNESS,
-                0,
-                &mut code,
-                &mut log,
-            )
-        };
-        let Some(code) = code.as_ref().filter(|_| outcome.is_ok()).map(bytes) else {
-            let log = String::from_utf8_lossy(log.as_ref().map_or(&[], bytes));
-            return Err(Error::unavailable(format!(
-                "the conversion did not compile: {}",
-                log.lines().next().unwrap_or("no log")
-            )));
-        };
-        let desc = D3D12_COMPUTE_PIPELINE_STATE_DESC {
-            pRootSignature: ManuallyDrop::new(Some(self.signature.clone())),
-            CS: D3D12_SHADER_BYTECODE { pShaderBytecode: code.as_ptr().cast(), BytecodeLength: code.len() },
-            ..Default::default()
-        };
-        // SAFETY: the code has the given length.
-        let pipeline = unsafe { device.CreateComputePipelineState(&desc) };
-        drop(ManuallyDrop::into_inner(desc.pRootSignature));
-        self.pipelines.insert(pair, pipeline.on(device, "CreateComputePipelineState")?);
+        // SAFETY: the shader takes the signature's parameters.
+        self.pipelines.insert(pair, unsafe { shaders::pipeline(device, &self.signature, &source) }?);
         Ok(())
     }
 

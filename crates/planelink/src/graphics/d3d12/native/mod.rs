@@ -113,7 +113,7 @@ pub(super) fn side(native: &Arc<Native>, forced: Option<Export>, options: &Optio
     let abilities = Abilities {
         inline: Err(NO_INLINE.to_owned()),
         inline_images: Err(NO_INLINE.to_owned()),
-        shader_copies: convert::compiler().map(drop).map_err(|error| error.to_string()),
+        shader_copies: super::shaders::compiler().map(drop).map_err(|error| error.to_string()),
         export_memory: verdict(&|| native.sharing.resource(device, &com::buffer_desc(4), forced).map(drop)).into(),
         export_timelines: verdict(&|| native.sharing.fence(device).map(drop)),
         export_binary_semaphores: Err("Direct3D 12 has no binary semaphores".to_owned()),

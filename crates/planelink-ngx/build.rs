@@ -1,4 +1,4 @@
-//! Keeps the layer loaded for good, so that no thread, signal handler or exit handler of ours can outlive its code.
+//! Keeps the library loaded for good, so that no thread, signal handler or exit handler of ours can outlive its code.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");

@@ -1,0 +1,138 @@
+//! The hooks on the game's queues.
+
+use std::{
+    collections::VecDeque,
+    ffi::c_void,
+    sync::{Arc, Mutex},
+};
+
+use planelink_guest::{guarded, lock};
+use windows::{Win32::Graphics::Direct3D12::*, core::Interface};
+
+use super::{
+    Commands, Device, adopt,
+    hooks::{self, Call, place, unhooked},
+    lists::{self, Step},
+};
+use crate::{Fault, evaluation::Evaluation, note_plain};
+
+const EXECUTE: usize = place!(ID3D12CommandQueue_Vtbl.ExecuteCommandLists);
+const SIGNAL: usize = place!(ID3D12CommandQueue_Vtbl.Signal);
+const WAIT: usize = place!(ID3D12CommandQueue_Vtbl.Wait);
+/// An older signal has most likely been reached.
+const REMEMBERED_SIGNALS: usize = 256;
+
+pub(super) static DEVICES: Mutex<Vec<Arc<Device>>> = Mutex::new(Vec::new());
+
+struct Fences {
+    /// Those that a queue waits for, and that no queue has been told to signal.
+    awaited: Vec<(ID3D12Fence, u64)>,
+    signalled: VecDeque<(usize, u64)>,
+}
+
+static FENCES: Mutex<Fences> = Mutex::new(Fences { awaited: Vec::new(), signalled: VecDeque::new() });
+
+/// NGX names no queue, so the tables are found through queues of our own.
+pub(super) fn hook(device: &ID3D12Device) -> Result<(), Fault> {
+    for kind in [D3D12_COMMAND_LIST_TYPE_DIRECT, D3D12_COMMAND_LIST_TYPE_COMPUTE] {
+        // SAFETY: every queue has these methods.
+        unsafe {
+            let queue: ID3D12CommandQueue =
+                device.CreateCommandQueue(&D3D12_COMMAND_QUEUE_DESC { Type: kind, ..Default::default() })?;
+            hooks::hook(queue.as_raw(), [EXECUTE, SIGNAL, WAIT], on_queue)?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether a queue waits for a signal that the game has yet to give. It may mean to give that from the very thread
+/// that we are on, so nothing of ours may wait for a queue meanwhile.
+pub(super) fn is_held() -> bool {
+    let awaited = &mut lock(&FENCES).awaited;
+    // SAFETY: the call only reads.
+    awaited.retain(|(fence, value)| unsafe { fence.GetCompletedValue() } < *value);
+    !awaited.is_empty()
+}
+
+pub(super) fn forget_waits() {
+    lock(&FENCES).awaited.clear();
+}
+
+unsafe fn on_queue(place: usize, call: *mut Call, original: usize) -> usize {
+    if lock(&DEVICES).is_empty() {
+        return original;
+    }
+    if place == EXECUTE {
+        return execute as *const () as usize;
+    }
+    // SAFETY: the game is calling `Signal` or `Wait`, with a fence and a value.
+    let [fence, value, _] = unsafe { (*call).words };
+    is_held();
+    let Fences { awaited, signalled } = &mut *lock(&FENCES);
+    if place == SIGNAL {
+        awaited.retain(|(own, wanted)| own.as_raw() as u64 != fence || *wanted > value);
+        signalled.truncate(REMEMBERED_SIGNALS - 1);
+        signalled.push_front((fence as usize, value));
+    } else if !signalled.iter().any(|(own, given)| *own == fence as usize && *given >= value) {
+        // SAFETY: as above.
+        awaited.extend(unsafe { adopt(fence as *mut c_void) }.ok().map(|fence| (fence, value)));
+    }
+    original
+}
+
+unsafe extern "system" fn execute(raw: *mut c_void, count: u32, first: *const Commands) {
+    // SAFETY: the game is submitting that many live lists to a live queue.
+    unsafe {
+        let original = hooks::original::<unsafe extern "system" fn(*mut c_void, u32, *const Commands)>();
+        let lists = if count == 0 || first.is_null() { &[] } else { std::slice::from_raw_parts(first, count as usize) };
+        let steps = Vec::from_iter(lists.iter().map(|list| lists::steps_of(*list)));
+        let mut is_submitted = false;
+        // Even if all else fails, every piece runs.
+        let mut submit = |between: &dyn Fn(&Step)| {
+            if std::mem::replace(&mut is_submitted, true) {
+                return;
+            }
+            let mut batch = Vec::new();
+            for (list, steps) in lists.iter().zip(&steps) {
+                batch.push(*list);
+                for (step, next) in steps.iter().filter_map(|step| Some((step, step.next.as_ref()?))) {
+                    original(raw, batch.len() as u32, batch.as_ptr());
+                    between(step);
+                    batch = vec![next.list().as_raw()];
+                }
+            }
+            original(raw, batch.len() as u32, batch.as_ptr());
+        };
+        unhooked(|| {
+            guarded(|| with_work(&adopt(raw)?, steps.concat(), &mut submit)).map(|outcome| outcome.map_err(note_plain));
+            submit(&|_| {});
+        });
+    }
+}
+
+fn with_work(
+    raw: &ID3D12CommandQueue,
+    steps: Vec<Arc<Step>>,
+    submit: &mut dyn FnMut(&dyn Fn(&Step)),
+) -> Result<(), Fault> {
+    let devices = lock(&DEVICES).clone();
+    let Some(device) =
+        devices.iter().find(|device| steps.first().is_some_and(|step| step.device == Arc::as_ptr(device).addr()))
+    else {
+        // The last evaluations of a game that has stopped asking are let go here.
+        let queues = Vec::from_iter(devices.iter().flat_map(|device| lock(&device.queues).clone()));
+        queues.iter().for_each(|queue| queue.collect());
+        return Ok(());
+    };
+    let queue = device.queue(raw).inspect_err(|_| std::mem::forget(steps.clone()))?;
+    let evaluations = Vec::from_iter(steps.iter().map(|step| step.evaluation.clone()));
+    guarded(|| {
+        Evaluation::around(&evaluations, &queue, || {
+            submit(&|step| step.evaluation.between(&queue));
+            true
+        })
+    });
+    submit(&|_| {});
+    // The game may reset its list at once.
+    queue.keep(steps)
+}
