@@ -8,7 +8,7 @@ use std::{
     time::Instant,
 };
 
-use planelink::{Binding, Delivery, FrameId, Plane, Rect, Status, Synchronization, Ticket};
+use planelink::{Binding, Delivery, ErrorKind, FrameId, Plane, Rect, Status, Synchronization, Ticket};
 use planelink_effects::temporal;
 use planelink_guest::{FRAMES_IN_FLIGHT, Lease, Runner, Settings, Shape, lock};
 
@@ -115,6 +115,10 @@ impl Upscaler {
         if let Some((why, is_lasting)) = self.settings.judge(&error, has_started) {
             note_plain(why);
             self.has_failed.fetch_or(is_lasting, Ordering::Relaxed);
+            frames.age = 0;
+        }
+        // The next consumer has seen none of the frames so far.
+        if error.kind() == ErrorKind::Disconnected {
             frames.age = 0;
         }
         None

@@ -29,7 +29,7 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(100);
 /// More than the library has room for.
 const MANY: u32 = 40;
-const TIMED_FRAMES: u32 = 200;
+const TIMED_FRAMES: u32 = 2000;
 
 #[derive(Parser)]
 struct Args {
@@ -208,12 +208,11 @@ impl<'a> Game<'a> {
         }
     }
 
-    /// The inputs stay, and only the jitter changes, so that the evaluations follow closely.
+    /// The inputs stay as the warm-up left them, so that the evaluations follow closely.
     fn time(&mut self) {
-        let (mut gpu_us, mut cpu_us, render) = (Vec::new(), Vec::new(), self.args.render[0]);
-        for round in 0..TIMED_FRAMES / 8 {
-            let mut list = self.list();
-            self.views[0].draw(&mut list, round % self.args.frames, render, false);
+        let (mut gpu_us, mut cpu_us) = (Vec::new(), Vec::new());
+        for _ in 0..TIMED_FRAMES / 8 {
+            let list = self.list();
             for stamp in 0..8 {
                 list.stamp(2 * stamp);
                 let started = Instant::now();

@@ -132,9 +132,7 @@ impl<'a> View<'a> {
                 &Picture::new(texture.size, |x, y| inside(x, y).map_or(OUTSIDE, |(x, y)| picture.at(x, y))),
             );
         }
-        if !args.time {
-            list.upload(&self.textures[3], &Picture::new(self.textures[3].size, |_, _| OUTSIDE));
-        }
+        list.upload(&self.textures[3], &Picture::new(self.textures[3].size, |_, _| OUTSIDE));
         list.upload(&self.textures[4], &Picture::new([1, 1], |_, _| [2.0 / BRIGHT; 4]));
 
         let names = ["Color", "Depth", "MotionVectors", "Output", "ExposureTexture"];

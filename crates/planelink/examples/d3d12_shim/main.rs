@@ -1,6 +1,7 @@
 //! An upscaler shim inside a Direct3D 12 game, which hands it four textures in the middle of a command list.
 //!
-//! `shim.rs` is the part to copy. `game.rs` plays the game, and checks what comes out in each of the shim's modes.
+//! `shim.rs` is the part to copy. `game.rs` plays the game, and checks what comes out. For a game that does not help,
+//! `planelink-ngx` has the whole job.
 //!
 //!     cargo run -p planelink --features d3d12 --example d3d12_shim
 
@@ -11,8 +12,7 @@ mod shim;
 
 #[cfg(windows)]
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    game::play(shim::Fallback::Split)?;
-    game::play(shim::Fallback::Late)
+    game::play()
 }
 
 #[cfg(not(windows))]

@@ -49,9 +49,9 @@ fn each_convention_matches_the_showcase(api: Api) {
 fn the_stand_ins_match_the_showcase(api: Api) {
     let shares = api == Api::Vulkan || has_proton();
     let cuda = || Run::new(api, Machine::StandIn(Flavour::Cuda));
-    try_each(cuda, &[&EACH[..], &[TOGETHER]].concat(), if shares { "image+inline" } else { "host+worker" });
+    try_each(cuda, &[&EACH[..], &[TOGETHER]].concat(), if shares { "image+inline" } else { "cuda by host+worker" });
     let hip = || Run::new(api, Machine::StandIn(Flavour::Hip7));
-    try_each(hip, &[TOGETHER], if shares { "buffer+worker" } else { "host+worker" });
+    try_each(hip, &[TOGETHER], if shares { "buffer+worker" } else { "hip by host+worker" });
     if api == Api::Vulkan {
         try_each(|| cuda().route("buffer+semaphore"), &[TOGETHER], "buffer+semaphore");
     }

@@ -6,7 +6,7 @@ use crate::{
     work::{try_kernel, try_model},
 };
 
-fn try_all(api: Api, routes: [&str; 2]) {
+pub fn try_all(api: Api, routes: [&str; 2]) {
     for route in routes {
         let start = || Run::new(api, Machine::Gpu).route(route);
         try_each(start, &[TOGETHER], route);
@@ -19,10 +19,4 @@ fn try_all(api: Api, routes: [&str; 2]) {
 #[ignore = "needs an NVIDIA GPU"]
 fn every_kind_of_work_runs_late_on_a_stream_and_then_inline() {
     try_all(Api::Vulkan, ["buffer+semaphore", "image+inline"]);
-}
-
-#[test]
-#[ignore = "needs an NVIDIA GPU, and Wine with vkd3d-proton"]
-fn on_vkd3d_proton_every_kind_of_work_runs_in_a_split_list_and_then_inline() {
-    try_all(Api::D3d12, ["buffer+worker", "image+inline"]);
 }

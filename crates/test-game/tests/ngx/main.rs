@@ -7,6 +7,7 @@ mod footage;
 mod gpu;
 mod harm;
 mod lists;
+mod proton;
 mod rig;
 mod work;
 

@@ -115,6 +115,8 @@ impl Run {
             Api::D3d12 => {
                 let [wine, folder] = ["PLANELINK_TEST_WINE", "PLANELINK_TEST_WINDOWS"]
                     .map(|name| std::env::var_os(name).expect("run scripts/test ngx"));
+                // As in Steam, whose container has a runtime folder of its own too.
+                command.env("container", "pressure-vessel");
                 // The Linux layer is not what is tested, and is built against other libraries than this Wine's.
                 command
                     .env("PLANELINK_DETACH", "1")
@@ -154,16 +156,12 @@ impl Run {
             driver.attach(&mut command, "");
             layers.push(driver.layer().to_str().unwrap().into());
         }
-        let output = command.env("VK_INSTANCE_LAYERS", std::env::join_paths(layers).unwrap()).output().unwrap();
-        let (log, printed) =
-            (fs::read_to_string(self.path("log")).unwrap_or_default(), [output.stdout, output.stderr].concat());
-        let printed = String::from_utf8_lossy(&printed);
-        assert!(
-            output.status.success() && !printed.contains("Validation"),
-            "{}\n{log}\n{:.6000}",
-            output.status,
-            printed
-        );
+        // Wine's own processes would keep a pipe open.
+        let printed = fs::File::create(self.path("printed")).unwrap();
+        command.env("VK_INSTANCE_LAYERS", std::env::join_paths(layers).unwrap()).stdout(printed.try_clone().unwrap());
+        let status = command.stderr(printed).status().unwrap();
+        let [log, printed] = ["log", "printed"].map(|name| fs::read_to_string(self.path(name)).unwrap_or_default());
+        assert!(status.success() && !printed.contains("Validation"), "{status}\n{log}\n{printed:.6000}");
         assert!(!log.contains("please report"), "{log}");
         if let Some(driver) = driver.filter(|_| self.api == Api::Vulkan) {
             driver.child_report().assert_clean();

@@ -151,13 +151,24 @@ pub(super) fn describe_adapter(adapter: &IDXGIAdapter1) -> Result<GraphicsInfo> 
 
 /// A device is still usable where DXGI will not name its adapter.
 pub(super) fn describe(device: &ID3D12Device) -> GraphicsInfo {
-    adapter_of(device).and_then(|adapter| describe_adapter(&adapter)).unwrap_or_else(|_| GraphicsInfo {
+    let mut info = adapter_of(device).and_then(|adapter| describe_adapter(&adapter)).unwrap_or_else(|_| GraphicsInfo {
         name: "a Direct3D 12 device".to_owned(),
         // SAFETY: the call only reads.
         luid: Some(luid_bytes(unsafe { device.GetAdapterLuid() })),
         largest_side: D3D12_REQ_TEXTURE2D_U_OR_V_DIMENSION,
         ..Default::default()
-    })
+    });
+    // The Linux drivers know no LUID, but Wine's Direct3D 12 stands on a Vulkan device that has what they do know.
+    if planelink_driver::wine::is_present() {
+        let all = crate::vulkan::Headless::builder().devices().unwrap_or_default();
+        let named = Vec::from_iter(all.iter().filter(|own| own.name == info.name));
+        if let Some(same) =
+            all.iter().find(|own| own.luid == info.luid).or(named.first().copied().filter(|_| named.len() == 1))
+        {
+            (info.uuid, info.pci) = (same.uuid, same.pci);
+        }
+    }
+    info
 }
 
 pub(super) fn gpu_heap() -> D3D12_HEAP_PROPERTIES {
