@@ -5,4 +5,4 @@ namespace {
 #include "temporal.cu"
 }
 
-PL_CPU_MODULE(planelink_effects_0_1_temporal, PL_CPU_KERNEL(survey), PL_CPU_KERNEL(accumulate))
+PL_CPU_MODULE(planelink_effects_0_1_temporal, PL_CPU_KERNEL(survey), PL_CPU_KERNEL(accumulate), PL_CPU_KERNEL(accumulate_halves))

@@ -91,21 +91,22 @@ PL_FUNCTION int within(int at, int size) { return at < 0 ? 0 : at < size ? at : 
 
 // Finds the range of colours around each input texel, and the motion of the nearest surface there, so that the
 // smoothed edge of an object moves with the object.
-template <int Colour, int Depth, int Motion>
+template <int Colour, int Depth, int Motion, int Memory>
 PL_FUNCTION Survey survey_of(const pl_plane& colour, const pl_plane& depth, const pl_plane& motion, int x, int y) {
-    pl_rgba own = finite(pl_load<Colour>(colour, x, y)), low = own, high = own;
+    pl_rgba own = finite(pl_load<Colour, Memory>(colour, x, y)), low = own, high = own;
     float nearest = -1;
     int front_x = x, front_y = y;
-#pragma unroll
+    [[maybe_unused]] constexpr int TAPS_AT_ONCE = Memory == PL_ANY ? 1 : 9;
+#pragma unroll TAPS_AT_ONCE
     for (int tap = 0; tap < 9; ++tap) {
         int i = x - 1 + tap % 3, j = y - 1 + tap / 3;
-        pl_rgba c = pl_load<Colour>(colour, i, j);
+        pl_rgba c = pl_load<Colour, Memory>(colour, i, j);
         low = {least(c.r, low.r), least(c.g, low.g), least(c.b, low.b), 0};
         high = {most(c.r, high.r), most(c.g, high.g), most(c.b, high.b), 0};
-        float nearness = pl_load<Depth>(depth, i, j).r;
+        float nearness = pl_load<Depth, Memory>(depth, i, j).r;
         if (nearness > nearest) nearest = nearness, front_x = i, front_y = j;
     }
-    pl_rgba moved = pl_load<Motion>(motion, front_x, front_y);
+    pl_rgba moved = pl_load<Motion, Memory>(motion, front_x, front_y);
     low = finite(low), high = finite(high);
     return {{halves(low.r, high.r), halves(low.g, high.g), halves(low.b, high.b)},
             least(nearest, NEAREST), {halves(own.r, own.g), halves(own.b, 0)}, moved.r, moved.g};
@@ -125,9 +126,15 @@ PL_KERNEL void survey(pl_plane colour, pl_plane depth, pl_plane motion, pl_plane
     }
     bool usual = colour.format == PL_RGBA16_FLOAT && motion.format == PL_RG16_FLOAT &&
                  (depth.format == PL_D32_FLOAT || depth.format == PL_R32_FLOAT);
-    page[1 + y * colour.width + x] =
-        usual ? survey_of<PL_RGBA16_FLOAT, PL_R32_FLOAT, PL_RG16_FLOAT>(colour, depth, motion, x, y)
-              : survey_of<PL_ANY, PL_ANY, PL_ANY>(colour, depth, motion, x, y);
+    Survey& own = page[1 + y * colour.width + x];
+    // With the formats and the memory known, all the loads are in flight together.
+    int memory = usual && depth.memory == colour.memory && motion.memory == colour.memory ? colour.memory : -1;
+    if (memory == PL_LINEAR) own = survey_of<PL_RGBA16_FLOAT, PL_R32_FLOAT, PL_RG16_FLOAT, PL_LINEAR>(colour, depth, motion, x, y);
+#ifndef PL_LINEAR_ONLY
+    else if (memory == PL_TEXTURE) own = survey_of<PL_RGBA16_FLOAT, PL_R32_FLOAT, PL_RG16_FLOAT, PL_TEXTURE>(colour, depth, motion, x, y);
+    else if (memory == PL_SURFACE) own = survey_of<PL_RGBA16_FLOAT, PL_R32_FLOAT, PL_RG16_FLOAT, PL_SURFACE>(colour, depth, motion, x, y);
+#endif
+    else own = survey_of<PL_ANY, PL_ANY, PL_ANY, PL_ANY>(colour, depth, motion, x, y);
 }
 
 // A pixel of the history: its colour, and the weight behind that, as halves.
@@ -145,35 +152,35 @@ PL_FUNCTION Taps catmull_rom(float t) {
              add_product(add_product(-1.5f, t, 2), t, 0.5f) * t, add_product(0.5f, t, -0.5f) * square}};
 }
 
-// It leaves out the four corners, each of which counts for at most 1 / 256. Their neighbours in the row stand in.
-template <bool AtEdge>
-PL_FUNCTION pl_rgba filtered(const Kept* page, int width, int height, int left, int top, Taps across, Taps down) {
-    pl_rgba sum = {0, 0, 0, 0};
-#pragma unroll
-    for (int j = 0; j < 4; ++j) {
-        const Kept* row = page + (AtEdge ? within(top + j, height) * width : (top + j) * width + left);
-        pl_rgba part = {0, 0, 0, 0};
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-            bool is_outer = j % 3 == 0;
-            if (is_outer && i % 3 == 0) continue;
-            Kept kept = row[AtEdge ? within(left + i, width) : i];
-            float weight = across.weights[i] + (is_outer ? across.weights[i == 1 ? 0 : 3] : -0.0f);
-            part = add_product(unpacked(kept.first, kept.second), weight, part);
-        }
-        sum = add_product(part, down.weights[j], sum);
-    }
-    return sum;
-}
+PL_FUNCTION pl_rgba kept_at(const Kept* page, int index) { return unpacked(page[index].first, page[index].second); }
 
 // Texel centres have whole coordinates, and neither is -1 or less. A bilinear sample would blur the history a little more
-// on every frame.
+// on every frame. The four corners count for at most 1 / 256 each, so their neighbours in the row stand in for them.
 PL_FUNCTION pl_rgba cubic(const Kept* page, int width, int height, float x, float y) {
     int left = (int)(x + 1) - 2, top = (int)(y + 1) - 2;
     Taps across = catmull_rom(x - (float)(left + 1)), down = catmull_rom(y - (float)(top + 1));
-    if (left >= 0 && top >= 0 && left + 4 <= width && top + 4 <= height)
-        return filtered<false>(page, width, height, left, top, across, down);
-    return filtered<true>(page, width, height, left, top, across, down);
+    const float* w = across.weights;
+    pl_rgba sum = {0, 0, 0, 0};
+    if (left >= 0 && top >= 0 && left + 4 <= width && top + 4 <= height) {
+#pragma unroll
+        for (int j = 0; j < 4; ++j) {
+            const Kept* row = page + (pl_u32)((top + j) * width + left);
+            bool is_outer = j % 3 == 0;
+            pl_rgba part = kept_at(row, 1) * (is_outer ? w[0] + w[1] : w[1]);
+            part = add_product(kept_at(row, 2), is_outer ? w[2] + w[3] : w[2], part);
+            if (!is_outer) part = add_product(kept_at(row, 3), w[3], add_product(kept_at(row, 0), w[0], part));
+            sum = add_product(part, down.weights[j], sum);
+        }
+        return sum;
+    }
+    // Few pixels are at an edge, and a loop spares the others' registers.
+    auto pick = [](const float* all, int i) { return i == 0 ? all[0] : i == 1 ? all[1] : i == 2 ? all[2] : all[3]; };
+#pragma unroll 1
+    for (int tap = 0; tap < 16; ++tap) {
+        pl_rgba kept = kept_at(page, within(top + (tap >> 2), height) * width + within(left + (tap & 3), width));
+        sum = add_product(kept, pick(w, tap & 3) * pick(down.weights, tap >> 2), sum);
+    }
+    return sum;
 }
 
 // How a pixel of the history differs from the four around it.
@@ -181,8 +188,21 @@ PL_FUNCTION pl_rgba detail_at(const Kept* page, int width, int height, int x, in
     pl_rgba sum = {0, 0, 0, 0};
 #pragma unroll 1
     for (int tap = 0; tap < 5; ++tap) {
-        Kept kept = page[within(y + (tap == 3) - (tap == 4), height) * width + within(x + (tap == 1) - (tap == 2), width)];
-        sum = add_product(unpacked(kept.first, kept.second), tap ? -0.25f : 1, sum);
+        int i = within(x + (tap == 1) - (tap == 2), width), j = within(y + (tap == 3) - (tap == 4), height);
+        sum = add_product(kept_at(page, j * width + i), tap ? -0.25f : 1, sum);
+    }
+    return sum;
+}
+
+// Bilinear, at a place in texels. It is a loop because few pixels need it, and registers are what limits the others.
+template <int Colour> PL_FUNCTION pl_rgba enlarged(const pl_plane& colour, float x, float y) {
+    int left = (int)(x + 1.5f) - 2, top = (int)(y + 1.5f) - 2;
+    float across = x - 0.5f - (float)left, down = y - 0.5f - (float)top;
+    pl_rgba sum = {0, 0, 0, 0};
+#pragma unroll 1
+    for (int tap = 0; tap < 4; ++tap) {
+        float weight = (tap & 1 ? across : 1 - across) * (tap & 2 ? down : 1 - down);
+        sum = add_product(pl_load<Colour>(colour, left + (tap & 1), top + (tap >> 1)), weight, sum);
     }
     return sum;
 }
@@ -190,26 +210,32 @@ PL_FUNCTION pl_rgba detail_at(const Kept* page, int width, int height, int x, in
 PL_FUNCTION float into_range(float v, pl_u32 range) { return least(most(v, low_half(range)), high_half(range)); }
 
 // Makes one output pixel from where it was in the history, and from this frame's nearest sample.
+template <int Colour>
 PL_FUNCTION pl_rgba gather(const pl_plane& colour, const pl_plane& out, const Survey* surveys, Kept* history,
                            const Frame& frame, int x, int y) {
     const Survey* page = page_of(surveys, frame.count, frame.input_room + 1);
     const Survey* last_page = page_of(surveys, frame.count - 1, frame.input_room + 1);
+    const Kept* last_history = page_of(history, frame.count - 1, frame.output_room);
     Sizes now = *(const Sizes*)page, last = *(const Sizes*)last_page;
     float width = (float)out.width, height = (float)out.height;
     float at_x = add_product((float)x + 0.5f, now.input_x, -frame.jitter_x);
     float at_y = add_product((float)y + 0.5f, now.input_y, -frame.jitter_y);
     int i = (int)least(most(at_x, 0), (float)now.width - 1), j = (int)least(most(at_y, 0), (float)now.height - 1);
     Survey around = page[1 + j * now.width + i];
+    float off_x = ((float)i + 0.5f - at_x) * now.output_x, off_y = ((float)j + 0.5f - at_y) * now.output_y;
+    float closeness = most(add_product(add_product(off_x, off_x, off_y * off_y), -1 / (REACH * REACH), 1), 0);
+    float weight = (closeness * closeness) * (closeness * closeness);
 
     pl_rgba past = {0, 0, 0, 0};
     float step_x = around.motion_x * width, step_y = around.motion_y * height;
     float was_x = (float)x + step_x, was_y = (float)y + step_y;
-    const Kept* last_history = page_of(history, frame.count - 1, frame.output_room);
     bool has_past = frame.count > 0 && last.width > 0 && was_x > -1 && was_x < width && was_y > -1 && was_y < height;
     if (has_past) {
         int was_i = within((int)((was_x + 0.5f) * last.input_x), last.width);
         int was_j = within((int)((was_y + 0.5f) * last.input_y), last.height);
         float nearness = last_page[1 + was_j * last.width + was_i].nearness;
+        float haste = least(4 * (size_of(step_x) + size_of(step_y)), 1);
+        float limit = add_product(WEIGHT_IN_MOTION - WEIGHT_AT_REST, haste, WEIGHT_AT_REST);
         pl_rgba found = cubic(last_history, out.width, out.height, was_x, was_y);
         found.r *= frame.history_gain, found.g *= frame.history_gain, found.b *= frame.history_gain;
         past = {into_range(found.r, around.range[0]), into_range(found.g, around.range[1]), into_range(found.b, around.range[2]), 0};
@@ -218,18 +244,15 @@ PL_FUNCTION pl_rgba gather(const pl_plane& colour, const pl_plane& out, const Su
         if (size_of(nearness - around.nearness) <= SAME_SURFACE * most(nearness, around.nearness))
             past = mix(found, past, PULL);
         float contradiction = size_of(found.r - past.r) + size_of(found.g - past.g) + size_of(found.b - past.b);
-        float haste = least(4 * (size_of(step_x) + size_of(step_y)), 1);
-        float limit = add_product(WEIGHT_IN_MOTION - WEIGHT_AT_REST, haste, WEIGHT_AT_REST);
         past.a = least(most(found.a, 0), limit) * brightness * inverse(add_product(DISTRUST, contradiction, brightness));
     }
 
-    float off_x = ((float)i + 0.5f - at_x) * now.output_x, off_y = ((float)j + 0.5f - at_y) * now.output_y;
-    float closeness = most(add_product(add_product(off_x, off_x, off_y * off_y), -1 / (REACH * REACH), 1), 0);
-    float weight = (closeness * closeness) * (closeness * closeness), total = past.a + weight + WEIGHT_OF_GUESS;
+    float total = past.a + weight + WEIGHT_OF_GUESS, alpha = 1;
     pl_rgba fresh = unpacked(around.own[0], around.own[1]);
-    if (total < WEIGHT_THAT_HIDES_GUESS) {
-        pl_rgba guess = finite(pl_sample(colour, at_x * inverse((float)now.width), at_y * inverse((float)now.height)));
-        fresh = mix(guess, fresh, weight * inverse(weight + WEIGHT_OF_GUESS));
+    if (total < WEIGHT_THAT_HIDES_GUESS || frame.alpha != 0) {
+        pl_rgba guess = enlarged<Colour>(colour, at_x, at_y);
+        if (frame.alpha != 0) alpha = guess.a;
+        if (total < WEIGHT_THAT_HIDES_GUESS) fresh = mix(finite(guess), fresh, weight * inverse(weight + WEIGHT_OF_GUESS));
     }
     pl_rgba result = finite(mix(fresh, past, past.a * inverse(total)));
     page_of(history, frame.count, frame.output_room)[y * out.width + x] = {halves(result.r, result.g), halves(result.b, total)};
@@ -238,17 +261,26 @@ PL_FUNCTION pl_rgba gather(const pl_plane& colour, const pl_plane& out, const Su
         pl_rgba detail = detail_at(last_history, out.width, out.height, (int)(was_x + 0.5f), (int)(was_y + 0.5f));
         result = finite(add_product(detail, frame.sharpness * frame.history_gain, result));
     }
-    result.a = 1;
-    if (frame.alpha != 0) result.a = pl_sample(colour, at_x * inverse((float)now.width), at_y * inverse((float)now.height)).a;
-    return result;
+    return {result.r, result.g, result.b, alpha};
 }
 
-PL_KERNEL void accumulate(pl_plane colour, pl_plane out, const Survey* surveys, Kept* history, Frame frame) {
+template <int Colour>
+PL_FUNCTION void accumulate_as(const pl_plane& colour, const pl_plane& out, const Survey* surveys, Kept* history, const Frame& frame) {
     int x = pl_thread_x(), y = pl_thread_y();
     if (!pl_contains(out, x, y)) return;
     pl_rgba result = fits(colour, frame.input_room) && fits(out, frame.output_room)
-                         ? gather(colour, out, surveys, history, frame, x, y)
-                         : pl_sample(colour, ((float)x + 0.5f) / (float)out.width, ((float)y + 0.5f) / (float)out.height);
+                         ? gather<Colour>(colour, out, surveys, history, frame, x, y)
+                         : enlarged<Colour>(colour, ((float)x + 0.5f) * (float)colour.width * inverse((float)out.width),
+                                            ((float)y + 0.5f) * (float)colour.height * inverse((float)out.height));
     if (out.format == PL_RGBA16_FLOAT) pl_store<PL_RGBA16_FLOAT>(out, x, y, result);
     else pl_store(out, x, y, result);
+}
+
+PL_KERNEL void accumulate(pl_plane colour, pl_plane out, const Survey* surveys, Kept* history, Frame frame) {
+    accumulate_as<PL_ANY>(colour, out, surveys, history, frame);
+}
+
+// Each pixel waits for three loads in a row. With the colour's format known it takes fewer registers, so more run at once.
+PL_KERNEL void accumulate_halves(pl_plane colour, pl_plane out, const Survey* surveys, Kept* history, Frame frame) {
+    accumulate_as<PL_RGBA16_FLOAT>(colour, out, surveys, history, frame);
 }

@@ -1,6 +1,8 @@
 //! A temporal upscaler. Each frame's samples fall on other spots, and a history at full size gathers them.
 
-use planelink::{Argument, Builds, CpuKernels, Error, ErrorKind, Launch, Link, Result, Scratch, Work, include_builds};
+use planelink::{
+    Argument, Builds, CpuKernels, Error, ErrorKind, Format, Launch, Link, Result, Scratch, Work, include_builds,
+};
 
 use crate::Planes;
 
@@ -49,7 +51,8 @@ pub fn work(link: &mut Link, planes: Planes) -> Result<Work> {
 
     let module = link.module(&BUILDS)?;
     let survey = Launch::new(&module, "survey").over(colour).argument(colour).argument(depth).argument(motion);
-    let accumulate = Launch::new(&module, "accumulate").over(output).argument(colour).argument(output);
+    let entry = if link.plane_format(colour)? == Format::Rgba16Float { "accumulate_halves" } else { "accumulate" };
+    let accumulate = Launch::new(&module, entry).over(output).argument(colour).argument(output);
     let survey = survey.argument(exposure.unwrap_or(colour)).argument(output).argument(&surveys);
     let launches = [survey, accumulate.argument(&surveys).argument(&history)].map(|launch| {
         let values = [JITTER, AGE, HISTORY_GAIN, SHARPNESS, ALPHA].map(Argument::value);

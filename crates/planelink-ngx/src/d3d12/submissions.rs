@@ -24,6 +24,9 @@ const REMEMBERED_SIGNALS: usize = 256;
 
 pub(super) static DEVICES: Mutex<Vec<Arc<Device>>> = Mutex::new(Vec::new());
 
+/// Runs between two pieces of a list.
+type Between<'a> = &'a dyn Fn(&Step);
+
 struct Fences {
     /// Those that a queue waits for, and that no queue has been told to signal.
     awaited: Vec<(ID3D12Fence, u64)>,
@@ -88,7 +91,7 @@ unsafe extern "system" fn execute(raw: *mut c_void, count: u32, first: *const Co
         let steps = Vec::from_iter(lists.iter().map(|list| lists::steps_of(*list)));
         let mut is_submitted = false;
         // Even if all else fails, every piece runs.
-        let mut submit = |between: &dyn Fn(&Step)| {
+        let mut submit = |between: Between<'_>| {
             if std::mem::replace(&mut is_submitted, true) {
                 return;
             }
@@ -113,7 +116,7 @@ unsafe extern "system" fn execute(raw: *mut c_void, count: u32, first: *const Co
 fn with_work(
     raw: &ID3D12CommandQueue,
     steps: Vec<Arc<Step>>,
-    submit: &mut dyn FnMut(&dyn Fn(&Step)),
+    submit: &mut dyn FnMut(Between<'_>),
 ) -> Result<(), Fault> {
     let devices = lock(&DEVICES).clone();
     let Some(device) =
