@@ -20,21 +20,30 @@ const MAIN: &str = "[numthreads(16, 16, 1)] void main(uint3 thread : SV_Dispatch
 /// In the order of [`Shader`].
 const NAMES: [&str; 4] = ["PREPARE", "PLAIN", "SHOW", "MARK"];
 const WORDS: u32 = size_of::<Constants>() as u32 / 4;
+const KIND: D3D12_DESCRIPTOR_HEAP_TYPE = D3D12_DESCRIPTOR_HEAP_TYPE_CBV_SRV_UAV;
+const TABLE_LENGTH: u32 = 8;
+/// A heap can cost much, however small it is.
+const TABLES_IN_A_HEAP: u32 = 256;
 
 pub struct Passes {
     device: ID3D12Device,
     signature: ID3D12RootSignature,
     pipelines: Vec<ID3D12PipelineState>,
-    /// Those that no command names.
-    heaps: Mutex<Vec<ID3D12DescriptorHeap>>,
+    /// The tables that no command names, each as a heap and the bytes from its start.
+    idle: Mutex<Vec<(ID3D12DescriptorHeap, u32)>>,
+    descriptor_bytes: u32,
 }
 
 /// Those of a recorded pass, which must stay until it has run.
-pub struct Descriptors(ID3D12DescriptorHeap, Arc<Passes>);
+pub struct Descriptors {
+    heap: ID3D12DescriptorHeap,
+    offset: u32,
+    owner: Arc<Passes>,
+}
 
 impl Drop for Descriptors {
     fn drop(&mut self) {
-        lock(&self.1.heaps).push(self.0.clone());
+        lock(&self.owner.idle).push((self.heap.clone(), self.offset));
     }
 }
 
@@ -60,27 +69,41 @@ impl Passes {
             let signature = d3d12::shaders::root_signature(device, &parameters)?;
             let build = |name| d3d12::shaders::pipeline(device, &signature, &format!("#define {name}\n{SOURCE}{MAIN}"));
             let pipelines = NAMES.into_iter().map(build).collect::<Result<_, _>>()?;
-            Ok(Arc::new(Self { device: device.clone(), signature, pipelines, heaps: Mutex::default() }))
+            let descriptor_bytes = device.GetDescriptorHandleIncrementSize(KIND);
+            Ok(Arc::new(Self {
+                device: device.clone(),
+                signature,
+                pipelines,
+                idle: Mutex::default(),
+                descriptor_bytes,
+            }))
         }
+    }
+
+    fn table(self: &Arc<Self>) -> Result<Descriptors, Fault> {
+        let mut idle = lock(&self.idle);
+        if idle.is_empty() {
+            let (count, flags) = (TABLE_LENGTH * TABLES_IN_A_HEAP, D3D12_DESCRIPTOR_HEAP_FLAG_SHADER_VISIBLE);
+            let desc = D3D12_DESCRIPTOR_HEAP_DESC { Type: KIND, NumDescriptors: count, Flags: flags, NodeMask: 0 };
+            // SAFETY: the call takes only numbers.
+            let heap: ID3D12DescriptorHeap = unsafe { self.device.CreateDescriptorHeap(&desc) }?;
+            idle.extend(
+                (0..TABLES_IN_A_HEAP).map(|table| (heap.clone(), table * TABLE_LENGTH * self.descriptor_bytes)),
+            );
+        }
+        let (heap, offset) = idle.swap_remove(0);
+        Ok(Descriptors { heap, offset, owner: self.clone() })
     }
 
     /// # Safety
     /// The images allow their views.
     unsafe fn descriptors(self: &Arc<Self>, pass: &Pass<'_>) -> Result<Descriptors, Fault> {
-        let (device, kind) = (&self.device, D3D12_DESCRIPTOR_HEAP_TYPE_CBV_SRV_UAV);
-        let desc = D3D12_DESCRIPTOR_HEAP_DESC {
-            Type: kind,
-            NumDescriptors: 8,
-            Flags: D3D12_DESCRIPTOR_HEAP_FLAG_SHADER_VISIBLE,
-            NodeMask: 0,
-        };
-        let idle = lock(&self.heaps).pop();
-        // SAFETY: the caller's promise, and no command names the heap. A binding with no image gets a null view.
+        let (device, table) = (&self.device, self.table()?);
+        // SAFETY: the caller's promise, and no command names the table. A binding with no image gets a null view.
         unsafe {
-            let heap = idle.map_or_else(|| device.CreateDescriptorHeap(&desc), Ok)?;
-            let (first, step) =
-                (heap.GetCPUDescriptorHandleForHeapStart().ptr, device.GetDescriptorHandleIncrementSize(kind) as usize);
-            let mut places = (first..).step_by(step).map(|ptr| D3D12_CPU_DESCRIPTOR_HANDLE { ptr });
+            let first = table.heap.GetCPUDescriptorHandleForHeapStart().ptr + table.offset as usize;
+            let mut places =
+                (first..).step_by(self.descriptor_bytes as usize).map(|ptr| D3D12_CPU_DESCRIPTOR_HANDLE { ptr });
             let format = |image: Option<&Image>| image.map_or(DXGI_FORMAT_R32_FLOAT, |image| image.format);
             for (image, place) in pass.read.into_iter().zip(&mut places) {
                 let view = D3D12_SHADER_RESOURCE_VIEW_DESC {
@@ -101,7 +124,7 @@ impl Passes {
                 };
                 device.CreateUnorderedAccessView(image.map(|image| &image.resource), None, Some(&view), place);
             }
-            Ok(Descriptors(heap, self.clone()))
+            Ok(table)
         }
     }
 
@@ -119,11 +142,12 @@ impl Passes {
         unsafe {
             let (list, descriptors) = (adopt::<ID3D12GraphicsCommandList>(commands)?, self.descriptors(pass)?);
             list.ResourceBarrier(&all_writes);
-            list.SetDescriptorHeaps(&[Some(descriptors.0.clone())]);
+            list.SetDescriptorHeaps(&[Some(descriptors.heap.clone())]);
             list.SetComputeRootSignature(&self.signature);
             list.SetPipelineState(&self.pipelines[pass.shader as usize]);
             list.SetComputeRoot32BitConstants(0, WORDS, (&raw const pass.constants).cast(), 0);
-            list.SetComputeRootDescriptorTable(1, descriptors.0.GetGPUDescriptorHandleForHeapStart());
+            let ptr = descriptors.heap.GetGPUDescriptorHandleForHeapStart().ptr + u64::from(descriptors.offset);
+            list.SetComputeRootDescriptorTable(1, D3D12_GPU_DESCRIPTOR_HANDLE { ptr });
             list.Dispatch(pass.groups[0], pass.groups[1], 1);
             if matches!(pass.shader, Shader::Plain | Shader::Show) {
                 list.ResourceBarrier(&all_writes);
