@@ -117,13 +117,7 @@ impl Run {
                     .map(|name| std::env::var_os(name).expect("run scripts/test ngx"));
                 // As in Steam, whose container has a runtime folder of its own too.
                 command.env("container", "pressure-vessel");
-                // The Linux layer is not what is tested, and is built against other libraries than this Wine's.
-                command
-                    .env("PLANELINK_DETACH", "1")
-                    .env_remove("VK_ADD_LAYER_PATH")
-                    .arg("--")
-                    .arg(wine)
-                    .arg(Path::new(&folder).join("game.exe"))
+                command.env_remove("VK_ADD_LAYER_PATH").arg("--").arg(wine).arg(Path::new(&folder).join("game.exe"))
             }
         };
         let has = |option: &str| self.options[1].iter().any(|own| own == option);

@@ -139,7 +139,6 @@ impl HeadlessBuilder {
     /// such a device stays for good, and serves again.
     #[doc(hidden)]
     pub fn open_beside_opengl(self, uuid: Option<[u8; 16]>) -> Result<Headless> {
-        const NVIDIA: u32 = 0x10de;
         static KEPT: Mutex<Vec<Headless>> = Mutex::new(Vec::new());
         let added = self.layers.len() + self.instance_extensions.len() + self.device_extensions.len();
         let (is_plain, mut kept) = (added == 0 && self.listener.is_none(), crate::error::lock(&KEPT));
@@ -147,10 +146,10 @@ impl HeadlessBuilder {
             return Ok(found.clone());
         }
         let opened = self.prefer_uuid(uuid).open()?;
-        match opened.device.info().vendor {
-            NVIDIA if is_plain && opened.device.info().uuid == uuid => kept.push(opened.clone()),
-            NVIDIA => std::mem::forget(opened.owner.clone()),
-            _ => {}
+        match opened.device.info().driver.starts_with("NVIDIA") {
+            true if is_plain && opened.device.info().uuid == uuid => kept.push(opened.clone()),
+            true => std::mem::forget(opened.owner.clone()),
+            false => {}
         }
         Ok(opened)
     }
