@@ -28,8 +28,9 @@ need_windows() {
     windows_flags=(-Zbuild-std)
 }
 
+# Cargo splits its runner at spaces, so that is found through PATH, as is the wrapper for dlltool.
 windows_cargo() {
-    CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER=$ROOT/scripts/wine \
+    PATH=$ROOT/scripts/windows/bin:$PATH CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER=planelink-wine \
         cargo "$1" --target $WINDOWS "${windows_flags[@]}" "${@:2}"
 }
 

@@ -1,6 +1,6 @@
 //! The bridge: a DLL that gives Windows programs under Wine the Linux CUDA, HIP or ZLUDA.
 //!
-//! It is Linux code with Windows entry points. `scripts/build-windows` links it into `planelink_wine.dll`, and exports
+//! It is Linux code with Windows entry points. `scripts/package` links it into `planelink_wine.dll`, and exports
 //! each function `win_NAME` as `NAME`. The `planelink_*` exports are private to planelink's own Windows side, which
 //! checks their version. The rest serve clients of d4r's bridge.
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]

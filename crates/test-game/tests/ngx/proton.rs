@@ -1,4 +1,4 @@
-//! It needs more than the GPU suite's pack has, so it is run by name. scripts/gpu-pack-windows says how.
+//! It needs more than the GPU suite's pack has, so it is run by name. scripts/gpu-pack says how.
 
 use crate::{gpu::try_all, rig::Api};
 
