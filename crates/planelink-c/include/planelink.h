@@ -959,9 +959,6 @@ const char *planelink_last_error_call(void);
 // The code that that driver call returned, or 0.
 int64_t planelink_last_error_code(void);
 
-// Sets this thread's last error and returns `PLANELINK_ERROR_CALLBACK`, for a callback to return in its turn.
-planelink_result planelink_callback_error(const char *message);
-
 // A back end's name, such as "cuda", or null if there is no such back end.
 const char *planelink_compute_name(planelink_compute compute);
 
@@ -1331,6 +1328,9 @@ planelink_result planelink_host_frame_input(const struct planelink_host_frame *f
 planelink_result planelink_host_frame_output(const struct planelink_host_frame *frame,
                                              planelink_plane plane,
                                              struct planelink_host_plane *found);
+
+// Sets this thread's last error and returns `PLANELINK_ERROR_CALLBACK`, for a callback to return in its turn.
+planelink_result planelink_callback_error(const char *message);
 
 // Publishes planes under a name, until the work or the link is destroyed.
 //

@@ -1,7 +1,7 @@
 //! Checks and converts what crosses the boundary: pointers, text, arrays and size-prefixed structs.
 
 use std::{
-    ffi::{CStr, CString, c_char},
+    ffi::{CStr, c_char},
     mem::MaybeUninit,
     ptr,
 };
@@ -154,10 +154,6 @@ pub(crate) unsafe fn c_text<'a>(pointer: *const c_char, name: &str) -> Outcome<&
 pub(crate) unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Outcome<&'a str> {
     // SAFETY: the caller vouches for the text.
     unsafe { c_text(pointer, name) }?.to_str().map_err(|_| Failure::invalid(format!("`{name}` is not UTF-8")))
-}
-
-pub(crate) fn to_c(text: impl ToString) -> CString {
-    CString::new(text.to_string().replace('\0', " ")).unwrap_or_default()
 }
 
 /// As many whole characters as fit before a NUL.

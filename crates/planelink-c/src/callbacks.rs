@@ -8,9 +8,9 @@ use std::{
 use planelink::{HostFrame, HostPlane, Link, Plane, StreamFrame, View, Work};
 
 use crate::{
-    boundary::{create, fill, give, prefixed, read, required, slice},
+    boundary::{c_text, create, fill, give, prefixed, read, required, slice},
     calls::planelink_frame_id,
-    error::{Failure, Outcome, call_back, planelink_result},
+    error::{Failure, Outcome, PLANELINK_ERROR_CALLBACK, call, call_back, planelink_result},
     format::planelink_format,
     kernels::planelink_work,
     link::{enter, planelink_link},
@@ -336,4 +336,11 @@ pub unsafe extern "C" fn planelink_host_frame_output(
     };
     // SAFETY: the contract.
     unsafe { fill(found, describe) }
+}
+
+/// Sets this thread's last error and returns `PLANELINK_ERROR_CALLBACK`, for a callback to return in its turn.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn planelink_callback_error(message: *const c_char) -> planelink_result {
+    // SAFETY: the contract.
+    call(|| Err(Failure::new(PLANELINK_ERROR_CALLBACK, unsafe { c_text(message, "message") }?.to_string_lossy())))
 }

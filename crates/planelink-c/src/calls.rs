@@ -2,15 +2,31 @@
 
 use std::ffi::c_void;
 
-use planelink::{Commands, Delivery, FrameId, Link, Ticket};
+use planelink::{Binding, Commands, Delivery, FrameId, Link, Ticket, Work};
 
 use crate::{
     boundary::{give, null, required},
     error::{Failure, Outcome, call, planelink_result},
     kernels::planelink_work,
     link::{enter, planelink_link},
-    plane::{planelink_binding, with_bindings, with_frame},
+    plane::{planelink_binding, with_bindings},
 };
+
+/// Takes the link for a call about one frame of some work.
+///
+/// # Safety
+/// The contract.
+pub(crate) unsafe fn with_frame<T>(
+    link: Option<&planelink_link>,
+    work: Option<&planelink_work>,
+    first: *const planelink_binding,
+    count: usize,
+    body: impl FnOnce(&mut Link, &Work, &[Binding<'_>]) -> planelink::Result<T>,
+) -> Outcome<T> {
+    let (mut link, work) = (enter(link)?, &required(work, "work")?.0);
+    // SAFETY: the contract.
+    unsafe { with_bindings(first, count, |bound| body(&mut link, work, bound)) }
+}
 
 /// Names one frame of one link.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

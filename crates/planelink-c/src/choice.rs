@@ -8,12 +8,13 @@ use std::{
 use planelink::Choice;
 
 use crate::{
-    boundary::{c_text, create, destroy, to_c},
-    error::planelink_result,
+    boundary::{c_text, create, destroy},
+    calls::with_frame,
+    error::{planelink_result, to_c},
     kernels::planelink_work,
     link::planelink_link,
     names::{MEMORIES, ROUTES, planelink_memory, planelink_route},
-    plane::{planelink_binding, with_frame},
+    plane::planelink_binding,
 };
 
 /// The route that a frame takes, and why no faster one will do. Its texts live as long as it does.

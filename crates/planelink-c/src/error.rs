@@ -9,8 +9,6 @@ use std::{
 
 use planelink::{CallbackError, ErrorKind};
 
-use crate::boundary::{c_text, to_c};
-
 /// `PLANELINK_OK`, or the kind of an error. Later releases may add kinds, which are all negative.
 pub type planelink_result = i32;
 
@@ -36,6 +34,10 @@ pub const PLANELINK_ERROR_CANCELLED: planelink_result = -8;
 pub const PLANELINK_ERROR_INTERNAL: planelink_result = -9;
 /// The other process of a published link is absent, has gone, or broke the protocol.
 pub const PLANELINK_ERROR_DISCONNECTED: planelink_result = -10;
+
+pub(crate) fn to_c(text: impl ToString) -> CString {
+    CString::new(text.to_string().replace('\0', " ")).unwrap_or_default()
+}
 
 pub(crate) type Outcome<T = ()> = Result<T, Failure>;
 
@@ -150,13 +152,6 @@ pub extern "C" fn planelink_last_error_call() -> *const c_char {
 #[unsafe(no_mangle)]
 pub extern "C" fn planelink_last_error_code() -> i64 {
     of_last(|last| Some(last.call.as_ref()?.1)).unwrap_or(0)
-}
-
-/// Sets this thread's last error and returns `PLANELINK_ERROR_CALLBACK`, for a callback to return in its turn.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn planelink_callback_error(message: *const c_char) -> planelink_result {
-    // SAFETY: the contract.
-    call(|| Err(Failure::new(PLANELINK_ERROR_CALLBACK, unsafe { c_text(message, "message") }?.to_string_lossy())))
 }
 
 #[cfg(test)]

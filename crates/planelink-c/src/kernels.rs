@@ -8,8 +8,8 @@ use std::{
 use planelink::{Argument, Filter, KERNEL_HEADER, Launch, Module, Plane, Scratch, Variable, Work};
 
 use crate::{
-    boundary::{create, destroy, prefixed, read_each, required, slice, text, to_c},
-    error::{Failure, Outcome, call, planelink_result},
+    boundary::{create, destroy, prefixed, read_each, required, slice, text},
+    error::{Failure, Outcome, call, planelink_result, to_c},
     link::{enter, planelink_link},
     plane::planelink_plane,
 };

@@ -8,9 +8,8 @@ use std::{
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
 use crate::{
-    boundary::to_c,
     callbacks::UserData,
-    error::{Failure, call, planelink_result},
+    error::{Failure, call, planelink_result, to_c},
 };
 
 /// A `PLANELINK_LOG_`: how much a message matters.

@@ -2,14 +2,13 @@
 
 use std::ffi::c_char;
 
-use planelink::{Access, Binding, Link, Plane, PlaneDesc, Rect, Work};
+use planelink::{Access, Binding, Plane, PlaneDesc, Rect};
 
 use crate::{
     boundary::{give, prefixed, read, read_each, required, reserved, slice, text},
     device::{planelink_bool, planelink_resource},
     error::{Failure, Outcome, call, planelink_result},
     format::{format_of, planelink_format},
-    kernels::planelink_work,
     link::{enter, planelink_link},
 };
 
@@ -105,22 +104,6 @@ pub(crate) unsafe fn with_bindings<T>(
         }
     }
     Ok(body(all.as_ref().map_or(&[], |all| &all[..count]))?)
-}
-
-/// Takes the link for a call about one frame of some work.
-///
-/// # Safety
-/// The contract.
-pub(crate) unsafe fn with_frame<T>(
-    link: Option<&planelink_link>,
-    work: Option<&planelink_work>,
-    first: *const planelink_binding,
-    count: usize,
-    body: impl FnOnce(&mut Link, &Work, &[Binding<'_>]) -> planelink::Result<T>,
-) -> Outcome<T> {
-    let (mut link, work) = (enter(link)?, &required(work, "work")?.0);
-    // SAFETY: the contract.
-    unsafe { with_bindings(first, count, |bound| body(&mut link, work, bound)) }
 }
 
 /// Declares a plane. Memory for it is allocated when a frame first needs a copy.

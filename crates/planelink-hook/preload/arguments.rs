@@ -1,7 +1,7 @@
 //! Reads a launch's arguments.
 
+use crate::decode::Launch;
 use crate::driver::{Driver, INVALID_VALUE, out};
-use crate::launch::Launch;
 use crate::system::{bytes, read};
 
 const MOST_ARGUMENT_BYTES: u64 = 1 << 16;

@@ -7,8 +7,9 @@ use std::arch::naked_asm;
 use std::cell::Cell;
 use std::sync::{Mutex, OnceLock};
 
-use crate::calls::{self, CALLS, Call, Role};
-use crate::driver::{Driver, Words, invoke};
+use crate::binding::Binding;
+use crate::calls::{self, CALLS, Index, Role, watched_calls};
+use crate::driver::Words;
 use crate::system::{self, RTLD_DEFAULT, RTLD_NEXT};
 use crate::{graph, graph_launch, launch, registry};
 
@@ -16,16 +17,6 @@ const SLOTS: usize = 2048;
 const THUNK_BYTES: usize = 11;
 const ERROR_NOT_INITIALIZED: u64 = 3;
 const PER_THREAD_FLAG: u64 = 2;
-
-/// A real function, and what we know of it.
-#[derive(Clone, Copy)]
-pub struct Binding {
-    pub call: &'static Call,
-    pub driver: Driver,
-    /// Whether the null stream means the thread's own.
-    pub per_thread: bool,
-    real: usize,
-}
 
 /// The first slots belong to our exports, in the order of `CALLS`.
 static BINDINGS: [OnceLock<Binding>; SLOTS] = [const { OnceLock::new() }; SLOTS];
@@ -35,33 +26,30 @@ thread_local! {
     static INSIDE: Cell<bool> = const { Cell::new(false) };
 }
 
-impl Binding {
-    fn new(call: &'static Call, real: usize) -> Option<Self> {
-        let name = call.name.to_bytes();
-        let driver = Driver::holding(real, !name.starts_with(b"cu"))?;
-        Some(Self { call, driver, per_thread: name.ends_with(b"_ptsz") || name.ends_with(b"_spt"), real })
-    }
-
-    /// Makes the program's call.
-    ///
-    /// # Safety
-    /// `words` are the program's arguments.
-    pub unsafe fn forward(&self, words: &Words) -> u64 {
-        // SAFETY: it is the call that the program meant to make.
-        unsafe { invoke(self.real, words) }
-    }
-
-    /// The address to give the program in place of the real one.
-    fn thunk(self) -> usize {
-        static ADDING: Mutex<()> = Mutex::new(());
-        let _adding = ADDING.lock();
-        let slot = (CALLS.len()..SLOTS).find(|&slot| {
-            let bound = BINDINGS[slot].get_or_init(|| self);
-            bound.real == self.real && bound.per_thread == self.per_thread && bound.call.role == self.call.role
-        });
-        slot.map_or(self.real, |slot| thunks as *const () as usize + slot * THUNK_BYTES)
-    }
+/// The address to give the program in place of the real one.
+fn thunk(binding: Binding) -> usize {
+    static ADDING: Mutex<()> = Mutex::new(());
+    let _adding = ADDING.lock();
+    let slot = (CALLS.len()..SLOTS).find(|&slot| {
+        let bound = BINDINGS[slot].get_or_init(|| binding);
+        bound.real == binding.real && bound.per_thread == binding.per_thread && bound.call.role == binding.call.role
+    });
+    slot.map_or(binding.real, |slot| thunks as *const () as usize + slot * THUNK_BYTES)
 }
+
+/// Exports each watched call under its own name.
+macro_rules! exports {
+    ($($role:expr => $words:literal: $($name:ident)+;)*) => {
+        $($(
+            #[unsafe(naked)]
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn $name() {
+                naked_asm!("mov r11d, {}", "jmp {}", const Index::$name as usize, sym enter)
+            }
+        )+)*
+    };
+}
+watched_calls!(exports);
 
 /// Each thunk is `mov r11d, SLOT` and a jump, spelt in bytes so that all have one size.
 #[unsafe(naked)]
@@ -83,7 +71,7 @@ unsafe extern "C" fn thunks() {
 
 /// Takes a slot in `r11`, and hands the argument registers and the caller's stack to `dispatch`.
 #[unsafe(naked)]
-pub unsafe extern "C" fn enter() {
+unsafe extern "C" fn enter() {
     naked_asm!(
         ".cfi_startproc",
         "push rbp",
@@ -156,7 +144,7 @@ unsafe fn get_proc_address(binding: &Binding, words: &Words) -> u64 {
             // A driver that takes its own functions' addresses through the loader gets our exports.
             let real = if system::is_ours(real) { binding.driver.behind(real).unwrap_or(real) } else { real };
             let per_thread = flags & PER_THREAD_FLAG != 0;
-            (place as *mut usize).write_unaligned(Binding { call, real, per_thread, ..*binding }.thunk());
+            (place as *mut usize).write_unaligned(thunk(Binding { call, real, per_thread, ..*binding }));
         }
         result
     }
@@ -195,5 +183,5 @@ unsafe extern "C" fn watched_dlsym(handle: usize, name: u64) -> usize {
     }
     let binding = calls::named(name.to_bytes()).and_then(|call| Binding::new(call, real));
     system::dlerror();
-    binding.map_or(real, Binding::thunk)
+    binding.map_or(real, thunk)
 }

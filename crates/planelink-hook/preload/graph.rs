@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::arguments::{layout, packed};
+use crate::binding::Binding;
 use crate::calls::Role;
+use crate::decode::Launch;
 use crate::driver::{Discretion, Driver, NOT_SUPPORTED, Words, out};
-use crate::entry::Binding;
-use crate::launch::Launch;
 use crate::recorder::Recorder;
 use crate::system::read;
 use crate::wire::ATTRIBUTE_BYTES;

@@ -3,10 +3,11 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::binding::Binding;
+use crate::decode::Launch;
 use crate::driver::{Driver, Failure, Words, out};
-use crate::entry::Binding;
 use crate::graph::{self, Node};
-use crate::launch::{self, Launch};
+use crate::launch;
 use crate::recorder::Recorder;
 use crate::wire::Counter;
 

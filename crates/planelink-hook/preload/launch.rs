@@ -1,17 +1,17 @@
 //! Decides whether a launch is captured, and gets the device ready for that.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use crate::binding::Binding;
 use crate::calls::{Form, Role};
-use crate::driver::{Discretion, Driver, NOT_READY, NOT_SUPPORTED, Words, out};
-use crate::entry::Binding;
+use crate::decode::{Launch, function_of};
+use crate::driver::{Discretion, Driver, NOT_SUPPORTED, Words, out};
 use crate::recorder::Recorder;
 use crate::registry::{self, Kernel};
 use crate::serve::Session;
-use crate::system::{bytes, read};
-use crate::wire::{ATTRIBUTE_BYTES, Counter, Kind};
+use crate::waiting::{settle, wait};
+use crate::wire::{Counter, Kind};
 
 const PER_THREAD_STREAM: u64 = 2;
 
@@ -23,19 +23,6 @@ static OPEN_GRAPHS: Mutex<usize> = Mutex::new(0);
 
 fn open_graphs() -> MutexGuard<'static, usize> {
     OPEN_GRAPHS.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// A launch, whichever call made it.
-#[derive(Default)]
-pub struct Launch {
-    pub function: u64,
-    pub stream: u64,
-    pub parameters: u64,
-    pub extra: u64,
-    pub attributes: Vec<u8>,
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub shared: u32,
 }
 
 /// The stream that a call means by this handle.
@@ -65,52 +52,6 @@ pub fn select(recorder: &Recorder, driver: Driver, function: u64) -> Option<(Arc
     let is_selected = *kernel.wanted.get_or_init(|| recorder.wants(&kernel.name))
         && recorder.counter(Counter::Matched).fetch_add(1, Relaxed) >= recorder.counter(Counter::Skip).load(Relaxed);
     is_selected.then_some((kernel, ordinal))
-}
-
-fn function_of(form: Form, words: &Words) -> u64 {
-    words[usize::from(matches!(form, Form::Config | Form::RuntimeConfig))]
-}
-
-impl Launch {
-    unsafe fn decode(form: Form, words: &Words) -> Result<Self, String> {
-        let triple = |at: usize| [words[at] as u32, words[at + 1] as u32, words[at + 2] as u32];
-        let dim3 = |at: usize| [words[at] as u32, (words[at] >> 32) as u32, words[at + 1] as u32];
-        let mut launch = Self { function: function_of(form, words), ..Self::default() };
-        match form {
-            Form::Plain | Form::Cooperative | Form::Threads => {
-                (launch.grid, launch.block, launch.shared) = (triple(1), triple(4), words[7] as u32);
-                (launch.stream, launch.parameters, launch.extra) = (words[8], words[9], words[10]);
-            }
-            Form::Runtime | Form::RuntimeCooperative => {
-                (launch.grid, launch.block) = (dim3(1), dim3(3));
-                (launch.parameters, launch.shared, launch.stream) = (words[5], words[6] as u32, words[7]);
-            }
-            Form::Config | Form::RuntimeConfig if words[0] == 0 => return Err("the launch has no shape".into()),
-            // SAFETY: the two kinds of configuration differ only in the width of the shared size.
-            Form::Config | Form::RuntimeConfig => unsafe {
-                let config = words[0];
-                (launch.grid, launch.block, launch.shared) = (read(config), read(config + 12), read(config + 24));
-                (launch.stream, launch.parameters) = (read(config + 32), words[2]);
-                launch.extra = if form == Form::Config { words[3] } else { 0 };
-                if let list @ 1.. = read(config + 40) {
-                    launch.attributes = bytes(list, read::<u32>(config + 48) as usize * ATTRIBUTE_BYTES).into();
-                }
-            },
-        }
-        if matches!(form, Form::Cooperative | Form::RuntimeCooperative) {
-            launch.attributes = vec![0; ATTRIBUTE_BYTES];
-            (launch.attributes[0], launch.attributes[8]) = (2, 1);
-        }
-        if form == Form::Threads {
-            for (threads, block) in launch.grid.iter_mut().zip(launch.block) {
-                if block == 0 || *threads % block != 0 {
-                    return Err("its grid is not a whole number of blocks".into());
-                }
-                *threads /= block;
-            }
-        }
-        Ok(launch)
-    }
 }
 
 /// # Safety
@@ -167,41 +108,6 @@ pub unsafe fn capture(
     drop(discretion);
     // A launch that the driver refused did nothing. Making it again leaves the error where the program looks for it.
     Ok(result.filter(|&result| !driver.hip || result as u32 == 0))
-}
-
-/// Waits for a stream, but not for ever: its work may be waiting for something that this thread has yet to do.
-pub fn wait(recorder: &Recorder, driver: Driver, stream: u64) -> Result<(), String> {
-    let timeout = Duration::from_millis(recorder.counter(Counter::Timeout).load(Relaxed));
-    let (query, start) = (driver.lowest().function(c"cuStreamQuery", c"hipStreamQuery"), Instant::now());
-    loop {
-        // SAFETY: the stream is the program's.
-        match unsafe { query.call([stream]) } {
-            Ok(()) => return Ok(()),
-            Err(failure) if failure.code != NOT_READY => return Err(format!("failed: {failure}")),
-            Err(_) if start.elapsed() > timeout => return Err(format!("did not end within {timeout:?}")),
-            Err(_) => std::thread::sleep((start.elapsed() / 8).min(Duration::from_millis(5))),
-        }
-    }
-}
-
-/// Lets other streams finish, so that they do not change memory while it is read. A thread does the waiting, because
-/// one of them may run a kernel that never ends.
-fn settle(driver: Driver) {
-    static WAITING: AtomicBool = AtomicBool::new(false);
-    if WAITING.swap(true, Relaxed) {
-        return;
-    }
-    let context = driver.context();
-    let enter = driver.function(c"cuCtxSetCurrent", c"hipSetDevice");
-    let synchronize = driver.function(c"cuCtxSynchronize", c"hipDeviceSynchronize");
-    let (done, finished) = mpsc::channel();
-    let _ = std::thread::Builder::new().spawn(move || {
-        // SAFETY: the context is the program's current one.
-        let _ = unsafe { enter.call([context]).and_then(|()| synchronize.call([])) };
-        WAITING.store(false, Relaxed);
-        let _ = done.send(());
-    });
-    let _ = finished.recv_timeout(Duration::from_secs(2));
 }
 
 /// Counts a launch that cannot be captured.

@@ -4,7 +4,9 @@
 #![cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
 
 mod arguments;
+mod binding;
 mod calls;
+mod decode;
 mod driver;
 mod entry;
 mod graph;
@@ -16,5 +18,6 @@ mod recorder;
 mod registry;
 mod serve;
 mod system;
+mod waiting;
 #[path = "../src/wire.rs"]
 mod wire;

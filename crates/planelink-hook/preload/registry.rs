@@ -6,9 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use crate::binding::Binding;
 use crate::calls::Role;
 use crate::driver::{Discretion, Driver, Words, out};
-use crate::entry::Binding;
 use crate::image;
 use crate::recorder::Recorder;
 use crate::system::{read, text};

@@ -5,11 +5,12 @@ use std::ffi::CStr;
 use std::os::unix::net::UnixStream;
 
 use crate::arguments::{layout, packed};
+use crate::decode::Launch;
 use crate::driver::{Driver, INVALID_VALUE, NOT_SUPPORTED, out};
 use crate::image;
-use crate::launch::{self, Launch};
 use crate::recorder::Recorder;
 use crate::registry::{self, Image, Kernel, Loader, Module};
+use crate::waiting::wait;
 use crate::wire::{self, Kind, Message, RESOURCE_WORDS};
 
 type Words = Result<Vec<u64>, String>;
@@ -52,7 +53,7 @@ impl<'a> Session<'a> {
         while let Ok(request) = wire::receive(connection) {
             let answer = match request.kind {
                 Kind::Run => match *result.get_or_insert_with(&run) as u32 {
-                    0 => launch::wait(self.recorder, self.driver, self.launch.stream)
+                    0 => wait(self.recorder, self.driver, self.launch.stream)
                         .map(|()| Default::default())
                         .map_err(|why| format!("the kernel {why}")),
                     code => Err(format!("the driver refused the launch with error {code}")),

@@ -6,10 +6,16 @@ use planelink::driver::{Api, Context, Driver};
 use pyo3::{PyResult, exceptions::PyBufferError};
 
 use crate::{
-    arrays::dlpack,
     errors::{invalid, raised},
     lock,
 };
+
+// DLPack's kinds of device.
+const CPU: i32 = 1;
+const CUDA: i32 = 2;
+const CUDA_HOST: i32 = 3;
+const ROCM: i32 = 10;
+const ROCM_HOST: i32 = 11;
 
 /// DLPack's numbers for the default streams are the drivers' own handles for them.
 const CUDA_DEFAULT_STREAM: usize = 1;
@@ -33,11 +39,11 @@ impl Device {
     pub fn at(place: (i32, i32)) -> PyResult<Self> {
         static OPENED: Mutex<Vec<Device>> = Mutex::new(Vec::new());
         let api = match place.0 {
-            dlpack::CPU | dlpack::CUDA_HOST | dlpack::ROCM_HOST => {
+            CPU | CUDA_HOST | ROCM_HOST => {
                 return Ok(Self { context: None, chosen_stream: None });
             }
-            dlpack::CUDA => Api::Cuda,
-            dlpack::ROCM => Api::Hip,
+            CUDA => Api::Cuda,
+            ROCM => Api::Hip,
             other => {
                 return Err(invalid(format!("the array is on a device of DLPack's kind {other}; move it to the CPU")));
             }
@@ -55,8 +61,8 @@ impl Device {
     }
 
     pub fn dlpack(&self) -> (i32, i32) {
-        let kind = if self.is_hip() { dlpack::ROCM } else { dlpack::CUDA };
-        self.context.as_ref().map_or((dlpack::CPU, 0), |context| (kind, context.device().ordinal as i32))
+        let kind = if self.is_hip() { ROCM } else { CUDA };
+        self.context.as_ref().map_or((CPU, 0), |context| (kind, context.device().ordinal as i32))
     }
 
     /// As PyTorch names it, on AMD too.

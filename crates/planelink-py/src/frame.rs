@@ -1,77 +1,21 @@
 //! `planelink.Frame`.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use planelink::publish;
 use pyo3::{
     exceptions::PyKeyError,
     prelude::*,
-    sync::MutexExt,
     types::{PyDict, PyIterator, PyList},
 };
 
 use crate::{
     arrays::{InUse, Source},
-    device::Device,
     errors::{invalid, raised},
+    held::Held,
     plane::Plane,
     write,
 };
-
-/// What a frame shares with its planes and its link, any of which can outlive the others.
-pub struct Held {
-    pub device: Device,
-    number: u64,
-    name: String,
-    values: planelink::Values,
-    state: Mutex<Option<State>>,
-}
-
-struct State {
-    frame: publish::Frame,
-    last_stream: usize,
-}
-
-impl Held {
-    pub fn new(frame: publish::Frame, device: Device) -> Self {
-        let (number, last_stream) = (frame.number(), device.usual_stream());
-        let (name, values) = (frame.name().to_owned(), frame.values().clone());
-        Self { device, number, name, values, state: Mutex::new(Some(State { frame, last_stream })) }
-    }
-
-    fn lock(&self, py: Python<'_>) -> MutexGuard<'_, Option<State>> {
-        self.state.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn with<T>(&self, py: Python<'_>, action: impl FnOnce(&mut State) -> PyResult<T>) -> PyResult<T> {
-        let released = || invalid(format!("frame {} has been released; copy what must outlast its turn", self.number));
-        action(self.lock(py).as_mut().ok_or_else(released)?)
-    }
-
-    pub fn use_stream(&self, py: Python<'_>, stream: usize) -> PyResult<()> {
-        self.with(py, |state| {
-            state.last_stream = stream;
-            // SAFETY: as with every array library, a number that Python gives as a stream is taken on trust.
-            unsafe { state.frame.use_stream(std::ptr::with_exposed_provenance_mut(stream)) }.map_err(raised)
-        })
-    }
-
-    /// Releases the frame or fails it, unless it is over already.
-    pub fn finish(&self, py: Python<'_>, failure: Option<&str>) -> PyResult<()> {
-        let Some(State { mut frame, .. }) = self.lock(py).take() else { return Ok(()) };
-        let finish = || {
-            if let Some(stream) = self.device.chosen_stream {
-                // SAFETY: as above.
-                unsafe { frame.use_stream(std::ptr::with_exposed_provenance_mut(stream)) }?;
-            }
-            match failure {
-                Some(why) => frame.fail(why),
-                None => frame.release(),
-            }
-        };
-        py.detach(finish).map_err(raised)
-    }
-}
 
 /// One frame: its planes by name. Taking the link's next frame releases it.
 #[pyclass(module = "planelink", frozen, mapping)]

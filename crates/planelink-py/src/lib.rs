@@ -5,6 +5,7 @@ mod arrays;
 mod device;
 mod errors;
 mod frame;
+mod held;
 mod layout;
 mod link;
 mod model;

@@ -21,7 +21,8 @@ use crate::{
     arrays::{InUse, Type},
     device::Device,
     errors::{invalid, raised},
-    frame::{Frame, Held},
+    frame::Frame,
+    held::Held,
     layout::format_name,
     plane::PlaneInfo,
 };

@@ -12,7 +12,7 @@ use pyo3::{
     types::{PyDict, PyTuple},
 };
 
-use crate::{arrays::dlpack, frame::Held, layout};
+use crate::{arrays::dlpack, held::Held, layout};
 
 /// What a plane holds. Those of a link have the largest size that a frame could use when it connected.
 #[pyclass(module = "planelink", frozen, subclass)]

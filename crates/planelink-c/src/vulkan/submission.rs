@@ -5,11 +5,11 @@ use planelink::vulkan::{Submission, ash::vk};
 use super::{VkCommandBuffer_T, VkFence_T, VkSemaphore_T, handle};
 use crate::{
     boundary::{give, prefixed, read, required, slice},
-    calls::planelink_frame_id,
+    calls::{planelink_frame_id, with_frame},
     error::{Outcome, planelink_result},
     kernels::planelink_work,
     link::planelink_link,
-    plane::{planelink_binding, with_frame},
+    plane::planelink_binding,
 };
 
 /// A semaphore with its value. A binary semaphore's is ignored.

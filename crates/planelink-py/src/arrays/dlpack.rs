@@ -9,11 +9,6 @@ use pyo3::{exceptions::PyBufferError, ffi, prelude::*};
 
 use super::Element;
 
-pub const CPU: i32 = 1;
-pub const CUDA: i32 = 2;
-pub const CUDA_HOST: i32 = 3;
-pub const ROCM: i32 = 10;
-pub const ROCM_HOST: i32 = 11;
 pub const VERSION: (u32, u32) = (1, 0);
 
 /// `DLTensor`
