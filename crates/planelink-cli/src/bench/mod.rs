@@ -3,6 +3,7 @@
 mod copies;
 mod frame;
 mod model;
+mod results;
 
 use std::process::ExitCode;
 

@@ -2,12 +2,13 @@
 
 use std::{collections::VecDeque, path::PathBuf, process::ExitCode, time::Duration};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use planelink::{ErrorKind, Options, Route, Synchronization, vulkan::Headless};
 use planelink_model::{Model, RESET};
 use planelink_reference::{ModelFrames, Size};
 use serde::Serialize;
 
+use super::results::{self, Gap, WARM_UP_SHARE};
 use crate::{
     choices::route_parser,
     graphics::{self, Graphics},
@@ -17,8 +18,6 @@ use crate::{
 
 /// A stream goes first, where a kernel that faults does not take the device with it.
 const ROUTES: [Route; 2] = [Route::BUFFER_SEMAPHORE, Route::IMAGE_INLINE];
-/// The first of every so many frames warm up, and are not timed.
-const WARM_UP_SHARE: usize = 8;
 const FRAMES_AHEAD: usize = 2;
 /// Two programs of one model round differently. This is a share of the largest output.
 const TOLERANCE: f32 = 0.02;
@@ -56,19 +55,7 @@ pub struct Args {
     plot: Option<PathBuf>,
 }
 
-#[derive(Serialize)]
-struct Results {
-    graphics: &'static str,
-    graphics_device: String,
-    graphics_driver: String,
-    compute: String,
-    compute_device: Option<String>,
-    width: u32,
-    height: u32,
-    frames: u32,
-    routes: Vec<Timed>,
-    unavailable: Vec<Absent>,
-}
+type Results = results::Results<Timed, Absent>;
 
 #[derive(Serialize)]
 struct Timed {
@@ -78,12 +65,6 @@ struct Timed {
     cpu_us: f64,
     load_us: f64,
     wrong_frames: u32,
-}
-
-#[derive(Serialize)]
-struct Gap {
-    median: f64,
-    p99: f64,
 }
 
 #[derive(Serialize)]
@@ -105,19 +86,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // With no context open, NVIDIA's driver lowers the clock.
     let _context = link.context();
     let own = &model.summary().programs[0].inputs[0];
-    let Size { width, height } = args.size.unwrap_or(Size { width: own.width, height: own.height });
-    let mut results = Results {
-        graphics: "vulkan",
-        graphics_device: link.graphics().name.clone(),
-        graphics_driver: link.graphics().driver.clone(),
-        compute: link.compute().to_string(),
-        compute_device: link.compute_device().ok().map(|device| device.name.clone()),
-        width,
-        height,
-        frames: args.frames,
-        routes: Vec::new(),
-        unavailable: Vec::new(),
-    };
+    let size = args.size.unwrap_or(Size { width: own.width, height: own.height });
+    let mut results = Results::new("vulkan", &link, size, args.frames);
     let mut first_outputs = None;
     let own = if args.route.is_empty() { &ROUTES[..] } else { &args.route }.iter().map(|route| (*route, None));
     for (route, publish) in own.chain(args.publish.as_deref().map(|name| (Route::BUFFER_SEMAPHORE, Some(name)))) {
@@ -131,20 +101,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     }
 
-    let report = results.report();
-    if args.json {
-        output::json(&results)?
-    } else {
-        output::line(&report)?
-    }
-    ensure!(!results.routes.is_empty(), "no route could be timed");
-    args.plot.map(|path| report.plot(&path)).transpose()?;
-    let has_failed = results.unavailable.iter().any(|absent| absent.status == Status::Fail);
-    ensure!(
-        !has_failed && results.routes.iter().all(|timed| timed.wrong_frames == 0),
-        "a route failed or gave wrong frames"
-    );
-    Ok(ExitCode::SUCCESS)
+    let has_failed = results.routes.iter().any(|timed| timed.wrong_frames > 0)
+        || results.unavailable.iter().any(|absent| absent.status == Status::Fail);
+    results.finish(&results.report(), args.json, args.plot.as_deref(), has_failed)
 }
 
 fn time(
@@ -191,9 +150,7 @@ fn time(
             }
         }
         let timed = &timings[timings.len() / WARM_UP_SHARE..];
-        let mut gaps: Vec<f64> = timed.iter().map(|timing| micros(timing.gpu)).collect();
-        gaps.sort_by(f64::total_cmp);
-        let gap_us = Gap { median: gaps[gaps.len() / 2], p99: gaps[gaps.len() * 99 / 100] };
+        let gap_us = Gap::of(timed.iter().map(|timing| micros(timing.gpu)));
         let cpu_us = median(&Vec::from_iter(timed.iter().map(|timing| micros(timing.cpu)))).unwrap_or_default();
 
         let mut outputs = Vec::new();
@@ -217,10 +174,9 @@ fn agree(first: &[f32], other: &[f32]) -> bool {
 
 impl Results {
     fn report(&self) -> Report {
-        let Self { graphics, graphics_device: device, graphics_driver: driver, compute, width, height, .. } = self;
         let headings = ["route", "gap µs", "p99 µs", "CPU µs", "load ms", "wrong"];
         let mut report = Report::new("GPU time of a model's frame, from textures to textures", "µs", &headings)
-            .subtitle(format!("{device}, {driver}, {graphics}, {compute}, {width}×{height}"));
+            .subtitle(self.subtitle());
         for Timed { route, call, gap_us, cpu_us, load_us, wrong_frames } in &self.routes {
             let figures = [gap_us.median, gap_us.p99, *cpu_us, load_us / 1e3].map(figure);
             report.push(Row::measured(

@@ -7,11 +7,11 @@ mod vulkan;
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
-use anyhow::bail;
 use planelink::{Compute, ErrorKind, Options, Route, Synchronization};
 use planelink_reference::{Reference, Size};
 use serde::Serialize;
 
+use super::results::{self, Gap, WARM_UP_SHARE};
 use crate::{
     choices::{ComputeChoice, route_parser},
     graphics::{self, Graphics},
@@ -21,8 +21,6 @@ use crate::{
 
 /// How many frames the renderer has in flight.
 const FRAMES_AHEAD: u32 = 2;
-/// The first of every so many frames warm up, and are not timed.
-const WARM_UP_SHARE: usize = 8;
 const GPU_FRAMES: u32 = 400;
 const CPU_FRAMES: u32 = 16;
 
@@ -92,19 +90,7 @@ struct Samples {
     wrong_frames: u32,
 }
 
-#[derive(Serialize)]
-struct Results {
-    graphics: &'static str,
-    graphics_device: String,
-    graphics_driver: String,
-    compute: String,
-    compute_device: Option<String>,
-    width: u32,
-    height: u32,
-    frames: u32,
-    routes: Vec<Timed>,
-    unavailable: Vec<Absent>,
-}
+type Results = results::Results<Timed, Absent>;
 
 #[derive(Serialize)]
 struct Timed {
@@ -115,12 +101,6 @@ struct Timed {
     period_us: f64,
     cpu_us: f64,
     wrong_frames: u32,
-}
-
-#[derive(Serialize)]
-struct Gap {
-    median: f64,
-    p99: f64,
 }
 
 #[derive(Serialize)]
@@ -145,30 +125,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         .compute(args.compute.forced())
         .timeout(Duration::from_secs(60));
     // The yardstick holds a context too. With none, NVIDIA's driver lowers the clock between two inline rows.
-    let (compute, compute_device, _context) = {
+    let (mut results, _context) = {
         let mut link = gpu.link(options.clone().route(Route::HOST_WORKER))?;
-        (link.compute(), link.compute_device().ok().map(|device| device.name.clone()), link.context().ok())
-    };
-    let frames = args.frames.unwrap_or(if compute == Compute::Cpu { CPU_FRAMES } else { GPU_FRAMES });
-    let (info, Size { width, height }) = (gpu.info().clone(), args.size);
-    let (routes, unavailable) = (Vec::new(), Vec::new());
-    let mut results = Results {
-        graphics: gpu.api(),
-        graphics_device: info.name,
-        graphics_driver: info.driver,
-        compute: compute.to_string(),
-        compute_device,
-        width,
-        height,
-        frames,
-        routes,
-        unavailable,
+        let frames = args.frames.unwrap_or(if link.compute() == Compute::Cpu { CPU_FRAMES } else { GPU_FRAMES });
+        (Results::new(gpu.api(), &link, args.size, frames), link.context().ok())
     };
 
     for &route in Route::ALL.iter().filter(|route| args.route.is_empty() || args.route.contains(route)) {
         let inline = route.sync() == Synchronization::Inline;
         for call in [Call::Record, Call::Submit].into_iter().filter(|call| inline || *call == Call::Submit) {
-            let case = Case { route, call, size: args.size, frames, separate: args.separate };
+            let case = Case { route, call, size: args.size, frames: results.frames, separate: args.separate };
             match time(&gpu, options.clone().route(route), &case, &args) {
                 Ok(timed) => results.routes.push(timed),
                 Err(error) => {
@@ -182,22 +148,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     }
 
-    let report = results.report();
-    if args.json {
-        output::json(&results)?
-    } else {
-        output::line(&report)?
-    }
-    if results.routes.is_empty() {
-        bail!("no route could be timed");
-    }
-    args.plot.map(|path| report.plot(&path)).transpose()?;
-    if results.routes.iter().any(|timed| timed.wrong_frames > 0)
-        || results.unavailable.iter().any(|absent| absent.status == Status::Fail)
-    {
-        bail!("a route failed or gave wrong frames; `planelink probe --report FILE` writes what a bug report needs");
-    }
-    Ok(ExitCode::SUCCESS)
+    let has_failed = results.routes.iter().any(|timed| timed.wrong_frames > 0)
+        || results.unavailable.iter().any(|absent| absent.status == Status::Fail);
+    results.finish(&results.report(), args.json, args.plot.as_deref(), has_failed)
 }
 
 fn time(gpu: &Graphics, options: Options, case: &Case, args: &Args) -> anyhow::Result<Timed> {
@@ -219,13 +172,11 @@ fn time(gpu: &Graphics, options: Options, case: &Case, args: &Args) -> anyhow::R
 impl Samples {
     fn summary(mut self, case: &Case) -> Timed {
         let timed = &self.stamps_us[self.stamps_us.len() / WARM_UP_SHARE..];
-        let mut gaps: Vec<f64> = timed.iter().map(|[start, end]| end - start).collect();
-        gaps.sort_by(f64::total_cmp);
         self.cpu_us.sort_by(f64::total_cmp);
         Timed {
             route: case.route,
             call: case.call,
-            gap_us: Gap { median: gaps[gaps.len() / 2], p99: gaps[gaps.len() * 99 / 100] },
+            gap_us: Gap::of(timed.iter().map(|[start, end]| end - start)),
             period_us: (timed[timed.len() - 1][0] - timed[0][0]) / (timed.len() - 1) as f64,
             cpu_us: self.cpu_us[self.cpu_us.len() / 2],
             wrong_frames: self.wrong_frames,
@@ -236,9 +187,8 @@ impl Samples {
 impl Results {
     fn report(&self) -> Report {
         let headings = ["route", "gap µs", "p99 µs", "period µs", "CPU µs", "wrong"];
-        let Self { graphics, graphics_device: device, graphics_driver: driver, compute, width, height, .. } = self;
         let mut report = Report::new("GPU time from inputs drawn to output ready, kernel included", "µs", &headings)
-            .subtitle(format!("{device}, {driver}, {graphics}, {compute}, {width}×{height}"));
+            .subtitle(self.subtitle());
         let label = |route: Route, call| match (route.sync(), call) {
             (Synchronization::Inline, Call::Record) => format!("{route}, record"),
             (Synchronization::Inline, Call::Submit) => format!("{route}, submit"),
