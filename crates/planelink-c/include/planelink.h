@@ -359,7 +359,7 @@ typedef struct planelink_opengl_framebuffer_desc {
     // 0 is the default framebuffer.
     uint32_t name;
     // The number of a colour attachment, unless `depth` is set.
-    uint32_t colour_attachment;
+    uint32_t attachment;
     planelink_bool depth;
     // The default framebuffer's size, which OpenGL does not tell. Any other's is ignored.
     uint32_t width;
@@ -944,7 +944,7 @@ typedef void (*planelink_log_callback)(void *user_data, planelink_log_level leve
 extern "C" {
 #endif // __cplusplus
 
-// The library's version, such as "0.1.0".
+// The library's version, such as "0.1.1".
 const char *planelink_version(void);
 
 // The cause of this thread's last error, and what to do about it. Never null; valid until the thread's next error.

@@ -124,7 +124,7 @@ pub(crate) fn call_back(callback: impl FnOnce() -> planelink_result) -> Result<(
     }
 }
 
-/// The library's version, such as "0.1.0".
+/// The library's version, such as "0.1.1".
 #[unsafe(no_mangle)]
 pub extern "C" fn planelink_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()

@@ -129,7 +129,7 @@ unsafe fn argument_of(theirs: planelink_argument) -> Outcome<Argument> {
             PLANELINK_ARGUMENT_SURFACE => plane.surface(),
             PLANELINK_ARGUMENT_TEXTURE_NEAREST => plane.texture(Filter::Nearest),
             PLANELINK_ARGUMENT_TEXTURE_LINEAR => plane.texture(Filter::Linear),
-            PLANELINK_ARGUMENT_FRAME_VALUE => Argument::value(text(theirs.name, "name")?),
+            PLANELINK_ARGUMENT_FRAME_VALUE => Argument::frame_value(text(theirs.name, "name")?),
             PLANELINK_ARGUMENT_FRAME => Argument::frame(),
             other => return Err(Failure::invalid(format!("{other} is not a planelink_argument_kind"))),
         }

@@ -43,7 +43,7 @@ pub struct planelink_opengl_framebuffer_desc {
     /// 0 is the default framebuffer.
     pub name: u32,
     /// The number of a colour attachment, unless `depth` is set.
-    pub colour_attachment: u32,
+    pub attachment: u32,
     pub depth: planelink_bool,
     /// The default framebuffer's size, which OpenGL does not tell. Any other's is ignored.
     pub width: u32,
@@ -125,7 +125,7 @@ pub unsafe extern "C" fn planelink_opengl_wrap_framebuffer(
         create(texture, "texture", || {
             let (device, desc) = (planelink_device::of_api::<Device>(device)?, read(desc)?);
             reserved(desc.reserved)?;
-            let part = if desc.depth == 0 { Attachment::Colour(desc.colour_attachment) } else { Attachment::Depth };
+            let part = if desc.depth == 0 { Attachment::Colour(desc.attachment) } else { Attachment::Depth };
             Ok(planelink_resource::new(match desc.name {
                 0 => device.wrap_default_framebuffer(part, desc.width, desc.height)?,
                 name => device.wrap_framebuffer(name, part)?,

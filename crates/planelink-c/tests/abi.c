@@ -300,7 +300,7 @@ SIZE(24) FIELD(struct_size, 0, 8) FIELD(get_function, 8, 8) FIELD(user_data, 16,
 SIZE(24) FIELD(struct_size, 0, 8) FIELD(name, 8, 4) FIELD(mip_level, 12, 4) FIELD(layer, 16, 4) FIELD(reserved, 20, 4)
 #undef S
 #define S planelink_opengl_framebuffer_desc
-SIZE(32) FIELD(struct_size, 0, 8) FIELD(name, 8, 4) FIELD(colour_attachment, 12, 4) FIELD(depth, 16, 4)
+SIZE(32) FIELD(struct_size, 0, 8) FIELD(name, 8, 4) FIELD(attachment, 12, 4) FIELD(depth, 16, 4)
 FIELD(width, 20, 4) FIELD(height, 24, 4) FIELD(reserved, 28, 4)
 #undef S
 #define S planelink_opengl_texture_info

@@ -46,7 +46,7 @@ int main(void) {
     glFramebufferRenderbuffer(GL_FRAMEBUFFER, GL_COLOR_ATTACHMENT1, GL_RENDERBUFFER, renderbuffer);
     planelink_resource *images[KINDS];
     planelink_opengl_texture_desc level = {.struct_size = sizeof level, .name = texture, .mip_level = 1};
-    planelink_opengl_framebuffer_desc part = {.struct_size = sizeof part, .name = framebuffer, .colour_attachment = 1};
+    planelink_opengl_framebuffer_desc part = {.struct_size = sizeof part, .name = framebuffer, .attachment = 1};
     OK(planelink_opengl_wrap_texture(device, &level, &images[0]));
     OK(planelink_opengl_shared_texture(device, PLANELINK_FORMAT_RGBA8_UNORM, WIDTH, HEIGHT, &images[1]));
     OK(planelink_opengl_wrap_renderbuffer(device, renderbuffer, &images[2]));

@@ -32,11 +32,11 @@ mod shape;
 mod words;
 
 pub use compare::{
-    BufferDifference, Comparison, Diff, Difference, FileDiff, HeatMap, LaunchDifference, ValueType, diff, diff_bytes,
-    diff_files, diff_launch,
+    BufferDifference, Comparison, Diff, Difference, FileDiff, HeatMap, LaunchDifference, ValueType, diff, diff_files,
+    diff_launch,
 };
 pub use error::{Error, Result};
-pub use export::{BufferExport, LaunchExport, export_buffer, export_capture, export_launch};
+pub use export::{BufferExport, LaunchExport, export_buffer, export_launch};
 pub use format::{Capture, Launches};
 pub use import::import_d4r;
 pub use model::{
@@ -48,6 +48,10 @@ pub use output::Output;
 pub use record::{Recorded, Recording, Selection};
 pub use replay::{Machine, ReplayOptions, Replayed, Verdict, replay};
 pub use shape::Shape;
-// For `planelink launch` alone: no promise is made of these.
+// For the command alone: no promise is made of these.
 #[doc(hidden)]
-pub use words::{WordLaunch, parse_word};
+pub use {
+    compare::diff_bytes,
+    export::export_capture,
+    words::{WordLaunch, parse_word},
+};

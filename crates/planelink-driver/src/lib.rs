@@ -1,7 +1,7 @@
 //! Loads CUDA, HIP 6 or 7, or ZLUDA at run time. Building needs no SDK, and a missing library or symbol is an
 //! [`Error`], never a panic.
 //!
-//! The hidden items, `raw` and what leads to it, are for planelink's own crates and can change in any release.
+//! The hidden items, such as `raw`, are for planelink's own crates and can change in any release.
 //! The rest are owning handles: each is `Send + Sync`, keeps its [`Context`] alive, frees its object on drop, and
 //! leaves the thread's current context as it found it. Launches, waits, signals, copies and events make no heap
 //! allocation when they succeed.
@@ -43,7 +43,7 @@ pub mod wine;
 
 pub use abilities::Abilities;
 pub use array::{Array, ArrayShape, Element, Filter, Surface, Texture};
-pub use code::{Code, CodeKind, Demands, Feature, Parameter, Survey};
+pub use code::{Code, CodeKind, Parameter};
 pub use compile::compile;
 pub use context::{Context, Current};
 pub use copy::Place;
@@ -52,13 +52,16 @@ pub use driver::{Api, Driver};
 pub use error::{Error, Result};
 pub use event::Event;
 pub use external::{ExternalMemory, ExternalSemaphore, Handle, MappedBuffer, SemaphoreKind};
-pub use graph::Graph;
-pub use launch::Launch;
 pub use memory::{DeviceBuffer, HostRegistration, PinnedBuffer};
 pub use module::{Function, Module};
-#[doc(hidden)]
-pub use registration::GlRegistration;
 pub use stream::Stream;
+#[doc(hidden)]
+pub use {
+    code::{Demands, Feature, Survey},
+    graph::Graph,
+    launch::Launch,
+    registration::GlRegistration,
+};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/kernels.md")]

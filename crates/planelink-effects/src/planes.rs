@@ -32,8 +32,8 @@ impl Planes {
     }
 
     /// The inputs besides the colour, with their names, in the order in which a kernel takes them.
-    pub(crate) fn further_inputs(&self) -> impl Iterator<Item = (&'static str, Plane)> {
-        let pair = self.depth_and_motion.into_iter().flat_map(|(depth, motion)| [("depth", depth), ("motion", motion)]);
-        pair.chain(self.exposure.map(|exposure| ("exposure", exposure)))
+    pub(crate) fn further_inputs(&self) -> [(&'static str, Option<Plane>); 3] {
+        let (depth, motion) = self.depth_and_motion.unzip();
+        [("depth", depth), ("motion", motion), ("exposure", self.exposure)]
     }
 }

@@ -1,10 +1,8 @@
 //! A temporal upscaler. Each frame's samples fall on other spots, and a history at full size gathers them.
 
-use planelink::{
-    Argument, Builds, CpuKernels, Error, ErrorKind, Format, Launch, Link, Result, Scratch, Work, include_builds,
-};
+use planelink::{Argument, Builds, CpuKernels, Format, Launch, Link, Result, Scratch, Work, include_builds};
 
-use crate::Planes;
+use crate::{Planes, invalid};
 
 unsafe extern "C" {
     #[link_name = "planelink_effects_0_1_temporal"]
@@ -42,7 +40,7 @@ pub fn jitter(age: u32) -> [f32; 2] {
 /// picture's size. The history has room for the planes' sizes now; a frame that uses more is enlarged without it.
 pub fn work(link: &mut Link, planes: Planes) -> Result<Work> {
     let Planes { colour, output, depth_and_motion: Some((depth, motion)), exposure } = planes else {
-        return Err(Error::new(ErrorKind::Invalid, "it needs a renderer's depth and motion, and there is only colour"));
+        return Err(invalid("it needs a renderer's depth and motion, and there is only colour"));
     };
     set_defaults(link)?;
     let texels = |plane| link.plane_size(plane).map(|[width, height]| u64::from(width) * u64::from(height));
@@ -55,7 +53,7 @@ pub fn work(link: &mut Link, planes: Planes) -> Result<Work> {
     let accumulate = Launch::new(&module, entry).over(output).argument(colour).argument(output);
     let survey = survey.argument(exposure.unwrap_or(colour)).argument(output).argument(&surveys);
     let launches = [survey, accumulate.argument(&surveys).argument(&history)].map(|launch| {
-        let values = [JITTER, AGE, HISTORY_GAIN, SHARPNESS, ALPHA].map(Argument::value);
+        let values = [JITTER, AGE, HISTORY_GAIN, SHARPNESS, ALPHA].map(Argument::frame_value);
         values.into_iter().fold(launch.value(room), Launch::argument).value([u32::from(exposure.is_some()), 0])
     });
     // SAFETY: the kernels keep to their planes, and to the room that they are told the scratch has.
@@ -63,6 +61,7 @@ pub fn work(link: &mut Link, planes: Planes) -> Result<Work> {
 }
 
 /// Sets those of this module's values that the link does not have yet, to what changes nothing.
+#[doc(hidden)]
 pub fn set_defaults(link: &mut Link) -> Result<()> {
     link.set_value(JITTER, link.values().get(JITTER).unwrap_or([0f32; 2]))?;
     link.set_value(AGE, link.values().get(AGE).unwrap_or(0u32))?;

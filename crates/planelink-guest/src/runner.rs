@@ -1,8 +1,6 @@
 //! A link with the user's work on it, for frames of one format.
 
-use planelink::{
-    Error, Format, FrameId, Link, Options, Plane, PlaneDesc, Result, Route, Ticket, Value, Work, publish::Mode,
-};
+use planelink::{Format, FrameId, Link, Options, Plane, PlaneDesc, Result, Route, Ticket, Value, Work, publish::Mode};
 use planelink_effects::{Loaded, Planes, temporal};
 
 use crate::{Job, Settings};
@@ -62,16 +60,9 @@ impl Runner {
         let work = match &settings.job {
             Job::Publish(name) => link.publish(name, &planes, settings.mode)?,
             Job::Effect(effect) => {
-                let named = |error: Error| match effect
-                    .path()
-                    .is_some_and(|path| error.to_string().starts_with(&*path.to_string_lossy()))
-                {
-                    true => error,
-                    false => Error::new(error.kind(), format!("{effect}: {error}")),
-                };
-                let own = loaded.take().map_or_else(|| effect.load(&link), Ok).map_err(named)?;
+                let own = loaded.take().map_or_else(|| effect.load(&link), Ok)?;
                 // SAFETY: whoever names a kernel or a model vouches for it, as for any program that they run.
-                unsafe { loaded.insert(own).work(&mut link, offered) }.map_err(named)?
+                unsafe { loaded.insert(own).work(&mut link, offered) }?
             }
         };
         // A model's work, and an upscaler's history, suit one size.

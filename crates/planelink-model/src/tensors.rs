@@ -84,6 +84,6 @@ impl Kernels {
             .argument(initial)
             .value(bytes)
             .value(blocks * RESET_THREADS)
-            .argument(Argument::value(RESET))
+            .argument(Argument::frame_value(RESET))
     }
 }

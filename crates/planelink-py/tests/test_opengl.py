@@ -147,7 +147,7 @@ def test_values_are_the_stored_ones_whatever_the_texture_says(context, gl):
         assert texture.read()[-picture.size :] == (~picture).tobytes()
     swizzled.swizzle = "RGBA"
     swizzled.build_mipmaps()
-    assert fetched(gl.read(swizzled.glo, level=1)).tobytes() == swizzled.read(level=1)
+    assert fetched(gl.read(swizzled.glo, mip_level=1)).tobytes() == swizzled.read(level=1)
 
 
 def test_a_read_flips_converts_and_makes_planar(context, gl):
@@ -278,7 +278,7 @@ def test_bad_arguments_are_named(context, gl):
         (lambda: gl.read([name, depth.glo]), "picture 1 of the batch has another size or format"),
         (lambda: gl.read(name, rect=(1, 0, WIDTH, 1 << 30)), "are not within an image of 13x7"),
         (lambda: gl.read(name, rect=(0, -1, 1, 1)), "count from 0"),
-        (lambda: gl.read(name, level=3), "has no level 3"),
+        (lambda: gl.read(name, mip_level=3), "has no level 3"),
         (lambda: gl.read(name, dtype="complex64"), "dtype takes"),
         (lambda: gl.read(counts.glo, dtype="float32"), "do not suit"),
         (lambda: gl.read(name, nchw=True, dtype="uint8"), "nchw sets the type"),

@@ -47,7 +47,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             let launch = launch.argument(if index == 0 { &start } else { &halves[index % 2] });
             let launch = launch.argument(&halves[1 - index % 2]).value(WORDS);
             Step::from(if index + 1 == LAUNCHES as usize {
-                launch.argument(Argument::value("salt"))
+                launch.argument(Argument::frame_value("salt"))
             } else {
                 launch.value(0u32)
             })

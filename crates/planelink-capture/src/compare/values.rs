@@ -64,6 +64,7 @@ impl ValueType {
     }
 
     /// The number that these bytes hold.
+    #[doc(hidden)]
     pub fn value(self, bytes: &[u8]) -> f64 {
         let bits = bits(bytes);
         match self {

@@ -40,7 +40,7 @@ standard error, and the frames are left unchanged. A game's anti-cheat may ban y
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// sharpen, edge-upscale, upscale, or FILE:ENTRY as for `run`. A file is loaded again when it changes
+    /// sharpen, edge-upscale, upscale, or FILE:ENTRY as for `run`; with --ngx also temporal. A file is loaded again when it changes
     #[arg(long, group = "work")]
     kernel: Option<Effect>,
 

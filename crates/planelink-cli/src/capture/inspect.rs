@@ -22,6 +22,7 @@ Examples:
 
 /// List the launches, arguments and buffers of a capture, or export one; or describe a model
 #[derive(clap::Args)]
+#[command(mut_arg("capture", |argument| argument.value_name("FILE").help("The capture or the model")))]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]

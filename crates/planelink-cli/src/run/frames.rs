@@ -48,7 +48,7 @@ impl std::fmt::Display for Unpublished {
 impl std::error::Error for Unpublished {}
 
 enum Worker {
-    Kernel(Loaded),
+    Effect(Loaded),
     /// Another process, and the name that it connects to.
     Consumer(String),
 }
@@ -82,26 +82,21 @@ impl Frames {
         let (input, output) = planes(&mut link, precision, exact)?;
         let values = args.values.clone();
         values.set_all(&mut link)?;
-        let named = || format!("kernel {}", args.kernel);
         let (work, worker) = if let Some(name) = &args.publish {
             (None, Worker::Consumer(name.clone()))
         } else {
-            let kernel = match &args.kernel {
-                Effect::Model(_) => args.kernel.load(&link)?,
-                _ => args.kernel.load(&link).with_context(named)?,
-            };
+            let kernel = args.kernel.load(&link)?;
             if let Some(model) = kernel.model() {
-                model.runs_on(&link).with_context(|| args.kernel.to_string())?;
                 values.note_unread(|name| model.summary().values.iter().any(|value| value.name == name));
                 sizing = Sizing::Model(model.clone());
-                (None, Worker::Kernel(kernel))
+                (None, Worker::Effect(kernel))
             } else {
-                let work = work_of(&kernel, &mut link, input, output).with_context(named)?;
+                let work = work_of(&kernel, &mut link, input, output)?;
                 let is_compiled = matches!(args.kernel, Effect::Kernel { .. });
                 values.note_unread(|name| {
                     kernel.source().map_or(is_compiled, |source| source.contains(&format!("\"{name}\"")))
                 });
-                (Some(work), Worker::Kernel(kernel))
+                (Some(work), Worker::Effect(kernel))
             }
         };
         Ok(Self {
@@ -206,7 +201,7 @@ impl Frames {
         }
         self.link.resize(self.input, from.width, from.height)?;
         self.link.resize(self.output, to.width, to.height)?;
-        if let Worker::Kernel(kernel) = &self.worker
+        if let Worker::Effect(kernel) = &self.worker
             && (self.work.is_none() || kernel.model().is_some())
         {
             // The old work's memory is let go first.

@@ -31,7 +31,7 @@ def _part(is_framebuffer: bool, number: int, layer: int, depth: bool, rect: Rect
     if rect is not None and len(rect) != 4:
         raise InvalidError(f"rect is (x, y, width, height), not {rect!r}")
     if not all(0 <= value < 1 << 31 for value in (number, layer, *(rect or ()))):
-        raise InvalidError("a level, a layer, an attachment and a rectangle count from 0")
+        raise InvalidError("a mip level, a layer, an attachment and a rectangle count from 0")
     return _Part(is_framebuffer, number, layer, bool(depth), rect, bool(flip))
 
 
@@ -87,7 +87,7 @@ class OpenGL:
         planar: bool = False,
         nchw: object = None,
         rect: Rect | None = None,
-        level: int = 0,
+        mip_level: int = 0,
         layer: int = 0,
     ) -> Any:
         """Copies a texture to a new array of height × width × channels, whose bottom row comes first.
@@ -100,7 +100,7 @@ class OpenGL:
         nchw: True, "float32" or "float16", for a 1 × channels × height × width tensor from 0 to 1, without alpha.
         rect: (x, y, width, height), from the bottom left corner.
         """
-        part = _part(False, level, layer, False, rect, flip)
+        part = _part(False, mip_level, layer, False, rect, flip)
         return self._native.read(_each(texture), _is_batch(texture), part, dtype, planar, nchw)
 
     def read_framebuffer(
@@ -127,7 +127,7 @@ class OpenGL:
         flip: bool = False,
         keep_alpha: bool | None = None,
         rect: Rect | None = None,
-        level: int = 0,
+        mip_level: int = 0,
         layer: int = 0,
     ) -> None:
         """Copies an array of any strides and type to a texture: HW, HWC or CHW, or a batch for several names.
@@ -135,7 +135,7 @@ class OpenGL:
         keep_alpha: where the array has no alpha, whether the texture keeps its own or gets 1. By default it keeps its
         own if it has been read.
         """
-        self._native.write(list(_each(texture)), array, _part(False, level, layer, False, rect, flip), keep_alpha)
+        self._native.write(list(_each(texture)), array, _part(False, mip_level, layer, False, rect, flip), keep_alpha)
 
     def write_framebuffer(
         self,

@@ -123,7 +123,7 @@ impl Lowering<'_> {
             )));
         }
         let mut launch =
-            self.launch(false, "store_words")?.block([32, 1, 1]).argument(to).argument(Argument::value(name));
+            self.launch(false, "store_words")?.block([32, 1, 1]).argument(to).argument(Argument::frame_value(name));
         if bytes < VALUE_BYTES {
             launch = launch.argument(Argument::bytes(&[0; VALUE_BYTES][bytes..], 4));
         }

@@ -71,10 +71,8 @@ impl Link {
     pub unsafe fn program(&mut self, steps: impl IntoIterator<Item = Step>) -> Result<Work> {
         let lowered = super::steps::lower(self, steps)?;
         for launch in &lowered.launches {
-            if let ModuleCode::Cpu(code) = &*launch.module.0 {
-                // SAFETY: the caller vouches for the module's code.
-                unsafe { code.load() }?;
-            }
+            // SAFETY: the caller vouches for the module's code.
+            unsafe { launch.module.load() }?;
         }
         self.load_program(lowered)
     }

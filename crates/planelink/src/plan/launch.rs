@@ -28,8 +28,6 @@ pub struct Launch {
     pub(crate) cluster: Option<[u32; 3]>,
     pub(crate) cooperative: Option<bool>,
     pub(crate) arguments: Vec<ArgumentKind>,
-    /// A `pl_frame` follows the arguments if the kernel takes one.
-    pub(crate) offers_frame: bool,
 }
 
 impl Launch {
@@ -46,7 +44,6 @@ impl Launch {
             cluster: None,
             cooperative: None,
             arguments: Vec::new(),
-            offers_frame: false,
         }
     }
 
@@ -100,14 +97,6 @@ impl Launch {
     #[must_use]
     pub fn argument(mut self, argument: impl Into<Argument>) -> Self {
         self.arguments.push(argument.into().0);
-        self
-    }
-
-    /// Ends the arguments with [`Argument::frame`] if the kernel's last parameter is a `pl_frame`, so that one caller
-    /// serves kernels with and without it.
-    #[must_use]
-    pub fn frame_if_taken(mut self) -> Self {
-        self.offers_frame = true;
         self
     }
 
@@ -174,7 +163,7 @@ impl Argument {
 
     /// The frame's value of this name, as its own numbers row by row. It must have been
     /// [set](crate::Link::set_value) before the work is made.
-    pub fn value(name: impl Into<String>) -> Self {
+    pub fn frame_value(name: impl Into<String>) -> Self {
         Self(ArgumentKind::Value(name.into()))
     }
 

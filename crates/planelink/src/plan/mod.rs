@@ -19,7 +19,7 @@ pub(crate) use inline::allow_inline;
 pub use launch::{Argument, Launch, Variable};
 pub(crate) use launch::{ArgumentKind, Grid};
 pub(crate) use module::ModuleCode;
-pub use module::{Builds, CPU_HEADER, CpuKernels, KERNEL_HEADER, Module};
+pub use module::{Builds, CpuKernels, KERNEL_HEADER, Module};
 pub(crate) use program::{Call, Check, Loaded, Program};
 pub(crate) use scratch::{Placed, Runner};
 pub use scratch::{Scratch, ScratchRange};

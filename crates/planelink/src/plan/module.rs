@@ -10,9 +10,6 @@ use crate::{Compute, Error, Result};
 /// The text of `planelink_kernel.h`, with which one kernel source reads and writes planes on every route.
 pub const KERNEL_HEADER: &str = include_str!("../../kernels/planelink_kernel.h");
 
-/// The text of `planelink_cpu.h`, with which such a source is built for the CPU back end ahead of time.
-pub const CPU_HEADER: &str = include_str!("../../kernels/planelink_cpu.h");
-
 /// Compiled kernels: PTX, a cubin, a fatbin, an AMD code object or bundle, or code for the CPU back end.
 #[derive(Clone)]
 pub struct Module(pub(crate) Arc<ModuleCode>);
@@ -41,10 +38,23 @@ impl Module {
         })
     }
 
-    /// The size of each of a kernel's parameters, if the module tells them.
-    #[doc(hidden)]
-    pub fn parameter_sizes(&self, entry: &str) -> Option<Vec<u32>> {
-        Some(self.parameters(entry).ok()??.iter().map(|parameter| parameter.size).collect())
+    /// Loads a module that was compiled for the CPU back end, whose kernels are unknown until then.
+    ///
+    /// # Safety
+    /// The code that it runs as it loads is sound.
+    pub(crate) unsafe fn load(&self) -> Result<()> {
+        // SAFETY: passed on to the caller.
+        if let ModuleCode::Cpu(code) = &*self.0 { unsafe { code.load() } } else { Ok(()) }
+    }
+
+    /// The bytes of each of a kernel's parameters, if the module tells them.
+    ///
+    /// # Safety
+    /// A module that was compiled for the CPU back end is loaded, and the initialisers that then run are sound.
+    pub unsafe fn parameter_bytes(&self, entry: &str) -> Result<Option<Vec<u32>>> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.load() }?;
+        Ok(self.parameters(entry)?.map(|parameters| parameters.iter().map(|parameter| parameter.size).collect()))
     }
 
     /// The module's own name for a kernel.

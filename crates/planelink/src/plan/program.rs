@@ -124,9 +124,7 @@ impl Program {
         planes: &[Plane],
         values: &Values,
     ) -> Result<()> {
-        let last = parameters.and_then(<[_]>::last).filter(|_| launch.offers_frame);
-        let frame = last.filter(|last| last.size as usize == size_of::<KernelFrame>()).map(|_| &ArgumentKind::Frame);
-        let given = || launch.arguments.iter().chain(frame);
+        let given = || launch.arguments.iter();
         let sizes = given().map(|argument| size_and_alignment(argument, values));
         let signature = Signature::new(&sizes.collect::<Result<Vec<_>>>()?, parameters)?;
         let is_fixed = |argument| matches!(argument, &ArgumentKind::Constant { .. } | &ArgumentKind::Scratch(_));

@@ -58,8 +58,8 @@ impl Step {
         Self(StepKind::AtMost(plane, size))
     }
 
-    /// Does nothing, but has the program take a stream unless an inline route is forced. [`explain`](crate::Link::explain)
-    /// gives the reason.
+    /// For a model that is faster on a stream. It takes one unless an inline route is forced, with this reason.
+    #[doc(hidden)]
     pub fn prefer_stream(reason: impl Into<String>) -> Self {
         Self(StepKind::PreferStream(reason.into()))
     }

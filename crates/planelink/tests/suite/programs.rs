@@ -99,7 +99,7 @@ pub fn a_long_chain_runs_in_order_with_each_frames_values(machine: &Machine) {
         let chain = (0..STEPS).map(|step| {
             let launch = Launch::new(&module, "shuffle").grid([COUNT.div_ceil(64), 1, 1]).block([64, 1, 1]);
             let launch = launch.argument(half(step)).argument(half(step + 1)).value(COUNT);
-            Step::from(if step % 3 == 0 { launch.argument(Argument::value("salt")) } else { launch.value(step) })
+            Step::from(if step % 3 == 0 { launch.argument(Argument::frame_value("salt")) } else { launch.value(step) })
         });
         let steps = [Step::copy(input, half(0))].into_iter().chain(chain).chain([Step::copy(half(STEPS), output)]);
         // SAFETY: each half has `COUNT` words.
@@ -128,7 +128,9 @@ pub fn a_kernel_finds_a_frames_values_by_name(machine: &Machine) {
         link.set_value("count", 0u32).unwrap();
         let launch = Launch::new(&machine.module(), "show_values").over(output).argument(output);
         // SAFETY: the kernel header keeps every access within the plane.
-        let work = unsafe { link.kernels([launch.argument(Argument::value("count")).frame_if_taken()]) }.unwrap();
+        let work =
+            unsafe { link.kernels([launch.argument(Argument::frame_value("count")).argument(Argument::frame())]) }
+                .unwrap();
         let targets = [(); 5].map(|()| machine.texture(route, Format::R32Float, [6, 1], &[0; 24]));
         for (number, target) in (0u8..).zip(&targets) {
             link.set_value("time", f64::from(number) / 4.0).unwrap();

@@ -14,8 +14,9 @@ use super::{
     cache::{Cache, is_whole},
     source,
 };
-use crate::{CPU_HEADER, Error, ErrorKind, KERNEL_HEADER, Module, Result, plan::CpuCode};
+use crate::{Error, ErrorKind, KERNEL_HEADER, Module, Result, plan::CpuCode};
 
+const CPU_HEADER: &str = include_str!("../../../kernels/planelink_cpu.h");
 /// Without contraction a kernel computes the same floats on every CPU.
 const OPTIONS: &str = "-std=c++17 -O3 -w -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti -fno-strict-aliasing \
                        -ffp-contract=off -fno-math-errno -fno-trapping-math";

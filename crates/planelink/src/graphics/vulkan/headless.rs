@@ -33,13 +33,6 @@ impl HeadlessBuilder {
         self
     }
 
-    /// Takes the device with this UUID if there is one, and otherwise the one that it would have taken.
-    #[must_use]
-    pub fn prefer_uuid(mut self, uuid: impl Into<Option<[u8; 16]>>) -> Self {
-        self.uuid = uuid.into();
-        self
-    }
-
     /// Runs under the Khronos validation layer, with synchronization validation. `listener` gets the ID and the text
     /// of each warning and error, and must not panic.
     #[must_use]
@@ -145,7 +138,7 @@ impl HeadlessBuilder {
         if let Some(found) = kept.iter().find(|kept| is_plain && kept.device.info().uuid == uuid) {
             return Ok(found.clone());
         }
-        let opened = self.prefer_uuid(uuid).open()?;
+        let opened = Self { uuid, ..self }.open()?;
         match opened.device.info().driver.starts_with("NVIDIA") {
             true if is_plain && opened.device.info().uuid == uuid => kept.push(opened.clone()),
             true => std::mem::forget(opened.owner.clone()),
