@@ -10,7 +10,10 @@ use planelink::{Error, Result};
 
 use crate::invalid;
 
+const KERNEL_ENDINGS: [&str; 7] = ["cu", "hip", "ptx", "cubin", "fatbin", "hsaco", "co"];
+
 /// An effect. As text it is `copy`, `upscale`, `edge-upscale`, `sharpen`, `temporal`, `FILE:ENTRY` or `FILE.plmodel`.
+/// `blur.cu` alone is `blur.cu:blur`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Effect {
@@ -41,14 +44,17 @@ impl FromStr for Effect {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        let ends_in = |ending: &str| Path::new(text).extension().is_some_and(|own| own.eq_ignore_ascii_case(ending));
         match (&*text.trim().to_ascii_lowercase(), text.rsplit_once(':')) {
             ("copy", _) => Ok(Self::Copy),
             ("upscale", _) => Ok(Self::Upscale),
             ("edge-upscale" | "edge_upscale", _) => Ok(Self::EdgeUpscale),
             ("sharpen", _) => Ok(Self::Sharpen),
             ("temporal", _) => Ok(Self::Temporal),
-            _ if Path::new(text).extension().is_some_and(|ending| ending.eq_ignore_ascii_case("plmodel")) => {
-                Ok(Self::Model(text.into()))
+            _ if ends_in("plmodel") => Ok(Self::Model(text.into())),
+            _ if KERNEL_ENDINGS.into_iter().any(ends_in) => {
+                let entry = Path::new(text).file_stem().unwrap_or_default().to_string_lossy().into_owned();
+                Ok(Self::Kernel { path: text.into(), entry })
             }
             // The colon of C:\blur.cu starts no entry.
             (_, Some((path, entry))) if !path.is_empty() && !entry.is_empty() && !entry.contains(['/', '\\']) => {
@@ -114,7 +120,8 @@ mod tests {
             let effect = format!("{path}:{entry}").parse::<Effect>().unwrap();
             assert_eq!(effect, Effect::Kernel { path: path.into(), entry: entry.into() });
         }
-        for text in [r"C:\k.cu", "k.cu", "k.cu:", ":blur", "blur"] {
+        assert_eq!("a:b/blur.CU".parse::<Effect>().unwrap(), "a:b/blur.CU:blur".parse().unwrap());
+        for text in [r"C:\k.txt", "k.cu:", ":blur", "blur"] {
             assert!(text.parse::<Effect>().is_err(), "{text}");
         }
     }

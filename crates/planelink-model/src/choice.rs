@@ -169,15 +169,14 @@ fn architecture(link: &Link, programs: &[Program]) -> Result<u32> {
     {
         return Ok(first.architecture);
     }
-    let refusal = |why: &str| {
-        unavailable(format!("a model needs an NVIDIA GPU, but the link has the {} back end{why}", link.compute()))
-    };
     match (link.compute(), link.compute_device()) {
         (Compute::Cuda, Ok(device)) => {
             let number = device.architecture.strip_prefix("sm_").and_then(|number| number.parse().ok());
             number.ok_or_else(|| unavailable(format!("the GPU's architecture, {}, is unknown", device.architecture)))
         }
-        (_, Err(reason)) => Err(refusal(&format!(": {reason}"))),
-        _ => Err(refusal("")),
+        (Compute::Cuda, Err(reason)) => Err(reason),
+        (other, _) => Err(unavailable(format!(
+            "a model needs an NVIDIA GPU, but the link has the {other} back end; `planelink probe` shows what is missing"
+        ))),
     }
 }

@@ -59,7 +59,7 @@ pub struct Args {
     #[arg(short, long)]
     output: PathBuf,
 
-    /// upscale (Catmull-Rom), edge-upscale, sharpen, copy (bit-exact), or FILE:ENTRY in PTX, a cubin, a fatbin, an AMD code object or .cu source
+    /// upscale (Catmull-Rom), edge-upscale, sharpen, copy (bit-exact), or FILE:ENTRY in PTX, a cubin, a fatbin, an AMD code object or .cu source. With no ENTRY, the kernel has the file's name
     #[arg(long, default_value = "upscale")]
     kernel: Effect,
 
