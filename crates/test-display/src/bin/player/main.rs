@@ -48,6 +48,9 @@ struct Args {
     /// Draw clears, and print the median times of this many presents
     #[arg(long)]
     time: Option<u32>,
+    /// Keep the thread busy between frames, where it would sleep
+    #[arg(long)]
+    spin: bool,
     /// Only print the manifest of the display
     #[arg(long)]
     manifest: bool,

@@ -140,6 +140,7 @@ impl Window {
                 self.remake(args, gpu);
             }
             let slot = self.slots.get(self.acquired % IMAGES)?;
+            while args.spin && !device.get_fence_status(slot.fence).unwrap() {}
             device.wait_for_fences(&[slot.fence], true, u64::MAX).unwrap();
             let Ok((index, _)) =
                 gpu.swapchains.acquire_next_image(self.swapchain, u64::MAX, slot.acquired, Default::default())
