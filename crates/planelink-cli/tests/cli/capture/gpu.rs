@@ -54,8 +54,8 @@ fn a_planted_error_is_found_at_its_launch_and_offset() {
     let (folder, _) = captured("in-place", "");
     replays(&folder, 3);
     // Each process is laid out at random, so now and then the driver has taken the old addresses for itself.
-    let is_in_place = |_| each(&json(0, &mut folder.planelink("replay c")), "relocated") == [0; 3];
-    assert!((0..6).any(is_in_place));
+    let relocated = [(); 6].map(|()| each(&json(0, &mut folder.planelink("replay c")), "relocated"));
+    assert!(relocated.iter().filter(|counts| **counts == [0; 3]).count() >= 4, "{relocated:?}");
     folder.write("runtime.cu", SOURCE);
     exits(0, &mut folder.program("nvcc -arch=sm_90 -DPLANTED -ptx runtime.cu -o planted.ptx"));
     let report = json(1, &mut folder.planelink("replay c --module planted.ptx --repeat 3 -o planted"));
