@@ -1,4 +1,4 @@
-//! planelink's C API. `include/planelink.h` is generated from these items and their comments.
+//! planelink's C API. `generated/planelink.h` is generated from these items and their comments.
 //!
 //! # Safety
 //! Every function has the contract at the top of that header: a pointer is null or valid for the call, text ends in a

@@ -9,8 +9,8 @@ unsafe extern "C" {
     safe static FILTERS_ON_CPU: CpuKernels;
 }
 
-static BUILDS: Builds = include_builds!("../kernels/builtin").cpu(&ON_CPU);
-static FILTERS: Builds = include_builds!("../kernels/filters").cpu(&FILTERS_ON_CPU);
+static BUILDS: Builds = include_builds!("../kernels", "builtin").cpu(&ON_CPU);
+static FILTERS: Builds = include_builds!("../kernels", "filters").cpu(&FILTERS_ON_CPU);
 
 /// Copies every bit. The planes have one format and one size.
 pub fn copy(link: &mut Link, input: Plane, output: Plane) -> Result<Work> {

@@ -9,7 +9,7 @@ unsafe extern "C" {
     safe static ON_CPU: CpuKernels;
 }
 
-static BUILDS: Builds = include_builds!("../kernels/temporal").cpu(&ON_CPU);
+static BUILDS: Builds = include_builds!("../kernels", "temporal").cpu(&ON_CPU);
 
 /// For each input texel and one more, two of the kernels' `Survey`.
 const SURVEY_BYTES: u64 = 2 * 32;

@@ -54,7 +54,7 @@ pub struct Kernels(Module);
 
 impl Kernels {
     pub fn new() -> Result<Self> {
-        Module::new(include_bytes!("../kernels/tensors.ptx")).map(Self)
+        Module::new(include_bytes!("../kernels/generated/tensors.ptx")).map(Self)
     }
 
     fn over(&self, entry: &str, size: [u32; 2]) -> Launch {

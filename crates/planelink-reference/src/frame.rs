@@ -101,7 +101,7 @@ impl Reference {
             return Ok(Self { planes, work });
         }
 
-        let Some(code) = planelink::include_builds!("../kernels/reference").code(link.compute()) else {
+        let Some(code) = planelink::include_builds!("../kernels", "reference").code(link.compute()) else {
             return Ok(Self { planes, work: on_host(link, planes)? });
         };
         let module = Module::new(code)?;

@@ -15,8 +15,8 @@ macro_rules! kernels {
     ($name:literal) => {
         kernels!(concat!("../sources/", $name), concat!(env!("OUT_DIR"), "/", $name))
     };
-    (committed $stem:literal) => {
-        kernels!(concat!("../../", $stem), concat!("../../", $stem))
+    (committed $folder:literal, $name:literal) => {
+        kernels!(concat!("../../", $folder, "/", $name), concat!("../../", $folder, "/generated/", $name))
     };
     ($source:expr, $built:expr) => {
         Kernels {
@@ -41,7 +41,7 @@ pub const NETWORK: Kernels = kernels!("network");
 /// For the conformance suite.
 pub const SUITE: Kernels = kernels!("suite");
 /// `copy` and `upscale` of `planelink-effects`.
-pub const BUILT_IN: Kernels = kernels!(committed "planelink-effects/kernels/builtin");
+pub const BUILT_IN: Kernels = kernels!(committed "planelink-effects/kernels", "builtin");
 
 /// The text of `planelink_kernel.h`.
 pub const KERNEL_HEADER: &str = include_str!("../../planelink/kernels/planelink_kernel.h");

@@ -53,7 +53,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 }
 
 fn kernel_for(compute: Compute) -> Option<&'static [u8]> {
-    planelink::include_builds!("../invert").code(compute)
+    planelink::include_builds!("..", "invert").code(compute)
 }
 
 /// The same work, for a machine with no GPU.

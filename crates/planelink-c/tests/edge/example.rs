@@ -14,7 +14,7 @@ fn the_example_runs_its_kernel_on_every_route() {
     for route in Route::ALL.iter().filter(|route| ![Route::IMAGE_SEMAPHORE, Route::IMAGE_WORKER].contains(route)) {
         let stand_in = StandIn::new(Flavour::Cuda);
         let mut command = Command::new(&program);
-        command.arg(folder.join("invert.ptx")).env("PLANELINK_ROUTE", route.to_string());
+        command.arg(folder.join("generated/invert.ptx")).env("PLANELINK_ROUTE", route.to_string());
         let settings = format!("source={}", folder.join("invert.cu").display());
         let output = stand_in.attach(&mut command, &settings).output().unwrap();
         let printed = String::from_utf8_lossy(&output.stdout);

@@ -1,6 +1,6 @@
 //! The committed header is the one that the source gives.
 
-const PATH: &str = "include/planelink.h";
+const PATH: &str = "generated/planelink.h";
 
 #[test]
 fn the_header_is_current() {

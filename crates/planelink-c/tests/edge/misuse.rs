@@ -112,7 +112,7 @@ fn every_call_refuses_null() {
     assert_eq!(planelink_choice_text(None), null());
 
     let by_hand = ["_scratch_create", "_format_decode", "_format_encode", "_set_log", "_last_error_kind"];
-    let declarations = include_str!("../../include/planelink.h").lines();
+    let declarations = include_str!("../../generated/planelink.h").lines();
     for name in declarations.filter_map(|line| Some(line.strip_prefix("planelink_result ")?.split_once('(')?.0)) {
         let elsewhere = name.starts_with("planelink_d3d12") || by_hand.iter().any(|end| name.ends_with(end));
         assert!(tried.contains(&name) || elsewhere, "{name} is not tried with null");

@@ -99,7 +99,7 @@ fn work(link: &mut Link, input: Plane, output: Plane, number: &Variable<u32>) ->
             Ok(())
         });
     }
-    let module = link.module(&planelink::include_builds!("../../kernels/probe"))?;
+    let module = link.module(&planelink::include_builds!("../../kernels", "probe"))?;
     let launch = Launch::new(&module, "probe").over(output).argument(input).argument(output).argument(number);
     // SAFETY: the kernel touches one texel of each plane, inside it, and both have the format that it expects.
     unsafe { link.kernels([launch]) }

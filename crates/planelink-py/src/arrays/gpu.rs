@@ -10,7 +10,7 @@ use planelink::{
 use super::View;
 use crate::lock;
 
-static BUILDS: Builds = planelink::include_builds!("../../kernels/convert");
+static BUILDS: Builds = planelink::include_builds!("../../kernels", "convert");
 const BLOCK: [u32; 3] = [64, 4, 1];
 /// Where each parameter of the kernel starts.
 const OFFSETS: [u32; 6] = [0, 8, 16, 56, 96, 100];

@@ -70,7 +70,7 @@ fn bind(planes: [Plane; 4], textures: &[Texture; 4]) -> [Binding<'_>; 4] {
 
 /// `kernels/shim.cu`, or with no GPU driver the same in Rust.
 fn work(link: &mut Link, planes @ [colour, depth, motion, output]: [Plane; 4]) -> Result<Work> {
-    let Some(code) = planelink::include_builds!("../../kernels/shim").code(link.compute()) else {
+    let Some(code) = planelink::include_builds!("../../kernels", "shim").code(link.compute()) else {
         return link.host_callback(&planes, move |frame| {
             let (colour, depth, motion) = (frame.input(colour)?, frame.input(depth)?, frame.input(motion)?);
             let mut output = frame.output(output)?;

@@ -7,8 +7,8 @@ use crate::{
     plan::{ArgumentKind, Check, PlaceKind, StepKind},
 };
 
-static BYTES: Builds = crate::include_builds!("../../kernels/bytes");
-static TEXELS: Builds = crate::include_builds!("../../kernels/texels");
+static BYTES: Builds = crate::include_builds!("../../kernels", "bytes");
+static TEXELS: Builds = crate::include_builds!("../../kernels", "texels");
 
 /// As in bytes.cu: what one thread moves, and the size of `Words`.
 const CHUNK_BYTES: u64 = 16;

@@ -145,16 +145,24 @@ impl fmt::Debug for Builds {
     }
 }
 
-/// The [`Builds`] of `STEM.cu` in the files `STEM.ptx`, `STEM.linear.ptx` and `STEM.hsaco`. All four are found as by
-/// `include_bytes!`.
+/// The [`Builds`] of one source. All four files are found as by `include_bytes!`.
+///
+/// - `include_builds!(STEM)` takes `STEM.cu`, `STEM.ptx`, `STEM.linear.ptx` and `STEM.hsaco`.
+/// - `include_builds!(FOLDER, NAME)` takes `FOLDER/NAME.cu`, and its three builds from `FOLDER/generated`.
 #[macro_export]
 macro_rules! include_builds {
-    ($stem:expr) => {
+    (@stems $source:expr, $built:expr) => {
         $crate::Builds::new(
-            include_bytes!(concat!($stem, ".ptx")),
-            include_bytes!(concat!($stem, ".linear.ptx")),
-            include_bytes!(concat!($stem, ".hsaco")),
+            include_bytes!(concat!($built, ".ptx")),
+            include_bytes!(concat!($built, ".linear.ptx")),
+            include_bytes!(concat!($built, ".hsaco")),
         )
-        .source(include_str!(concat!($stem, ".cu")))
+        .source(include_str!(concat!($source, ".cu")))
+    };
+    ($stem:expr) => {
+        $crate::include_builds!(@stems $stem, $stem)
+    };
+    ($folder:expr, $name:expr) => {
+        $crate::include_builds!(@stems concat!($folder, "/", $name), concat!($folder, "/generated/", $name))
     };
 }

@@ -60,7 +60,7 @@ impl Renderer {
         let device = self.gpu.raw_device();
         let (ty, stage) = (vk::DescriptorType::STORAGE_IMAGE, vk::ShaderStageFlags::COMPUTE);
         let code = planelink::vulkan::ash::util::read_spv(&mut std::io::Cursor::new(include_bytes!(
-            "../../../shaders/noise.spv"
+            "../../../shaders/generated/noise.spv"
         )))?;
         // SAFETY: the objects are created in the order that they need each other, and match the shader.
         unsafe {

@@ -57,7 +57,7 @@ fn check_modules(prepare: impl Fn(&mut Command) -> &mut Command) {
     desk.write("good.ptx", ptx);
     desk.write("cut.ptx", &ptx[..ptx.len() / 20]);
     desk.write("amd.hsaco", planelink_test_kernels::BUILT_IN.amd);
-    desk.write("probe.ptx", include_bytes!("../../../kernels/probe.ptx"));
+    desk.write("probe.ptx", include_bytes!("../../../kernels/generated/probe.ptx"));
 
     for route in ["", "--route buffer+semaphore"] {
         for kernel in ["good.ptx:absent", "cut.ptx:copy", "amd.hsaco:copy", "probe.ptx:probe"] {

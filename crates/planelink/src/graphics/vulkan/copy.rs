@@ -236,7 +236,7 @@ fn create_pipeline(gpu: &Arc<Gpu>, layout: vk::PipelineLayout, ends: [End; 2]) -
 fn shader_for([from, to]: [End; 2]) -> Vec<u32> {
     macro_rules! variant {
         ($name:literal) => {
-            include_bytes!(concat!("../../../shaders/copy.", $name, ".spv")).as_slice()
+            include_bytes!(concat!("../../../shaders/generated/copy.", $name, ".spv")).as_slice()
         };
     }
     let bytes = match (from.view, to.view) {
