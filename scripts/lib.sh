@@ -8,7 +8,6 @@
 #   need_pip REQUIREMENT...    Python packages, into the environment $VENV, whose programs go on PATH
 #   need_conda NAME SPEC...    conda-forge packages, into the folder $TOOLS/NAME
 #   need_rust, need_vulkan     what every build needs, and what every run needs
-#   need_first_release         that release's source, from git, in $FIRST_RELEASE
 #   run_tests COMMAND...       runs Rust tests, and fails if none ran
 #   say TEXT, die TEXT         a remark on standard error; `die` then exits
 
@@ -19,7 +18,6 @@ TARGET=$(realpath -m "${CARGO_TARGET_DIR:-$ROOT/target}")
 export CARGO_TARGET_DIR=$TARGET
 TOOLS=$TARGET/tools
 VENV=$TOOLS/venv
-FIRST_RELEASE=$TARGET/first-release
 # The exit status of a check that this machine does not allow. scripts/test then lists it as not run.
 export NOT_RUN=77
 
@@ -101,18 +99,6 @@ need_conda() {
 need_rust() {
     have cargo || die "cargo is not on PATH; install Rust from https://rustup.rs"
     have c++ || need_apt g++ libc6-dev
-}
-
-need_first_release() {
-    local commit=07b8b92
-    [[ -e $FIRST_RELEASE/unpacked ]] && return
-    if ! git -C "$ROOT" cat-file -e "$commit^{commit}" 2>/dev/null; then
-        say "This checkout does not have commit $commit"
-        exit "$NOT_RUN"
-    fi
-    mkdir -p "$FIRST_RELEASE"
-    git -C "$ROOT" archive $commit | tar -x -C "$FIRST_RELEASE"
-    touch "$FIRST_RELEASE/unpacked"
 }
 
 # Builds kernels for both vendors, with neither's toolkit.

@@ -4,7 +4,7 @@
 // - A call that can fail returns a planelink_result, and planelink_last_error() says why. A handle that it was to
 //   make is then null. Null or a wrong size is an error; any other pointer must be valid for the call.
 // - Zero a struct that starts with `struct_size`, and set that to its sizeof, whether you fill it or the library does.
-//   A field left at zero takes its default. The elements of an array have one size.
+//   A field left at zero takes its default. A struct from a header that gives it another size is refused.
 // - Handles can be destroyed in any order, and destroying null does nothing. Frames in flight keep what they need.
 // - A link takes one call at a time, from any thread. Other handles can be used by several threads at once.
 // - Text is UTF-8. Callbacks return normally: no exception or longjmp leaves them.

@@ -1,4 +1,4 @@
-# Every release serves programs written for an earlier one.
+# Source that was written for an earlier release builds against this one.
 
 set(PACKAGE_VERSION "@VERSION@")
 if(NOT PACKAGE_VERSION VERSION_LESS PACKAGE_FIND_VERSION)

@@ -2,35 +2,28 @@
 
 use std::{
     ffi::{CStr, c_char},
-    mem::MaybeUninit,
+    fmt::Display,
     ptr,
 };
 
 use crate::error::{Failure, Outcome, call, planelink_result};
 
-/// No struct will grow past this, so a larger size is one that was never set.
-const LARGEST_STRUCT: usize = 4096;
-const PREFIX: usize = size_of::<usize>();
-
-/// A struct that can grow at its end.
+/// A struct that starts with its size, by which one from another header is refused.
 ///
 /// # Safety
 /// It is `repr(C)` with no padding, starts with its size as a `usize`, and is valid with any bytes, zeros too.
 pub(crate) unsafe trait Prefixed: Sized {
     const NAME: &str;
-    /// Its size in the release that introduced it.
-    const FIRST_SIZE: usize;
 }
 
-/// Declares a struct size-prefixed. The number is its first size, and stays when fields are added.
+/// Declares a struct size-prefixed.
 macro_rules! prefixed {
-    ($name:ident, $first_size:literal) => {
+    ($name:ident) => {
         // SAFETY: it holds only numbers and nullable pointers, and the header is checked with `-Wpadded`.
         unsafe impl $crate::boundary::Prefixed for $name {
             const NAME: &str = stringify!($name);
-            const FIRST_SIZE: usize = $first_size;
         }
-        const _: () = assert!(size_of::<$name>() >= $first_size && std::mem::offset_of!($name, struct_size) == 0);
+        const _: () = assert!(std::mem::offset_of!($name, struct_size) == 0);
     };
 }
 pub(crate) use prefixed;
@@ -43,87 +36,75 @@ pub(crate) fn required<T>(argument: Option<T>, name: &str) -> Outcome<T> {
     argument.ok_or_else(|| null(name))
 }
 
-/// A field that fills what would be padding, and that a later release can give a meaning.
+/// A field that fills what would be padding.
 pub(crate) fn reserved(field: u32) -> Outcome {
-    if field == 0 { Ok(()) } else { Err(unknown_field("`reserved` is not 0, so the struct")) }
-}
-
-fn unknown_field(subject: impl std::fmt::Display) -> Failure {
-    Failure::unavailable(format!("{subject} sets a field that planelink {} does not have", env!("CARGO_PKG_VERSION")))
+    if field == 0 { Ok(()) } else { Err(Failure::invalid("`reserved` is not 0; zero the struct first")) }
 }
 
 /// # Safety
 /// `pointer` is null, or its first word can be read.
-unsafe fn declared_size<T: Prefixed>(pointer: *const T) -> Outcome<usize> {
+unsafe fn check_size<T: Prefixed>(pointer: *const T, subject: impl Display) -> Outcome {
+    let name = T::NAME;
     if pointer.is_null() {
-        return Err(Failure::invalid(format!("the {} is null", T::NAME)));
+        return Err(Failure::invalid(format!("the {name} is null")));
     }
     // SAFETY: the caller vouches for the first word.
     let size = unsafe { pointer.cast::<usize>().read_unaligned() };
-    if !(T::FIRST_SIZE..=LARGEST_STRUCT).contains(&size) || !size.is_multiple_of(PREFIX) {
-        let name = T::NAME;
-        return Err(Failure::invalid(format!("a {name} has a struct_size of {size}; set it to sizeof({name})")));
+    if size == size_of::<T>() {
+        return Ok(());
     }
-    Ok(size)
+    Err(Failure::invalid(format!(
+        "{subject} has a struct_size of {size}, where planelink {} takes {}; set it to sizeof({name}), and rebuild \
+         against the current planelink.h",
+        env!("CARGO_PKG_VERSION"),
+        size_of::<T>(),
+    )))
 }
 
-/// Copies the caller's struct. Fields that an older caller lacks are zero, and those that a newer one adds must be.
+/// Copies the caller's struct.
 ///
 /// # Safety
 /// `pointer` is null, or can be read for the size that it starts with.
 pub(crate) unsafe fn read<T: Prefixed>(pointer: *const T) -> Outcome<T> {
-    // SAFETY: the caller vouches for the size.
-    let bytes = unsafe { std::slice::from_raw_parts(pointer.cast::<u8>(), declared_size(pointer)?) };
-    let (known, unknown) = bytes.split_at(bytes.len().min(size_of::<T>()));
-    if unknown.iter().any(|byte| *byte != 0) {
-        return Err(unknown_field(format_args!("a {}", T::NAME)));
-    }
-    let mut value = MaybeUninit::<T>::zeroed();
-    // SAFETY: `known` is no longer than a `T`, which is valid with any bytes.
-    unsafe {
-        value.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(known.as_ptr(), known.len());
-        Ok(value.assume_init())
-    }
+    // SAFETY: the caller vouches for the size, which is that of a `T`, and a `T` is valid with any bytes.
+    unsafe { check_size(pointer, format_args!("a {}", T::NAME)).map(|()| pointer.read_unaligned()) }
 }
 
-/// The elements of an array of size-prefixed structs, which lie as far apart as the first is long.
+/// Copies each element of an array of size-prefixed structs. After an error it gives no more, since an array from
+/// another header may end sooner.
 ///
 /// # Safety
 /// `first` is null, or starts `count` elements that outlive the result.
 pub(crate) unsafe fn read_each<T: Prefixed>(first: *const T, count: usize) -> impl Iterator<Item = Outcome<T>> {
-    // SAFETY: the caller vouches for the elements.
-    (0..count).map(move |index| unsafe {
-        let stride = declared_size(first)?;
-        let element = first.byte_add(index * stride);
-        if element.cast::<usize>().read_unaligned() != stride {
-            let name = T::NAME;
-            return Err(Failure::invalid(format!("element {index} of a {name} array has another struct_size")));
-        }
-        read(element)
+    (0..count).scan(false, move |failed, index| {
+        // SAFETY: the caller vouches for the elements, and those before this one had the size of a `T`.
+        let element = (!*failed).then(|| unsafe {
+            let element = first.add(index);
+            check_size(element, format_args!("element {index} of a {} array", T::NAME))?;
+            Ok(element.read_unaligned())
+        })?;
+        *failed = element.is_err();
+        Some(element)
     })
 }
 
 /// The caller's struct, checked, for us to fill.
-pub(crate) struct Destination<T> {
-    pointer: *mut T,
-    size: usize,
-}
+pub(crate) struct Destination<T>(*mut T);
 
 impl<T: Prefixed> Destination<T> {
     /// # Safety
     /// `pointer` is null, or can be written for the size that it starts with, for as long as the result lives.
     pub unsafe fn new(pointer: *mut T) -> Outcome<Self> {
         // SAFETY: the caller vouches for the first word.
-        Ok(Self { pointer, size: unsafe { declared_size(pointer) }? })
+        unsafe { check_size(pointer, format_args!("a {}", T::NAME)) }.map(|()| Self(pointer))
     }
 
-    /// Writes the fields that the caller has room for, and zeroes those that only a newer caller knows.
+    /// Writes every field but the size, which stays.
     pub fn fill(self, value: T) {
-        let (target, known) = (self.pointer.cast::<u8>(), self.size.min(size_of::<T>()));
-        // SAFETY: both ranges lie within the caller's size, and the first within `value`.
+        // SAFETY: the caller's struct has the size of a `T`, and starts with that.
         unsafe {
-            target.add(PREFIX).copy_from_nonoverlapping((&raw const value).cast::<u8>().add(PREFIX), known - PREFIX);
-            target.add(known).write_bytes(0, self.size - known);
+            self.0.write_unaligned(value);
+            self.0.cast::<usize>().write_unaligned(size_of::<T>());
         }
     }
 }
@@ -210,51 +191,40 @@ pub(crate) fn destroy<T>(handle: Option<Box<T>>) {
 mod tests {
     use super::*;
 
-    /// A struct as a later release has it, with one field more than at first.
     #[repr(C)]
-    struct Grown {
+    struct Pair {
         struct_size: usize,
         first: u64,
-        added: u64,
+        second: u64,
     }
-    prefixed!(Grown, 16);
+    prefixed!(Pair);
 
-    fn fields(words: &[u64], count: usize) -> Option<Vec<[u64; 2]>> {
+    fn fields(words: &[u64], count: usize) -> Vec<Option<[u64; 2]>> {
         // SAFETY: each caller's words are as long as they say, or say a size that is refused.
-        let elements = unsafe { read_each(words.as_ptr().cast::<Grown>(), count) };
-        elements.map(|element| element.ok().map(|grown| [grown.first, grown.added])).collect()
+        let elements = unsafe { read_each(words.as_ptr().cast::<Pair>(), count) };
+        elements.map(|element| element.ok().map(|pair| [pair.first, pair.second])).collect()
     }
 
     fn filled<const N: usize>(mut words: [u64; N]) -> [u64; N] {
         // SAFETY: the words are at least as long as they say.
-        unsafe { fill(words.as_mut_ptr().cast(), || Ok(Grown { struct_size: 0, first: 1, added: 2 })) };
+        unsafe { fill(words.as_mut_ptr().cast(), || Ok(Pair { struct_size: 0, first: 1, second: 2 })) };
         words
     }
 
     #[test]
-    fn an_older_callers_missing_fields_are_zero() {
-        assert_eq!(fields(&[16, 7, 16, 8], 2), Some(vec![[7, 0], [8, 0]]));
-    }
-
-    #[test]
-    fn a_newer_callers_extra_fields_must_be_zero() {
-        assert_eq!(fields(&[32, 1, 2, 0, 32, 3, 4, 0], 2), Some(vec![[1, 2], [3, 4]]));
-        assert_eq!(fields(&[32, 1, 2, 1 << 63], 1), None);
-    }
-
-    #[test]
-    fn sizes_that_no_release_has_are_refused() {
-        for size in [0, 8, 20, 4104, u64::MAX] {
-            assert_eq!(fields(&[size, 0, 0], 1), None, "{size}");
+    fn an_array_is_read_up_to_its_first_element_of_another_size() {
+        assert_eq!(fields(&[24, 1, 2, 24, 3, 4], 2), [Some([1, 2]), Some([3, 4])]);
+        assert_eq!(fields(&[24, 1, 2, 16, 3], 3), [Some([1, 2]), None]);
+        for size in [0, 8, 16, 20, 32, u64::MAX] {
+            assert_eq!(fields(&[size, 0, 0, 0], 2), [None], "{size}");
         }
-        assert_eq!(fields(&[16, 7, 24, 8], 2), None);
     }
 
     #[test]
-    fn filling_stays_within_the_callers_size() {
-        assert_eq!(filled([16, 9, 9]), [16, 1, 9]);
-        assert_eq!(filled([32, 9, 9, 9, 9]), [32, 1, 2, 0, 9]);
-        assert_eq!(filled([8, 9, 9]), [8, 9, 9]);
+    fn only_a_struct_of_the_right_size_is_filled() {
+        assert_eq!(filled([24, 9, 9, 9]), [24, 1, 2, 9]);
+        assert_eq!(filled([16, 9, 9]), [16, 9, 9]);
+        assert_eq!(filled([32, 9, 9, 9]), [32, 9, 9, 9]);
     }
 
     #[test]

@@ -57,7 +57,7 @@ pub struct planelink_stream_callback_desc {
     pub user_data: *mut c_void,
     pub release: planelink_release,
 }
-prefixed!(planelink_stream_callback_desc, 56);
+prefixed!(planelink_stream_callback_desc);
 
 /// Describes work on the CPU.
 #[repr(C)]
@@ -69,7 +69,7 @@ pub struct planelink_host_callback_desc {
     pub user_data: *mut c_void,
     pub release: planelink_release,
 }
-prefixed!(planelink_host_callback_desc, 48);
+prefixed!(planelink_host_callback_desc);
 
 /// The used rectangle of a plane in device memory, valid for the work of one frame.
 #[repr(C)]
@@ -94,7 +94,7 @@ pub struct planelink_device_plane {
     pub descriptor: *const c_void,
     pub descriptor_bytes: usize,
 }
-prefixed!(planelink_device_plane, 80);
+prefixed!(planelink_device_plane);
 
 /// The used rectangle of a plane in host memory, valid until the callback returns.
 #[repr(C)]
@@ -112,7 +112,7 @@ pub struct planelink_host_plane {
     /// The bytes from one channel to the next if the plane is planar, and otherwise 0.
     pub channel_stride: usize,
 }
-prefixed!(planelink_host_plane, 48);
+prefixed!(planelink_host_plane);
 
 /// The caller's pointer, which only the caller's own functions follow.
 pub(crate) struct UserData {

@@ -41,7 +41,7 @@ pub struct planelink_d3d12_device_desc {
     /// `host+worker` is left under Proton then.
     pub forbid_vulkan_interop: planelink_bool,
 }
-prefixed!(planelink_d3d12_device_desc, 32);
+prefixed!(planelink_d3d12_device_desc);
 
 /// The state that a resource is in where a frame's commands are recorded or submitted, and is left in.
 #[derive(Clone, Copy)]
@@ -71,7 +71,7 @@ pub struct planelink_d3d12_texture_desc {
     pub mip_level: u32,
     pub layer: u32,
 }
-prefixed!(planelink_d3d12_texture_desc, 48);
+prefixed!(planelink_d3d12_texture_desc);
 
 /// Describes a texture to create for both sides.
 #[repr(C)]
@@ -83,7 +83,7 @@ pub struct planelink_d3d12_shared_texture_desc {
     /// Must be 0.
     pub reserved: u32,
 }
-prefixed!(planelink_d3d12_shared_texture_desc, 24);
+prefixed!(planelink_d3d12_shared_texture_desc);
 
 /// Describes one of the application's buffers.
 #[repr(C)]
@@ -94,7 +94,7 @@ pub struct planelink_d3d12_buffer_desc {
     /// The bytes from one row to the next. By default rows are as wide as the plane.
     pub pitch: u32,
 }
-prefixed!(planelink_d3d12_buffer_desc, 40);
+prefixed!(planelink_d3d12_buffer_desc);
 
 /// Describes a buffer to create for both sides.
 #[repr(C)]
@@ -106,7 +106,7 @@ pub struct planelink_d3d12_shared_buffer_desc {
     /// Must be 0.
     pub reserved: u32,
 }
-prefixed!(planelink_d3d12_shared_buffer_desc, 24);
+prefixed!(planelink_d3d12_shared_buffer_desc);
 
 impl From<planelink_d3d12_state> for State {
     fn from(planelink_d3d12_state { legacy, enhanced, layout, access, sync }: planelink_d3d12_state) -> Self {

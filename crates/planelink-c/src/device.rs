@@ -76,7 +76,7 @@ pub struct planelink_graphics_info {
     /// The longest side of a texture.
     pub largest_side: u32,
 }
-prefixed!(planelink_graphics_info, 584);
+prefixed!(planelink_graphics_info);
 
 /// What the device is.
 #[unsafe(no_mangle)]

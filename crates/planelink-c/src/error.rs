@@ -57,10 +57,6 @@ impl Failure {
         Self::new(PLANELINK_ERROR_INVALID, message)
     }
 
-    pub fn unavailable(message: impl ToString) -> Self {
-        Self::new(PLANELINK_ERROR_UNAVAILABLE, message)
-    }
-
     /// Makes it the thread's last error.
     pub fn keep(self) -> planelink_result {
         let kind = self.kind;

@@ -72,7 +72,7 @@ pub struct planelink_argument {
     pub scratch_offset: u64,
     pub name: *const c_char,
 }
-prefixed!(planelink_argument, 56);
+prefixed!(planelink_argument);
 
 /// One kernel launch.
 #[repr(C)]
@@ -95,7 +95,7 @@ pub struct planelink_launch {
     /// If not 0, all blocks run at once. They do anyway if the module shows a barrier across the grid.
     pub cooperative: u32,
 }
-prefixed!(planelink_launch, 80);
+prefixed!(planelink_launch);
 
 fn alignment_of(value: &[u8], alignment: u32) -> Outcome<u32> {
     match alignment {

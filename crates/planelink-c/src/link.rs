@@ -57,7 +57,7 @@ pub struct planelink_options {
     /// Must be 0.
     pub reserved: u32,
 }
-prefixed!(planelink_options, 56);
+prefixed!(planelink_options);
 
 /// The compute device.
 #[repr(C)]
@@ -69,7 +69,7 @@ pub struct planelink_compute_device {
     /// Its place in the driver's list, as `cudaSetDevice` takes it.
     pub ordinal: u32,
 }
-prefixed!(planelink_compute_device, 328);
+prefixed!(planelink_compute_device);
 
 /// # Safety
 /// The contract.

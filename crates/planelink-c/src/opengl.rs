@@ -22,7 +22,7 @@ pub struct planelink_opengl_device_desc {
     pub get_function: Option<unsafe extern "C" fn(name: *const c_char, user_data: *mut c_void) -> *mut c_void>,
     pub user_data: *mut c_void,
 }
-prefixed!(planelink_opengl_device_desc, 24);
+prefixed!(planelink_opengl_device_desc);
 
 /// Describes one mip level of one layer of a texture. A cube map's faces are its layers.
 #[repr(C)]
@@ -34,7 +34,7 @@ pub struct planelink_opengl_texture_desc {
     /// Must be 0.
     pub reserved: u32,
 }
-prefixed!(planelink_opengl_texture_desc, 24);
+prefixed!(planelink_opengl_texture_desc);
 
 /// Describes what is now attached to a framebuffer.
 #[repr(C)]
@@ -51,7 +51,7 @@ pub struct planelink_opengl_framebuffer_desc {
     /// Must be 0.
     pub reserved: u32,
 }
-prefixed!(planelink_opengl_framebuffer_desc, 32);
+prefixed!(planelink_opengl_framebuffer_desc);
 
 /// What to declare for an image's plane.
 #[repr(C)]
@@ -63,7 +63,7 @@ pub struct planelink_opengl_texture_info {
     pub width: u32,
     pub height: u32,
 }
-prefixed!(planelink_opengl_texture_info, 24);
+prefixed!(planelink_opengl_texture_info);
 
 /// Borrows the current context. It must be current for each call that makes a resource or a link, or submits a frame,
 /// and each leaves its state as it was. Frames go through `planelink_link_submit`.

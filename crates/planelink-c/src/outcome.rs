@@ -32,7 +32,7 @@ pub struct planelink_report {
     /// The GPU time from its first command to its last.
     pub gpu_time_ns: u64,
 }
-prefixed!(planelink_report, 24);
+prefixed!(planelink_report);
 
 /// Checks where the report goes, if anywhere, and returns what puts it there.
 ///

@@ -49,7 +49,7 @@ pub struct planelink_plane_desc {
     /// Must be 0.
     pub reserved: u32,
 }
-prefixed!(planelink_plane_desc, 48);
+prefixed!(planelink_plane_desc);
 
 /// A rectangle of texels.
 #[repr(C)]
@@ -69,7 +69,7 @@ pub struct planelink_binding {
     /// The part to use. By default it is all of a texture, or the plane's size of a buffer.
     pub rect: planelink_rect,
 }
-prefixed!(planelink_binding, 40);
+prefixed!(planelink_binding);
 
 /// # Safety
 /// The contract.

@@ -51,7 +51,7 @@ pub struct planelink_step {
     pub colour: [f32; 4],
     pub name: *const c_char,
 }
-prefixed!(planelink_step, 112);
+prefixed!(planelink_step);
 
 /// # Safety
 /// The contract.

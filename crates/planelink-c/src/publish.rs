@@ -32,7 +32,7 @@ pub struct planelink_publish_desc {
     /// Must be 0.
     pub reserved: u32,
 }
-prefixed!(planelink_publish_desc, 40);
+prefixed!(planelink_publish_desc);
 
 /// Publishes planes under a name, until the work or the link is destroyed.
 ///

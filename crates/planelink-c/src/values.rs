@@ -42,7 +42,7 @@ pub struct planelink_value {
     /// Row by row.
     pub numbers: *const c_void,
 }
-prefixed!(planelink_value, 32);
+prefixed!(planelink_value);
 
 /// # Safety
 /// The contract.

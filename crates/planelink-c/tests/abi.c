@@ -1,5 +1,5 @@
-// The ABI that programs have been built against. It compiles only while the header keeps every number, layout and
-// signature. A release may add to it, name a `reserved` field, and raise a SIZE. Nothing else here ever changes.
+// The ABI, written out so that no number, layout or signature changes by accident. A change that makes programs
+// rebuild needs its upgrade step in CHANGELOG.md.
 #include <planelink.h>
 
 #define VALUE(name, value) _Static_assert(name == value, #name " has another value");

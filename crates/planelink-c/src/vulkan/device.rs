@@ -56,7 +56,7 @@ pub struct planelink_vulkan_device_desc {
     pub unlock_queue: Option<unsafe extern "C" fn(user_data: *mut c_void)>,
     pub user_data: *mut c_void,
 }
-prefixed!(planelink_vulkan_device_desc, 104);
+prefixed!(planelink_vulkan_device_desc);
 
 struct CallersLock {
     lock: unsafe extern "C" fn(*mut c_void),

@@ -39,7 +39,7 @@ pub struct planelink_vulkan_texture_desc {
     pub integer_views: planelink_bool,
     pub linear_tiling: planelink_bool,
 }
-prefixed!(planelink_vulkan_texture_desc, 56);
+prefixed!(planelink_vulkan_texture_desc);
 
 /// Describes a texture to create for both sides.
 #[repr(C)]
@@ -53,7 +53,7 @@ pub struct planelink_vulkan_shared_texture_desc {
     /// The `VkImageLayout` that it is in from the start, and around each frame.
     pub layout: u32,
 }
-prefixed!(planelink_vulkan_shared_texture_desc, 32);
+prefixed!(planelink_vulkan_shared_texture_desc);
 
 /// Describes a range of one of the application's buffers.
 #[repr(C)]
@@ -68,7 +68,7 @@ pub struct planelink_vulkan_buffer_desc {
     /// The bytes from one row to the next. By default rows are as wide as the plane.
     pub pitch: u32,
 }
-prefixed!(planelink_vulkan_buffer_desc, 40);
+prefixed!(planelink_vulkan_buffer_desc);
 
 /// Describes a buffer to create for both sides.
 #[repr(C)]
@@ -82,7 +82,7 @@ pub struct planelink_vulkan_shared_buffer_desc {
     /// Puts it in mapped, coherent host memory instead of the GPU's own.
     pub host_visible: planelink_bool,
 }
-prefixed!(planelink_vulkan_shared_buffer_desc, 32);
+prefixed!(planelink_vulkan_shared_buffer_desc);
 
 fn layout(raw: u32) -> vk::ImageLayout {
     vk::ImageLayout::from_raw(raw as i32)

@@ -38,7 +38,7 @@ pub struct planelink_vulkan_submission {
     /// A fence to signal after everything.
     pub fence: *mut VkFence_T,
 }
-prefixed!(planelink_vulkan_submission, 80);
+prefixed!(planelink_vulkan_submission);
 
 fn semaphores(values: &[planelink_vulkan_semaphore_value]) -> Outcome<Vec<(vk::Semaphore, u64)>> {
     let pair = |value: &planelink_vulkan_semaphore_value| {

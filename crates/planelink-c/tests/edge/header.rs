@@ -15,7 +15,7 @@ fn the_header_is_current() {
     let difference = generated.lines().zip(committed.lines()).find(|(new, old)| new != old);
     assert!(
         generated == committed,
-        "{PATH} is out of date at {difference:?}. If the change breaks no caller, run:\n\
+        "{PATH} is out of date at {difference:?}. If the change is meant, run:\n\
          UPDATE_HEADER=1 cargo test -p planelink-c header"
     );
 }

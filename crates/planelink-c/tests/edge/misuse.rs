@@ -120,30 +120,31 @@ fn every_call_refuses_null() {
 }
 
 #[test]
-fn a_struct_may_be_newer_but_not_of_a_wrong_size() {
+fn a_struct_of_another_size_is_refused_with_what_to_do() {
     #[repr(C)]
-    struct Newer<T>(T, u64);
+    struct Longer<T>(T, u64);
 
     let rig = Rig::new(PLANELINK_ROUTE_AUTO);
-    let own_size = size_of::<planelink_plane_desc>();
-    let declare = |struct_size, added| {
-        let desc = Newer(planelink_plane_desc { struct_size, ..plane_desc() }, added);
+    let right_size = size_of::<planelink_plane_desc>();
+    let declare = |struct_size| {
+        let desc = Longer(planelink_plane_desc { struct_size, ..plane_desc() }, 0);
         unsafe { planelink_link_plane(rig.link(), (&raw const desc).cast(), &mut 0) }
     };
-    for size in [0, 8, own_size - 8, own_size + 1, usize::MAX] {
-        invalid(declare(size, 0), "set it to sizeof(planelink_plane_desc)");
+    for size in [0, 8, right_size - 8, right_size + 1, right_size + 8, usize::MAX] {
+        invalid(declare(size), "set it to sizeof(planelink_plane_desc), and rebuild against the current planelink.h");
     }
-    ok(declare(own_size, 7));
-    ok(declare(own_size + 8, 0));
-    fails(declare(own_size + 8, 7), PLANELINK_ERROR_UNAVAILABLE, "sets a field that planelink");
+    ok(declare(right_size));
     let filled = planelink_plane_desc { reserved: 1, ..plane_desc() };
-    fails(unsafe { planelink_link_plane(rig.link(), &filled, &mut 0) }, PLANELINK_ERROR_UNAVAILABLE, "sets a field");
+    invalid(unsafe { planelink_link_plane(rig.link(), &filled, &mut 0) }, "`reserved` is not 0");
 
-    let mut info = Newer(zeroed::<planelink_graphics_info>(), 7);
+    let mut info = Longer(zeroed::<planelink_graphics_info>(), 7);
     invalid(unsafe { planelink_device_info(Some(&rig.device), &mut info.0) }, "struct_size of 0");
     info.0.struct_size = size_of_val(&info);
+    invalid(unsafe { planelink_device_info(Some(&rig.device), (&raw mut info).cast()) }, "rebuild against");
+    assert_eq!((info.0.largest_side, info.1), (0, 7));
+    info.0.struct_size = size_of_val(&info.0);
     ok(unsafe { planelink_device_info(Some(&rig.device), (&raw mut info).cast()) });
-    assert_eq!((info.0.struct_size, info.0.largest_side > 0, info.1), (size_of_val(&info), true, 0));
+    assert_eq!((info.0.struct_size, info.0.largest_side > 0, info.1), (size_of_val(&info.0), true, 7));
 }
 
 unsafe extern "C" fn nothing(_: *mut c_void, _: *const planelink_host_frame) -> planelink_result {

@@ -27,7 +27,7 @@ impl Link {
             let reason = self.can_publish_on(route).err().unwrap_or_default();
             return Err(Error::unavailable(format!("{route} cannot work: {reason}")));
         }
-        let (compute, timeout, device) = (Some(self.compute()), self.options.timeout, self.graphics().clone());
+        let (compute, timeout, device) = (self.compute(), self.options.timeout, self.graphics().clone());
         let offer = Offer { mode, compute, routes, timeout, device, planes: Vec::new() };
         let states = planes.iter().map(|(plane, _)| self.planes.get(*plane));
         let shapes = states.map(|state| state.map(|state| (&*state.name, state.shape))).collect::<Result<Vec<_>>>()?;

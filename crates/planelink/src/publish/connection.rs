@@ -7,7 +7,7 @@ use planelink_driver::Handle;
 use super::{
     disconnected,
     transport::Channel,
-    wire::{LONGEST_MESSAGE, Message, Reason, Unreadable},
+    wire::{LONGEST_MESSAGE, Malformed, Message, Reason},
 };
 use crate::{Error, Result};
 
@@ -35,14 +35,7 @@ impl Connection {
         else {
             return Ok(None);
         };
-        let message = Message::decode(&bytes[..length]).map_err(|fault| match fault {
-            Unreadable::Malformed(what) => self.nonsense(what),
-            Unreadable::Unknown(what) => Error::unavailable(format!(
-                "the {} named {what} that planelink {} does not know; update the older of the two",
-                self.peer,
-                env!("CARGO_PKG_VERSION"),
-            )),
-        })?;
+        let message = Message::decode(&bytes[..length]).map_err(|Malformed(what)| self.nonsense(what))?;
         if message.handles() != handles.len() {
             return Err(self.nonsense(format_args!("{} with {} handles", message.name(), handles.len())));
         }

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use planelink_driver::PciAddress;
 
-use self::Unreadable::{Malformed, Unknown};
 use super::{Mode, PlaneInfo};
 use crate::{Access, Compute, Format, GraphicsInfo, Route, Scalar, Value, Values};
 
-pub(super) const VERSION: u16 = 1;
+/// Any change to a message or to a list of codes raises it.
+pub(super) const VERSION: u16 = 2;
 pub(super) const LONGEST_MESSAGE: usize = 16 * 1024;
 pub(super) const MOST_PLANES: usize = 64;
 /// One buffer for each plane, and two semaphores.
@@ -18,7 +18,7 @@ pub(super) const LONGEST_PLANE_NAME: usize = 128;
 const LONGEST_TEXT: usize = 1024;
 const MAGIC: [u8; 9] = *b"planelink";
 
-// A value's code is its place in its list, from 1. The lists only ever grow at the end.
+// A value's code is its place in its list, from 1.
 const MODES: [Mode; 2] = [Mode::EveryFrame, Mode::LatestFrame];
 const BACK_ENDS: [Compute; 4] = [Compute::Cuda, Compute::Hip, Compute::Zluda, Compute::Cpu];
 const ROUTES: [Route; 3] = [Route::BUFFER_SEMAPHORE, Route::BUFFER_WORKER, Route::HOST_WORKER];
@@ -28,18 +28,17 @@ const REASONS: [Reason; 4] = [Reason::Closed, Reason::Busy, Reason::Refused, Rea
 
 #[derive(Clone, Debug)]
 pub(super) enum Message {
+    /// It and `Goodbye` are the same in every version, so that any two ends can tell that they differ.
     Hello {
-        lowest: u16,
-        highest: u16,
+        version: u16,
     },
     Offer(Offer),
     Accept {
         route: Route,
         layouts: Vec<Layout>,
-        wishes: Wishes,
+        usage: Usage,
     },
-    /// With the wishes that are granted. The first release knows none.
-    Welcome(Wishes),
+    Welcome,
     Next,
     Frame {
         value: u64,
@@ -63,8 +62,7 @@ pub(super) enum Message {
 #[derive(Clone, Debug)]
 pub(crate) struct Offer {
     pub mode: Mode,
-    /// `None` for a back end of a later release, whose planes can still be had in host memory.
-    pub compute: Option<Compute>,
+    pub compute: Compute,
     pub routes: Vec<Route>,
     pub timeout: Duration,
     pub device: GraphicsInfo,
@@ -78,9 +76,9 @@ pub(super) struct Layout {
     pub planar: bool,
 }
 
-/// What a consumer asks for every plane.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Wishes {
+/// How a consumer uses every plane.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Usage {
     pub only_reads: bool,
     pub nchw: bool,
 }
@@ -107,14 +105,9 @@ pub(super) enum Reason {
     Fault,
 }
 
-/// Why a message could not be read.
+/// What was sent in place of a message, such as "a list that is too long".
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Unreadable {
-    /// No release would send it.
-    Malformed(&'static str),
-    /// It has a code that a later release may have added.
-    Unknown(&'static str),
-}
+pub(super) struct Malformed(pub &'static str);
 
 impl Message {
     pub fn name(&self) -> &'static str {
@@ -126,7 +119,7 @@ impl Message {
             Self::Hello { .. } => 1,
             Self::Offer(_) => 2,
             Self::Accept { .. } => 3,
-            Self::Welcome(_) => 4,
+            Self::Welcome => 4,
             Self::Next => 5,
             Self::Frame { .. } => 6,
             Self::Release { .. } => 7,
@@ -144,16 +137,15 @@ impl Message {
         let mut out = Writer(Vec::with_capacity(256));
         out.put([self.kind()]);
         match self {
-            Self::Hello { lowest, highest } => _ = out.put(MAGIC).put(lowest.to_le_bytes()).put(highest.to_le_bytes()),
+            Self::Hello { version } => _ = out.put(MAGIC).put(version.to_le_bytes()).put(version.to_le_bytes()),
             Self::Offer(offer) => out.offer(offer),
-            Self::Accept { route, layouts, wishes } => {
+            Self::Accept { route, layouts, usage } => {
                 out.code(&ROUTES, route).list(layouts, |out, layout| {
                     out.put((layout.format as u16).to_le_bytes()).flag(layout.planar);
                 });
-                out.wishes(*wishes);
+                out.flag(usage.only_reads).flag(usage.nchw);
             }
-            Self::Welcome(wishes) => out.wishes(*wishes),
-            Self::Next => {}
+            Self::Welcome | Self::Next => {}
             Self::Frame { value, number, with_semaphores, planes, values, name } => {
                 out.put(value.to_le_bytes()).put(number.to_le_bytes()).flag(*with_semaphores);
                 out.list(planes, |out, plane| {
@@ -165,9 +157,7 @@ impl Message {
                     out.list(value.shape(), |out, side| _ = out.put([*side as u8]));
                     out.put((value.bytes().len() as u16).to_le_bytes()).put(value.bytes());
                 });
-                if !name.is_empty() {
-                    out.text(name);
-                }
+                out.text(name);
             }
             Self::Release { value, failure } => {
                 out.put(value.to_le_bytes()).flag(failure.is_some()).text(failure.as_deref().unwrap_or_default());
@@ -177,31 +167,34 @@ impl Message {
         out.0
     }
 
-    /// Bytes after the last known field are left for later versions.
     pub fn decode(bytes: &[u8]) -> Decoded<Self> {
         let mut from = Reader(bytes);
-        Ok(match from.byte()? {
-            1 if from.take()? == MAGIC => Self::Hello { lowest: from.short()?, highest: from.short()? },
+        let message = match from.byte()? {
+            1 if from.take()? == MAGIC => match [from.short()?, from.short()?] {
+                [version, again] if version == again => Self::Hello { version },
+                _ => return Err(Malformed("a greeting with two versions")),
+            },
             2 => Self::Offer(from.offer()?),
             3 => Self::Accept {
-                route: from.code(&ROUTES)?.ok_or(Unknown("a route"))?,
+                route: from.route()?,
                 layouts: from.list(|from| Ok(Layout { format: from.format()?, planar: from.flag()? }))?,
-                wishes: from.wishes().unwrap_or_default(),
+                usage: Usage { only_reads: from.flag()?, nchw: from.flag()? },
             },
-            4 => Self::Welcome(from.wishes().unwrap_or_default()),
+            4 => Self::Welcome,
             5 => Self::Next,
             6 => Self::Frame {
                 value: from.long()?,
                 number: from.long()?,
                 with_semaphores: from.flag()?,
                 planes: from.list(Reader::placed)?,
-                values: from.values().unwrap_or_default(),
-                name: from.text().unwrap_or_default(),
+                values: from.values()?,
+                name: from.text()?,
             },
             7 => Self::Release { value: from.long()?, failure: from.flag()?.then_some(from.text()?) },
-            8 => Self::Goodbye { reason: from.code(&REASONS)?.unwrap_or(Reason::Fault), text: from.text()? },
+            8 => Self::Goodbye { reason: from.code(&REASONS, "an unknown reason")?, text: from.text()? },
             _ => return Err(Malformed("a message of no known kind")),
-        })
+        };
+        if from.0.is_empty() { Ok(message) } else { Err(Malformed("a message that goes on after its last field")) }
     }
 }
 
@@ -235,15 +228,9 @@ impl Writer {
         items.iter().for_each(|item| write(self, item));
     }
 
-    fn wishes(&mut self, wishes: Wishes) {
-        if wishes != Wishes::default() {
-            self.flag(wishes.only_reads).flag(wishes.nchw);
-        }
-    }
-
     fn offer(&mut self, offer: &Offer) {
         let GraphicsInfo { name, uuid, luid, pci, .. } = &offer.device;
-        self.put(VERSION.to_le_bytes()).code(&MODES, &offer.mode).code(&BACK_ENDS.map(Some), &offer.compute);
+        self.code(&MODES, &offer.mode).code(&BACK_ENDS, &offer.compute);
         self.list(&offer.routes, |out, route| _ = out.code(&ROUTES, route));
         self.words(&[offer.timeout.as_millis() as u32]).text(name);
         self.flag(uuid.is_some()).put(uuid.unwrap_or_default()).flag(luid.is_some()).put(luid.unwrap_or_default());
@@ -255,12 +242,12 @@ impl Writer {
     }
 }
 
-type Decoded<T> = Result<T, Unreadable>;
+type Decoded<T> = Result<T, Malformed>;
 
 struct Reader<'a>(&'a [u8]);
 
 impl<'a> Reader<'a> {
-    const TOO_SHORT: Unreadable = Malformed("a message that ends too soon");
+    const TOO_SHORT: Malformed = Malformed("a message that ends too soon");
 
     fn take<const N: usize>(&mut self) -> Decoded<[u8; N]> {
         let (bytes, rest) = self.0.split_first_chunk().ok_or(Self::TOO_SHORT)?;
@@ -288,14 +275,18 @@ impl<'a> Reader<'a> {
         [false, true].get(usize::from(self.byte()?)).copied().ok_or(Malformed("a flag that is neither 0 nor 1"))
     }
 
-    fn code<T: Copy>(&mut self, all: &[T]) -> Decoded<Option<T>> {
-        Ok(all.get(usize::from(self.byte()?).wrapping_sub(1)).copied())
+    fn code<T: Copy>(&mut self, all: &[T], otherwise: &'static str) -> Decoded<T> {
+        all.get(usize::from(self.byte()?).wrapping_sub(1)).copied().ok_or(Malformed(otherwise))
+    }
+
+    fn route(&mut self) -> Decoded<Route> {
+        self.code(&ROUTES, "an unknown route")
     }
 
     fn format(&mut self) -> Decoded<Format> {
         let code = self.short()?;
         let known = Format::ALL.iter().find(|format| **format as u16 == code);
-        known.copied().ok_or(Unknown("a format"))
+        known.copied().ok_or(Malformed("an unknown format"))
     }
 
     /// Bytes after their count.
@@ -316,17 +307,9 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn wishes(&mut self) -> Decoded<Wishes> {
-        Ok(Wishes { only_reads: self.flag()?, nchw: self.flag()? })
-    }
-
     fn offer(&mut self) -> Decoded<Offer> {
-        if self.short()? != VERSION {
-            return Err(Malformed("an offer in a version that was not asked for"));
-        }
-        let (mode, compute) = (self.code(&MODES)?.ok_or(Unknown("a mode"))?, self.code(&BACK_ENDS)?);
-        // A later renderer may offer routes besides these.
-        let routes = self.list(|from| from.code(&ROUTES))?.into_iter().flatten().collect();
+        let (mode, compute) = (self.code(&MODES, "an unknown mode")?, self.code(&BACK_ENDS, "an unknown back end")?);
+        let routes = self.list(Self::route)?;
         let timeout = Duration::from_millis(self.word()?.into());
         let device = GraphicsInfo {
             name: self.text()?,
@@ -343,7 +326,7 @@ impl<'a> Reader<'a> {
         let planes = self.list(|from| {
             Ok(PlaneInfo {
                 name: from.text()?,
-                access: from.code(&ACCESSES)?.ok_or(Unknown("an access"))?,
+                access: from.code(&ACCESSES, "an unknown access")?,
                 format: from.format()?,
                 planar: from.flag()?,
                 nchw: false,
@@ -354,16 +337,18 @@ impl<'a> Reader<'a> {
         Ok(Offer { mode, compute, routes, timeout, device, planes })
     }
 
-    /// The first release sends none, and lets any bytes follow. What is beyond our types and limits is left out.
     fn values(&mut self) -> Decoded<Values> {
-        let mut values = Values::default();
         let read = |from: &mut Self| {
-            Ok((from.text()?, from.code(&SCALARS)?, from.list(|from| from.byte().map(usize::from))?, from.counted()?))
+            let (name, scalar) = (from.text()?, from.code(&SCALARS, "a value of an unknown type")?);
+            let shape = from.list(|from| from.byte().map(usize::from))?;
+            let value = Value::from_bytes(scalar, &shape, from.counted()?);
+            Ok((name, value.map_err(|_| Malformed("a value whose shape or length is wrong"))?))
         };
-        for (name, scalar, shape, bytes) in self.list(read)? {
-            let known = scalar.and_then(|scalar| Value::from_bytes(scalar, &shape, bytes).ok());
-            if known.is_none_or(|value| values.set(&name, value).is_err()) {
-                log::debug!("the value {name:?} is left out");
+        let mut values = Values::default();
+        for (index, (name, value)) in self.list(read)?.into_iter().enumerate() {
+            values.set(&name, value).map_err(|_| Malformed("a value with a bad name, or too many values"))?;
+            if values.iter().len() == index {
+                return Err(Malformed("two values of one name"));
             }
         }
         Ok(values)

@@ -4,11 +4,11 @@
 mod faults;
 mod frames;
 mod peer;
-mod releases;
 mod rig;
 mod socket;
 mod tensors;
 mod users;
+mod versions;
 
 macro_rules! cases {
     ($(#[$attribute:meta])* $way:ident:) => {};

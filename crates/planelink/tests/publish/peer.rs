@@ -17,7 +17,7 @@ use rustix::{fs, net};
 
 use crate::rig::{PATIENCE, Renderer, Rig, unique_name};
 
-pub const HELLO: &[u8] = b"\x01planelink\x01\0\x01\0";
+pub const HELLO: &[u8] = b"\x01planelink\x02\0\x02\0";
 pub const NEXT: &[u8] = &[5];
 
 /// The library says where it looks for a name.
@@ -46,7 +46,7 @@ impl Peer {
     pub fn seated(rig: &Rig, renderer: &Renderer<'_>) -> Self {
         let peer = Self::connect(&rig.name);
         let route = if rig.stand_in.is_some() { 1 } else { 3 };
-        for (message, answer) in [(HELLO, 2), (&[3, route, 2, 5, 0, 0, 5, 0, 0], 4)] {
+        for (message, answer) in [(HELLO, 2), (&[3, route, 2, 5, 0, 0, 5, 0, 0, 0, 0], 4)] {
             peer.send(message, None);
             assert_eq!(peer.receive()[0], answer);
         }
@@ -86,17 +86,28 @@ pub fn memory(bytes: u64, seals: fs::SealFlags) -> OwnedFd {
 
 /// An offer of one 4 by 4 input, `p`. The arguments are the protocol's codes.
 pub fn offer(mode: u8, back_end: u8, routes: &[u8], format: u8) -> Vec<u8> {
-    let (start, no_device) = ([2, 1, 0, mode, back_end, routes.len() as u8], [0; 4 + 2 + 17 + 9 + 17]);
+    let (start, no_device) = ([2, mode, back_end, routes.len() as u8], [0; 4 + 2 + 17 + 9 + 17]);
     [&start, routes, &no_device, b"\x01\x01\0p\x01", &[format, 0, 0], &[4, 0, 0, 0, 4, 0, 0, 0]].concat()
 }
 
 /// The first frame of that plane.
 pub fn frame(new_bytes: u64, height: u32, pitch: u32) -> Vec<u8> {
-    let sizes = [4, height, pitch].map(u32::to_le_bytes).concat();
-    [&[6][..], &1u64.to_le_bytes(), &[0; 8], &[0, 1, 0], &new_bytes.to_le_bytes(), &[0], &sizes, &[0; 8]].concat()
+    let (sizes, no_values_or_name) = ([4, height, pitch].map(u32::to_le_bytes).concat(), [0; 3]);
+    [
+        &[6][..],
+        &1u64.to_le_bytes(),
+        &[0; 8],
+        &[0, 1, 0],
+        &new_bytes.to_le_bytes(),
+        &[0],
+        &sizes,
+        &[0; 8],
+        &no_values_or_name,
+    ]
+    .concat()
 }
 
-/// Has a consumer serve one frame of a renderer that makes `offer`, and that `then` plays from the first request on.
+/// Has a consumer serve one frame of a renderer that answers its greeting with `offer`, and that `then` plays from the first request on.
 pub fn against_renderer(offer: &[u8], options: ConsumerOptions, then: impl FnOnce(Peer) + Send) -> Result<()> {
     let name = unique_name();
     let (listener, address) = new_socket(&name);
@@ -107,7 +118,7 @@ pub fn against_renderer(offer: &[u8], options: ConsumerOptions, then: impl FnOnc
             assert_eq!(peer.receive(), HELLO);
             peer.send(offer, None);
             // Anything but `Accept` is the consumer's goodbye, which its error shows.
-            if peer.receive()[0] == 3 {
+            if peer.receive().first() == Some(&3) {
                 peer.send(&[4], None);
                 assert_eq!(peer.receive(), NEXT);
                 then(peer);

@@ -48,7 +48,7 @@ fn a_bad_or_silent_greeting_keeps_nobody_out() {
         let mut renderer = rig.publish(Mode::EveryFrame, PATIENCE);
         let greetings: [(&[u8], _); 5] = [
             (b"GET / HTTP/1.1\r\n\r\n", "no known kind"),
-            (b"\x01planelink\x02\0\x03\0", "speaks version 1 of the protocol and the consumer 2 to 3"),
+            (b"\x01planelink\x02\0\x03\0", "a greeting with two versions"),
             (&HELLO[..11], "ends too soon"),
             (&[1; 20_000], "too long"),
             (NEXT, "Next out of turn"),
@@ -123,6 +123,12 @@ fn a_renderer_that_dies_or_talks_nonsense_is_reported() {
     assert_error(against_renderer(drop), ErrorKind::Disconnected, "probably died");
     for (message, file, kind, words) in [
         (vec![0xee; 40], None, ErrorKind::Disconnected, "no known kind"),
+        (
+            [&frame(16, 4, 4)[..49], b"\x01\x01\0k\x07\0\0\0\0\0"].concat(),
+            sealed(16),
+            ErrorKind::Disconnected,
+            "a value of an unknown type",
+        ),
         (vec![4], None, ErrorKind::Disconnected, "Welcome out of turn"),
         (frame(16, 4, 4), None, ErrorKind::Disconnected, "Frame with 0 handles"),
         (frame(0, 4, 4), None, ErrorKind::Disconnected, "does not lie in its buffer"),
@@ -133,5 +139,17 @@ fn a_renderer_that_dies_or_talks_nonsense_is_reported() {
         (frame(16, 4, 4), Some(memory(16, fs::SealFlags::empty())), ErrorKind::Unavailable, "not sealed memory"),
     ] {
         assert_error(exchange(message, file), kind, words);
+    }
+}
+
+#[test]
+fn an_offer_with_an_unknown_code_is_reported() {
+    for (offer, words) in [
+        (offer(200, 4, &[3], 1), "an unknown mode"),
+        (offer(1, 200, &[3], 1), "an unknown back end"),
+        (offer(1, 4, &[200, 3], 1), "an unknown route"),
+        (offer(1, 4, &[3], 200), "an unknown format"),
+    ] {
+        assert_error(peer::against_renderer(&offer, ConsumerOptions::new(), drop), ErrorKind::Disconnected, words);
     }
 }

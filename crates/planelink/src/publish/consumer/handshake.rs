@@ -6,7 +6,7 @@ use planelink_driver::{Context, Driver};
 
 use super::ConsumerOptions;
 use crate::{
-    Compute, Error, ErrorKind, Memory, Result, Route, pair,
+    Error, ErrorKind, Memory, Result, Route, pair,
     publish::{
         Offer, check_name,
         connection::Connection,
@@ -35,7 +35,7 @@ pub(super) fn agree(name: &str, options: &ConsumerOptions) -> Result<Agreement> 
         }
         std::thread::sleep(ConsumerOptions::SLICE);
     };
-    match negotiate(&connection, options) {
+    match introduce(&connection, options) {
         Ok((offer, route, context)) => Ok(Agreement { connection, offer, route, context }),
         Err(error) => {
             connection.close(Reason::Fault, &error.to_string());
@@ -44,18 +44,16 @@ pub(super) fn agree(name: &str, options: &ConsumerOptions) -> Result<Agreement> 
     }
 }
 
-fn negotiate(connection: &Connection, options: &ConsumerOptions) -> Result<(Offer, Route, Option<Context>)> {
-    let mut offer = match exchange(connection, &Message::Hello { lowest: VERSION, highest: VERSION }, options)? {
+fn introduce(connection: &Connection, options: &ConsumerOptions) -> Result<(Offer, Route, Option<Context>)> {
+    let mut offer = match exchange(connection, &Message::Hello { version: VERSION }, options)? {
         Message::Offer(offer) => offer,
         other => return Err(connection.out_of_turn(&other)),
     };
     options.shape(&mut offer.planes)?;
     let (route, context) = choose_route(&offer, options)?;
     let layouts = offer.planes.iter().map(|plane| Layout { format: plane.format, planar: plane.planar }).collect();
-    let wishes = options.wishes();
-    match exchange(connection, &Message::Accept { route, layouts, wishes }, options)? {
-        Message::Welcome(granted) if granted == wishes => Ok((offer, route, context)),
-        Message::Welcome(_) => Err(Error::unavailable("the renderer is too old for nchw and read-only; update it")),
+    match exchange(connection, &Message::Accept { route, layouts, usage: options.usage() }, options)? {
+        Message::Welcome => Ok((offer, route, context)),
         other => Err(connection.out_of_turn(&other)),
     }
 }
@@ -86,16 +84,9 @@ fn choose_route(offer: &Offer, options: &ConsumerOptions) -> Result<(Route, Opti
         |why: &dyn std::fmt::Display| Error::unavailable(format!("the renderer offers {:?}: {why}", offer.routes));
     let shares_buffers = offer.routes.iter().any(|route| route.memory() == Memory::Buffer);
     let on_gpu = shares_buffers && !options.host;
-    if on_gpu && offer.compute.is_none() {
-        return Err(Error::unavailable(
-            "the renderer's back end is newer than this consumer; update it, or ask for host memory",
-        ));
-    }
-    let Some(api) = offer.compute.and_then(Compute::api).filter(|_| on_gpu) else {
+    let Some(api) = offer.compute.api().filter(|_| on_gpu) else {
         return if offers(Route::HOST_WORKER) {
             Ok((Route::HOST_WORKER, None))
-        } else if offer.routes.is_empty() {
-            Err(Error::unavailable("the renderer's routes are all newer than this consumer; update it"))
         } else {
             Err(none_of(&"none is in host memory"))
         };

@@ -9,7 +9,7 @@ use std::{
 
 use crate::{
     Access, Error, ErrorKind, Format, Result,
-    publish::{PlaneInfo, wire::Wishes},
+    publish::{PlaneInfo, wire::Usage},
 };
 
 /// The settings of a [`Consumer`](super::Consumer).
@@ -156,8 +156,8 @@ impl ConsumerOptions {
         Ok(if offered == R32Uint { offered } else { by_channels[offered.channels() as usize - 1] })
     }
 
-    pub(super) fn wishes(&self) -> Wishes {
-        Wishes { only_reads: self.read_only, nchw: self.nchw.is_some() }
+    pub(super) fn usage(&self) -> Usage {
+        Usage { only_reads: self.read_only, nchw: self.nchw.is_some() }
     }
 
     /// Says whether a wait that began at `started` may go on.

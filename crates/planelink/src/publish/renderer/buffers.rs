@@ -14,12 +14,12 @@ use crate::{
     plane::{Footprint, Shape},
     publish::{
         transport::SharedMemory,
-        wire::{Layout, Placed, Wishes},
+        wire::{Layout, Placed, Usage},
     },
 };
 
 impl Layout {
-    pub(super) fn apply(self, shape: Shape, Wishes { only_reads, nchw }: Wishes) -> Shape {
+    pub(super) fn apply(self, shape: Shape, Usage { only_reads, nchw }: Usage) -> Shape {
         let access = if only_reads && shape.access.reads() { Access::Read } else { shape.access };
         Shape { access, shared: self.format, planar: self.planar || nchw, nchw, ..shape }
     }

@@ -20,7 +20,7 @@ use super::{
     transport::Listener,
     wire::{LONGEST_PLANE_NAME, Message, Offer, Reason, VERSION},
 };
-use crate::{Error, ErrorKind, Result, Route, error::lock, plane::Shape};
+use crate::{Error, Result, Route, error::lock, plane::Shape};
 
 /// It covers the time that a consumer takes to start its compute driver.
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(60);
@@ -78,8 +78,8 @@ impl Publication {
         let host =
             Arc::new(Host { name: name.to_owned(), terms, seat: Mutex::default(), seat_changed: Condvar::new() });
         let listener = Arc::new(Listener::bind(name)?);
-        let (own_host, own_listener) = (host.clone(), listener.clone());
-        let thread = spawn("planelink-name", move || own_host.listen(&own_listener))?;
+        let (thread_host, thread_listener) = (host.clone(), listener.clone());
+        let thread = spawn("planelink-name", move || thread_host.listen(&thread_listener))?;
         Ok(Self { host, listening: Mutex::new(Some((listener, thread))) })
     }
 
@@ -145,14 +145,14 @@ impl Host {
             visitors.retain(|visitor| !visitor.thread.is_finished());
             let seated = lock(&self.seat).session.as_ref().map(|session| session.connection.clone());
             let standing: Vec<_> = (visitors.iter().map(|visitor| &visitor.connection))
-                .filter(|other| !other.is_closed() && seated.as_ref().is_none_or(|own| !Arc::ptr_eq(own, other)))
+                .filter(|other| !other.is_closed() && seated.as_ref().is_none_or(|seated| !Arc::ptr_eq(seated, other)))
                 .collect();
             if standing.len() >= MOST_VISITORS {
                 standing[0].close(Reason::Busy, "too many others are connecting");
             }
             let connection = Arc::new(Connection::new(channel, "consumer"));
-            let (host, own) = (self.clone(), connection.clone());
-            match spawn("planelink-peer", move || host.attend(&own)) {
+            let (host, attended) = (self.clone(), connection.clone());
+            match spawn("planelink-peer", move || host.attend(&attended)) {
                 Ok(thread) => visitors.push(Visitor { connection, thread }),
                 Err(error) => connection.close(Reason::Fault, &error.to_string()),
             }
@@ -171,10 +171,9 @@ impl Host {
                 return connection.close(reason, &error.to_string());
             }
         };
-        let own = session.clone();
-        let pacer = spawn("planelink-pace", move || pacer::run(&own));
-        match pacer.as_ref().map_err(Error::clone).and_then(|_| connection.send(&Message::Welcome(session.wishes), &[]))
-        {
+        let paced = session.clone();
+        let pacer = spawn("planelink-pace", move || pacer::run(&paced));
+        match pacer.as_ref().map_err(Error::clone).and_then(|_| connection.send(&Message::Welcome, &[])) {
             Ok(()) => session.listen(|| self.change_seat(|_| {})),
             Err(error) => session.end(Reason::Fault, error),
         }
@@ -193,10 +192,7 @@ impl Host {
 
     fn greet(&self, connection: &Arc<Connection>) -> Result<Arc<Session>, (Reason, Error)> {
         let refusal = |error| (Reason::Refused, error);
-        let fault = |error: Error| match error.kind() {
-            ErrorKind::Unavailable => refusal(error),
-            _ => (Reason::Fault, error),
-        };
+        let fault = |error| (Reason::Fault, error);
         let started = Instant::now();
         let receive = || loop {
             let left = HANDSHAKE_PATIENCE.checked_sub(started.elapsed());
@@ -206,31 +202,32 @@ impl Host {
             }
         };
         match receive().map_err(fault)? {
-            Message::Hello { lowest, highest } if (lowest..=highest).contains(&VERSION) => {}
-            Message::Hello { lowest, highest } => {
+            Message::Hello { version: VERSION } => {}
+            Message::Hello { version } => {
+                let older = if version < VERSION { "consumer" } else { "renderer" };
                 return Err(refusal(Error::unavailable(format!(
-                    "the renderer speaks version {VERSION} of the protocol and the consumer {lowest} to {highest}; \
-                     update the older one"
+                    "the renderer speaks version {VERSION} of the protocol and the consumer version {version}; \
+                     upgrade planelink in the {older}"
                 ))));
             }
             other => return Err(fault(connection.out_of_turn(&other))),
         }
         let (offer, shapes) = lock(&self.terms).clone();
         connection.send(&Message::Offer(offer.clone()), &[]).map_err(fault)?;
-        let (route, layouts, wishes) = match receive().map_err(fault)? {
-            Message::Accept { route, layouts, wishes }
+        let (route, layouts, usage) = match receive().map_err(fault)? {
+            Message::Accept { route, layouts, usage }
                 if offer.routes.contains(&route) && layouts.len() == shapes.len() =>
             {
-                (route, layouts, wishes)
+                (route, layouts, usage)
             }
             Message::Accept { .. } => return Err(fault(connection.nonsense("a choice that was not offered"))),
             Message::Goodbye { text, .. } => return Err(fault(disconnected(text))),
             other => return Err(fault(connection.out_of_turn(&other))),
         };
         for ((plane, shape), layout) in offer.planes.iter().zip(shapes).zip(&layouts) {
-            layout.apply(shape, wishes).validate(&plane.name).map_err(refusal)?;
+            layout.apply(shape, usage).validate(&plane.name).map_err(refusal)?;
         }
-        self.seat(Arc::new(Session::new(connection.clone(), &offer, route, layouts, wishes)))
+        self.seat(Arc::new(Session::new(connection.clone(), &offer, route, layouts, usage)))
     }
 
     fn seat(&self, session: Arc<Session>) -> Result<Arc<Session>, (Reason, Error)> {

@@ -23,7 +23,7 @@ use crate::{
         Mode,
         connection::Connection,
         disconnected,
-        wire::{Layout, Message, Offer, Reason, Wishes},
+        wire::{Layout, Message, Offer, Reason, Usage},
     },
     timeline::{Ledger, Timelines, release},
 };
@@ -31,7 +31,7 @@ use crate::{
 pub(crate) struct Session {
     pub route: Route,
     pub mode: Mode,
-    pub(super) wishes: Wishes,
+    usage: Usage,
     /// The verdicts of frames that the queue waits for. It is given no jobs.
     pub ledger: Arc<Ledger<Job>>,
     pub(super) connection: Arc<Connection>,
@@ -83,7 +83,7 @@ impl Session {
         offer: &Offer,
         route: Route,
         layouts: Vec<Layout>,
-        wishes: Wishes,
+        usage: Usage,
     ) -> Self {
         let state = State {
             ended: None,
@@ -102,7 +102,7 @@ impl Session {
         Self {
             route,
             mode: offer.mode,
-            wishes,
+            usage,
             ledger: Arc::new(Ledger::new(0)),
             connection,
             timeout: offer.timeout,
@@ -137,11 +137,11 @@ impl Session {
 
     /// The plane at `index` as this consumer wants it.
     pub fn shape(&self, index: usize, shape: Shape) -> Shape {
-        self.layouts[index].apply(shape, self.wishes)
+        self.layouts[index].apply(shape, self.usage)
     }
 
     pub fn only_reads(&self) -> bool {
-        self.wishes.only_reads
+        self.usage.only_reads
     }
 
     pub fn timelines(&self, graphics: &dyn Create) -> Result<&Timelines> {
