@@ -5,9 +5,8 @@ use planelink_driver::{Demands, Feature};
 
 use super::Launch;
 
-const SHARED_BYTES: u64 = 48 << 10;
-/// What the driver takes of a block's shared memory.
-const RESERVED_SHARED_BYTES: u64 = 1 << 10;
+/// The most that has run inline on hardware, static and dynamic together.
+const SHARED_BYTES: u64 = 36 << 10;
 const LOCAL_BYTES: u32 = 1 << 10;
 
 /// The error says what the kernel does that keeps it on a stream.
@@ -21,10 +20,10 @@ pub(crate) fn allow_inline(launch: &Launch, demands: Option<&Demands>) -> Result
         return Err(feature.to_string());
     }
     let (fixed, dynamic) = (demands.shared_bytes, launch.shared_bytes);
-    if u64::from(fixed) + u64::from(dynamic) + RESERVED_SHARED_BYTES > SHARED_BYTES {
-        let most = SHARED_BYTES - RESERVED_SHARED_BYTES;
+    if u64::from(fixed) + u64::from(dynamic) > SHARED_BYTES {
         return Err(format!(
-            "has {fixed} bytes of static and {dynamic} of dynamic shared memory, where an inline one has {most} in all"
+            "has {fixed} bytes of static and {dynamic} of dynamic shared memory, where an inline one has \
+             {SHARED_BYTES} in all"
         ));
     }
     if demands.local_bytes > LOCAL_BYTES {
@@ -32,7 +31,7 @@ pub(crate) fn allow_inline(launch: &Launch, demands: Option<&Demands>) -> Result
         return Err(format!("has {bytes} bytes of local memory a thread, where an inline one has {LOCAL_BYTES}"));
     }
     let threads: u32 = launch.block.iter().product();
-    if demands.most_threads.is_some_and(|most| threads > most) || demands.block.is_some_and(|own| own != launch.block) {
+    if demands.most_threads.is_some_and(|most| threads > most) || demands.block.is_some_and(|block| block != launch.block) {
         return Err(format!("was not compiled for a block of {:?} threads", launch.block));
     }
     Ok(())

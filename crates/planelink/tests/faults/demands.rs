@@ -39,10 +39,11 @@ fn only_what_is_known_to_work_goes_inline() {
     let seen = watch(rig.stand_in());
     let pair = Some([2, 1, 1]);
     let cases = [
-        (launch("", "").shared_bytes(47 * KIB), None, (47 * KIB, None, false)),
-        (with_shared(20 * KIB, 27 * KIB), None, (27 * KIB, None, false)),
+        (launch("", "").shared_bytes(36 * KIB), None, (36 * KIB, None, false)),
+        (launch("", "").shared_bytes(36 * KIB + 1), Some("has 36864 in all"), (36 * KIB + 1, None, false)),
+        (with_shared(20 * KIB, 16 * KIB), None, (16 * KIB, None, false)),
         (launch("", "").shared_bytes(48 * KIB), Some("49152 of dynamic shared memory"), (48 * KIB, None, false)),
-        (with_shared(20 * KIB, 27 * KIB + 1), Some("20480 bytes of static"), (27 * KIB + 1, None, false)),
+        (with_shared(20 * KIB, 16 * KIB + 1), Some("20480 bytes of static"), (16 * KIB + 1, None, false)),
         (with_shared(48 * KIB, 0), Some("49152 bytes of static"), (0, None, false)),
         (with_shared(4 * KIB, 200 * KIB), Some("shared memory"), (200 * KIB, None, false)),
         (launch(".explicitcluster\n.reqnctapercluster 2, 1, 1", ""), Some("clusters"), (0, pair, false)),
