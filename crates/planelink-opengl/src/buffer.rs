@@ -57,7 +57,7 @@ impl Scope<'_> {
         unsafe {
             let start = self.gl.MapBufferRange(PIXEL_PACK_BUFFER, 0, to.len() as isize, MAP_READ_BIT);
             if !start.is_null() {
-                to.copy_from_slice(std::slice::from_raw_parts(start, to.len()));
+                to.copy_from_slice(std::slice::from_raw_parts(start.cast(), to.len()));
             }
             if start.is_null() || self.gl.UnmapBuffer(PIXEL_PACK_BUFFER) == 0 {
                 return self.check("to map a buffer").and(Err(Error::Driver("OpenGL lost a buffer's contents".into())));
@@ -70,7 +70,7 @@ impl Scope<'_> {
     pub fn write_buffer(&self, buffer: &Buffer, contents: &[u8]) -> Result<()> {
         self.set(State::Buffer(PIXEL_PACK_BUFFER), buffer.name());
         // SAFETY: the contents are this long, and the driver checks that they fit.
-        unsafe { self.gl.BufferSubData(PIXEL_PACK_BUFFER, 0, contents.len() as isize, contents.as_ptr()) };
+        unsafe { self.gl.BufferSubData(PIXEL_PACK_BUFFER, 0, contents.len() as isize, contents.as_ptr().cast()) };
         self.check("to fill a buffer")
     }
 }

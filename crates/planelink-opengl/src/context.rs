@@ -86,8 +86,12 @@ impl Context {
         // SAFETY: the caller vouches for the functions. Each string is null or ends with a zero, and a UUID has 16 bytes.
         let context = unsafe {
             let gl = Functions::load(loader);
-            let text = |start: *const std::ffi::c_char| {
-                if start.is_null() { String::new() } else { CStr::from_ptr(start).to_string_lossy().into_owned() }
+            let text = |start: *const u8| {
+                if start.is_null() {
+                    String::new()
+                } else {
+                    CStr::from_ptr(start.cast()).to_string_lossy().into_owned()
+                }
             };
             let texts = [RENDERER, VERSION].map(|what| text(gl.GetString(what)));
             let none = || Error::Invalid("no OpenGL context is current on this thread".into());

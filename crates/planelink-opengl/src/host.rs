@@ -41,13 +41,13 @@ impl Scope<'_> {
                 if format == DEPTH_STENCIL {
                     gl.FramebufferTexture2D(READ_FRAMEBUFFER, STENCIL_ATTACHMENT, TEXTURE_2D, texture.owned.name, 0);
                 }
-                gl.ReadPixels(0, 0, width, height, format, of_type, texels.as_mut_ptr());
+                gl.ReadPixels(0, 0, width, height, format, of_type, texels.as_mut_ptr().cast());
                 gl.FramebufferRenderbuffer(READ_FRAMEBUFFER, STENCIL_ATTACHMENT, RENDERBUFFER, 0);
             }
         } else {
             self.set(State::Texture(TEXTURE_2D), texture.owned.name);
             // SAFETY: there is room for every texel.
-            unsafe { self.gl.GetTexImage(TEXTURE_2D, 0, format, of_type, texels.as_mut_ptr()) };
+            unsafe { self.gl.GetTexImage(TEXTURE_2D, 0, format, of_type, texels.as_mut_ptr().cast()) };
         }
         self.check(&format!("to read {:?} texels", image.texel.kind))?;
         Ok(match image.texel.kind {
@@ -79,7 +79,7 @@ impl Scope<'_> {
         self.set(State::Texture(TEXTURE_2D), texture.owned.name);
         let [width, height] = image.size.map(|side| side as i32);
         // SAFETY: every texel is there.
-        unsafe { self.gl.TexSubImage2D(TEXTURE_2D, 0, 0, 0, width, height, format, of_type, texels.as_ptr()) };
+        unsafe { self.gl.TexSubImage2D(TEXTURE_2D, 0, 0, 0, width, height, format, of_type, texels.as_ptr().cast()) };
         self.check(&format!("to write {:?} texels", image.texel.kind))
     }
 }

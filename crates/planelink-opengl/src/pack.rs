@@ -217,14 +217,14 @@ impl Packer {
 fn compile(scope: &Scope<'_>, definitions: &str) -> Result<Owned> {
     let (gl, version) = (scope.gl, if scope.context.0.is_es { "310 es" } else { "430" });
     let source = format!("#version {version}\n{definitions}{}", include_str!("../shaders/pack.glsl"));
-    let (mut log, mut length) = ([0; 1024], 0);
+    let (mut log, mut length) = ([0u8; 1024], 0);
     // SAFETY: the source and the log are as long as is said.
     unsafe {
         let (program, shader) =
             (scope.context.own(Class::Program, gl.CreateProgram()), gl.CreateShader(COMPUTE_SHADER));
-        gl.ShaderSource(shader, 1, &source.as_ptr(), &(source.len() as i32));
+        gl.ShaderSource(shader, 1, &source.as_ptr().cast(), &(source.len() as i32));
         gl.CompileShader(shader);
-        gl.GetShaderInfoLog(shader, log.len() as i32, &mut length, log.as_mut_ptr());
+        gl.GetShaderInfoLog(shader, log.len() as i32, &mut length, log.as_mut_ptr().cast());
         gl.AttachShader(program.name, shader);
         gl.LinkProgram(program.name);
         gl.DeleteShader(shader);

@@ -31,7 +31,9 @@ pub(crate) fn allow_inline(launch: &Launch, demands: Option<&Demands>) -> Result
         return Err(format!("has {bytes} bytes of local memory a thread, where an inline one has {LOCAL_BYTES}"));
     }
     let threads: u32 = launch.block.iter().product();
-    if demands.most_threads.is_some_and(|most| threads > most) || demands.block.is_some_and(|block| block != launch.block) {
+    if demands.most_threads.is_some_and(|most| threads > most)
+        || demands.block.is_some_and(|block| block != launch.block)
+    {
         return Err(format!("was not compiled for a block of {:?} threads", launch.block));
     }
     Ok(())
