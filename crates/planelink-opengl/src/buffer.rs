@@ -43,7 +43,7 @@ impl Scope<'_> {
     /// `allocate` gives the buffer that is bound for packing pixels its storage.
     pub(crate) fn buffer_with(&self, bytes: usize, allocate: impl FnOnce()) -> Result<Buffer> {
         // SAFETY: there is room for one name.
-        let owned = self.context.own(Class::Buffer, generated(|name| unsafe { self.gl.GenBuffers(1, name) }));
+        let owned = self.context.adopt(Class::Buffer, generated(|name| unsafe { self.gl.GenBuffers(1, name) }));
         self.set(State::Buffer(PIXEL_PACK_BUFFER), owned.name);
         allocate();
         self.check(&format!("a buffer of {bytes} bytes")).map(|()| Buffer { owned, bytes })
@@ -52,7 +52,7 @@ impl Scope<'_> {
     /// Waits for the buffer, and copies its start.
     pub fn read_buffer(&self, buffer: &Buffer, to: &mut [u8]) -> Result<()> {
         buffer.check_holds(to.len())?;
-        self.set(State::Buffer(PIXEL_PACK_BUFFER), buffer.name());
+        self.set(State::Buffer(PIXEL_PACK_BUFFER), buffer.owned.name_in(self.context)?);
         // SAFETY: a mapping is as long as was asked.
         unsafe {
             let start = self.gl.MapBufferRange(PIXEL_PACK_BUFFER, 0, to.len() as isize, MAP_READ_BIT);
@@ -68,7 +68,7 @@ impl Scope<'_> {
 
     /// Fills the start of a buffer from [`Self::new_buffer`].
     pub fn write_buffer(&self, buffer: &Buffer, contents: &[u8]) -> Result<()> {
-        self.set(State::Buffer(PIXEL_PACK_BUFFER), buffer.name());
+        self.set(State::Buffer(PIXEL_PACK_BUFFER), buffer.owned.name_in(self.context)?);
         // SAFETY: the contents are this long, and the driver checks that they fit.
         unsafe { self.gl.BufferSubData(PIXEL_PACK_BUFFER, 0, contents.len() as isize, contents.as_ptr().cast()) };
         self.check("to fill a buffer")

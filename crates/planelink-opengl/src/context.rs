@@ -51,6 +51,13 @@ pub struct Owned {
     pub(crate) name: u32,
 }
 
+impl Owned {
+    /// Refuses another context, where the name would be that of another object, with another size.
+    pub(crate) fn name_in(&self, context: &Context) -> Result<u32> {
+        self.context.check_is(context).map(|()| self.name)
+    }
+}
+
 impl Drop for Owned {
     fn drop(&mut self) {
         self.context.0.dropped.lock().unwrap_or_else(PoisonError::into_inner).push((self.class, self.name));
@@ -162,7 +169,12 @@ impl Context {
         self.0.version >= if self.0.is_es { es } else { desktop } || self.has(extension).is_ok()
     }
 
-    pub(crate) fn own(&self, class: Class, name: u32) -> Owned {
+    pub(crate) fn check_is(&self, other: &Self) -> Result<()> {
+        let foreign = || Error::Invalid("an object was made with another OpenGL context".into());
+        Arc::ptr_eq(&self.0, &other.0).then_some(()).ok_or_else(foreign)
+    }
+
+    pub(crate) fn adopt(&self, class: Class, name: u32) -> Owned {
         Owned { context: self.clone(), class, name }
     }
 }

@@ -39,8 +39,8 @@ impl Scope<'_> {
     pub(crate) fn attach(&self, target: u32, object: Object, depth: bool) -> Attached<'_> {
         let (gl, is_window) = (self.gl, matches!(object, Object::Window { .. }));
         let (point, colour) = if depth { (DEPTH_ATTACHMENT, 0) } else { (COLOR_ATTACHMENT0, COLOR_ATTACHMENT0) };
-        let own = self.context.0.framebuffers[usize::from(target == DRAW_FRAMEBUFFER)];
-        self.set(State::Framebuffer(target), if is_window { 0 } else { own });
+        let framebuffer = self.context.0.framebuffers[usize::from(target == DRAW_FRAMEBUFFER)];
+        self.set(State::Framebuffer(target), if is_window { 0 } else { framebuffer });
         // SAFETY: the driver checks the numbers, and the framebuffer is ours.
         unsafe {
             match object {
@@ -78,7 +78,11 @@ impl Scope<'_> {
         }
         // A resolve may not change the format.
         if from.is_multisampled && from.texel != to.texel && (is_es || from.texel.kind != to.texel.kind) {
-            let kept = spare.take().filter(|own| (own.image.texel, own.image.size) == (from.texel, from.size));
+            let suits = |kept: &Texture| {
+                kept.owned.name_in(self.context).is_ok()
+                    && (kept.image.texel, kept.image.size) == (from.texel, from.size)
+            };
+            let kept = spare.take().filter(suits);
             let resolved = spare.insert(kept.map_or_else(|| self.new_texture(from.texel, from.size), Ok)?).image;
             self.copy(from, &resolved, region, &mut None)?;
             return self.copy(&resolved, to, region, &mut None);
@@ -104,7 +108,7 @@ impl Scope<'_> {
 
     fn blit(&self, from: &Image, source: [i32; 4], to: &Image, target: [i32; 4], filter: u32) -> Result<()> {
         let (depth, [from_srgb, to_srgb]) =
-            (from.texel.kind.is_depth(), [from, to].map(|own| own.texel.kind == Kind::Srgb8));
+            (from.texel.kind.is_depth(), [from, to].map(|image| image.texel.kind == Kind::Srgb8));
         if self.context.has_since([3, 0], [9, 0], "GL_EXT_sRGB_write_control") {
             self.set(State::Enabled(FRAMEBUFFER_SRGB), 0);
         } else if from_srgb != to_srgb {

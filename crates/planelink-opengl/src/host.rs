@@ -5,16 +5,28 @@
 use crate::{Error, Kind, Result, Scope, Texture, names::*, scope::State};
 
 impl Scope<'_> {
-    /// Makes transfers in one direction take dense rows from host memory.
-    fn use_dense_rows(&self, buffer: u32, [alignment, swap]: [u32; 2], others: [u32; 3]) {
+    /// Makes transfers in one direction take dense rows from host memory. Any other layout would overrun it.
+    fn use_dense_rows(&self, buffer: u32, [alignment, swap]: [u32; 2], others: [u32; 3]) -> Result<()> {
         self.set(State::Buffer(buffer), 0);
         self.set(State::PixelStore(alignment), 1);
         let swap = (!self.context.0.is_es).then_some(swap);
         others.into_iter().chain(swap).for_each(|what| self.set(State::PixelStore(what), 0));
+        self.check("to lay out a transfer")
+    }
+
+    /// The application can delete a texture whose name it was given, and OpenGL then gives that name to another.
+    fn bind_unchanged(&self, texture: &Texture) -> Result<()> {
+        let name = texture.owned.name_in(self.context)?;
+        let now = self.texture(name, 0, 0)?;
+        if (now.object, now.size) != (texture.image.object, texture.image.size) {
+            return Err(Error::Invalid(format!("texture {name} was deleted, and its name given to another")));
+        }
+        Ok(())
     }
 
     /// Waits for the texture, and returns it.
     pub fn download(&self, texture: &Texture) -> Result<Vec<u8>> {
+        self.bind_unchanged(texture)?;
         let (image, others) = (&texture.image, [PACK_ROW_LENGTH, PACK_SKIP_ROWS, PACK_SKIP_PIXELS]);
         let (format, of_type, bytes) = image.texel.on_host();
         if self.context.0.is_es && !image.texel.kind.is_integer() && !image.texel.kind.is_depth() {
@@ -31,7 +43,7 @@ impl Scope<'_> {
             return self.download(&copy);
         }
         let mut texels = vec![0; image.size[0] as usize * image.size[1] as usize * bytes];
-        self.use_dense_rows(PIXEL_PACK_BUFFER, [PACK_ALIGNMENT, PACK_SWAP_BYTES], others);
+        self.use_dense_rows(PIXEL_PACK_BUFFER, [PACK_ALIGNMENT, PACK_SWAP_BYTES], others)?;
         if self.context.0.is_es {
             let attached = self.attach(READ_FRAMEBUFFER, image.object, image.texel.kind.is_depth());
             attached.check()?;
@@ -45,8 +57,7 @@ impl Scope<'_> {
                 gl.FramebufferRenderbuffer(READ_FRAMEBUFFER, STENCIL_ATTACHMENT, RENDERBUFFER, 0);
             }
         } else {
-            self.set(State::Texture(TEXTURE_2D), texture.owned.name);
-            // SAFETY: there is room for every texel.
+            // SAFETY: the texture is still bound, and there is room for every texel that it was just seen to have.
             unsafe { self.gl.GetTexImage(TEXTURE_2D, 0, format, of_type, texels.as_mut_ptr().cast()) };
         }
         self.check(&format!("to read {:?} texels", image.texel.kind))?;
@@ -75,8 +86,8 @@ impl Scope<'_> {
             return Err(Error::Invalid("the texels do not fill the texture".into()));
         }
         let others = [UNPACK_ROW_LENGTH, UNPACK_SKIP_ROWS, UNPACK_SKIP_PIXELS];
-        self.use_dense_rows(PIXEL_UNPACK_BUFFER, [UNPACK_ALIGNMENT, UNPACK_SWAP_BYTES], others);
-        self.set(State::Texture(TEXTURE_2D), texture.owned.name);
+        self.use_dense_rows(PIXEL_UNPACK_BUFFER, [UNPACK_ALIGNMENT, UNPACK_SWAP_BYTES], others)?;
+        self.bind_unchanged(texture)?;
         let [width, height] = image.size.map(|side| side as i32);
         // SAFETY: every texel is there.
         unsafe { self.gl.TexSubImage2D(TEXTURE_2D, 0, 0, 0, width, height, format, of_type, texels.as_ptr().cast()) };

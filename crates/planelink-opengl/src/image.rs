@@ -37,12 +37,9 @@ pub enum Attachment {
 /// A 2D image, as it was when it was looked at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Image {
-    /// Where it is.
-    pub object: Object,
-    /// Its format, or for an unusual one of few bits, 8-bit colour.
-    pub texel: Texel,
-    /// Its width and height.
-    pub size: [u32; 2],
+    pub(crate) object: Object,
+    pub(crate) texel: Texel,
+    pub(crate) size: [u32; 2],
     pub(crate) is_multisampled: bool,
     /// Its bits can be copied: `texel` is its very format, and it is what OpenGL calls complete.
     pub(crate) is_plain: bool,
@@ -71,6 +68,21 @@ impl Image {
         }
     }
 
+    /// Where it is.
+    pub fn object(&self) -> Object {
+        self.object
+    }
+
+    /// Its format, or for an unusual one of few bits, 8-bit colour.
+    pub fn texel(&self) -> Texel {
+        self.texel
+    }
+
+    /// Its width and height.
+    pub fn size(&self) -> [u32; 2] {
+        self.size
+    }
+
     /// All of it.
     pub fn whole(&self) -> Region {
         [0, 0, self.size[0], self.size[1]]
@@ -88,10 +100,24 @@ impl Image {
 }
 
 /// A 2D texture of ours, with one level.
+///
+/// Transfers rely on its description, so that cannot be changed:
+///
+/// ```compile_fail,E0616
+/// fn shrink(texture: &mut planelink_opengl::Texture, smaller: planelink_opengl::Image) {
+///     texture.image = smaller;
+/// }
+/// ```
 pub struct Texture {
-    /// What it holds.
-    pub image: Image,
+    pub(crate) image: Image,
     pub(crate) owned: Owned,
+}
+
+impl Texture {
+    /// What it holds.
+    pub fn image(&self) -> &Image {
+        &self.image
+    }
 }
 
 impl Scope<'_> {
@@ -108,7 +134,7 @@ impl Scope<'_> {
     pub(crate) fn texture_with(&self, texel: Texel, size: [u32; 2], allocate: impl FnOnce()) -> Result<Texture> {
         // SAFETY: there is room for one name.
         let name = generated(|name| unsafe { self.gl.GenTextures(1, name) });
-        let owned = self.context.own(Class::Texture, name);
+        let owned = self.context.adopt(Class::Texture, name);
         self.set(State::Texture(TEXTURE_2D), name);
         for filter in [TEXTURE_MIN_FILTER, TEXTURE_MAG_FILTER] {
             // SAFETY: the texture is ours.
@@ -129,7 +155,7 @@ impl Scope<'_> {
 
     /// One level of one layer of a texture.
     pub fn texture(&self, name: u32, level: u32, layer: u32) -> Result<Image> {
-        let target = self.bind_to_own_target(name)?;
+        let target = self.bind_to_its_target(name)?;
         let is_multisampled = matches!(target, TEXTURE_2D_MULTISAMPLE | TEXTURE_2D_MULTISAMPLE_ARRAY);
         let face = if target == TEXTURE_CUBE_MAP { TEXTURE_CUBE_MAP_POSITIVE_X + layer.min(5) } else { target };
         // SAFETY: each query is of one number.
@@ -166,7 +192,7 @@ impl Scope<'_> {
         Ok(image)
     }
 
-    fn bind_to_own_target(&self, name: u32) -> Result<u32> {
+    fn bind_to_its_target(&self, name: u32) -> Result<u32> {
         // SAFETY: any number may be asked about.
         if unsafe { self.gl.IsTexture(name) } == 0 {
             return Err(Error::Invalid(format!("{name} is not the name of a texture in this OpenGL context")));
@@ -177,7 +203,8 @@ impl Scope<'_> {
             can_ask.then(|| queried(|to| unsafe { self.gl.GetTextureParameteriv(name, TEXTURE_TARGET, to) }) as u32);
         let told = told.filter(|_| self.check("a query").is_ok());
         // Where the driver does not tell, only the texture's own target takes it.
-        let mut targets = TEXTURE_TARGETS.iter().map(|pair| pair.0).filter(|own| told.is_none_or(|told| told == *own));
+        let mut targets =
+            TEXTURE_TARGETS.iter().map(|pair| pair.0).filter(|target| told.is_none_or(|told| told == *target));
         let found = targets.find(|target| {
             self.set(State::Texture(*target), name);
             self.check("a binding").is_ok()

@@ -1,7 +1,9 @@
-//! Calls into an OpenGL context that belongs to someone else, for planelink's own crates. It can change in any release.
+//! Calls into an OpenGL context that belongs to someone else.
 //!
 //! All goes through a [`Scope`], which exists only while the right context is current, and which puts back each piece of
-//! state that it has changed.
+//! state that it has changed. An object that is made here is refused by the scope of any other [`Context`].
+//!
+//! This crate is an internal part of `planelink`, and makes no promise of stability.
 #![cfg(target_os = "linux")]
 
 mod buffer;

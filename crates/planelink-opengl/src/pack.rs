@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::{
-    Buffer, Error, Image, Kind, Object, Owned, Region, Result, Scope, Texel, Texture,
+    Buffer, Context, Error, Image, Kind, Object, Owned, Region, Result, Scope, Texel, Texture,
     context::{Class, queried},
     names::*,
     scope::State,
@@ -71,15 +71,18 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// The size of a rectangle.
+    /// The size of a rectangle, or `usize::MAX` if it is larger.
     pub fn bytes(&self, [_, _, width, height]: Region) -> usize {
-        width as usize * height as usize * self.channels as usize * self.number.bytes()
+        [width, height, self.channels]
+            .into_iter()
+            .fold(self.number.bytes(), |bytes, n| bytes.saturating_mul(n as usize))
     }
 }
 
 /// The shaders and the textures that packing needs, kept from call to call.
-#[derive(Default)]
 pub struct Packer {
+    /// The one that its shaders and textures are in.
+    context: Context,
     /// By the definitions that they were compiled with.
     programs: HashMap<String, Owned>,
     /// The last that was used comes last.
@@ -113,7 +116,7 @@ impl Packer {
             let version = scope.context.version();
             return Err(Error::Unavailable(format!("it takes compute shaders, which OpenGL {version} lacks")));
         }
-        Ok(Self::default())
+        Ok(Self { context: scope.context.clone(), programs: HashMap::new(), scratch: Vec::new(), spare: None })
     }
 
     /// Queues a copy of a rectangle into the start of a buffer.
@@ -123,6 +126,7 @@ impl Packer {
         (image, region): (&Image, Region),
         (buffer, layout): (&Buffer, Layout),
     ) -> Result<()> {
+        self.context.check_is(scope.context)?;
         image.check_holds(region)?;
         let mut source = *image;
         if !image.is_fetchable || image.texel.kind == Kind::Srgb8 {
@@ -142,6 +146,7 @@ impl Packer {
         (image, region): (&Image, Region),
         keep_alpha: bool,
     ) -> Result<()> {
+        self.context.check_is(scope.context)?;
         image.check_holds(region)?;
         if image.texel.kind.is_depth() {
             return Err(Error::Unavailable("an array can be written to colour, but not to depth".into()));
@@ -161,7 +166,7 @@ impl Packer {
     }
 
     fn scratch(&mut self, scope: &Scope<'_>, texel: Texel, size: [u32; 2]) -> Result<Image> {
-        let kept = self.scratch.iter().position(|own| (own.image.texel, own.image.size) == (texel, size));
+        let kept = self.scratch.iter().position(|kept| (kept.image.texel, kept.image.size) == (texel, size));
         let texture = kept.map_or_else(|| scope.new_texture(texel, size), |index| Ok(self.scratch.remove(index)))?;
         self.scratch.drain(..self.scratch.len().saturating_sub(MOST_SCRATCH_TEXTURES - 1));
         Ok(self.scratch.push_mut(texture).image)
@@ -180,6 +185,7 @@ impl Packer {
             return Err(Error::Invalid(format!("{channels} channels of {number:?} do not suit an image of {kind:?}")));
         }
         let (bound, mut most) = (layout.bytes(region).next_multiple_of(4), 0);
+        let storage = buffer.owned.name_in(scope.context)?;
         buffer.check_holds(bound)?;
         // SAFETY: the query is of one number.
         unsafe { gl.GetInteger64v(MAX_SHADER_STORAGE_BLOCK_SIZE, &mut most) };
@@ -199,7 +205,9 @@ impl Packer {
         scope.set(State::Program, self.programs[&definitions].name);
         scope.set(State::Texture(TEXTURE_2D), name_and_level(image).0);
         scope.set(State::Sampler, scope.context.0.sampler);
-        scope.bind_storage(buffer.name(), bound);
+        scope.bind_storage(storage, bound);
+        // A binding that failed would leave the application's own in its place.
+        scope.check("to bind a compute shader's objects")?;
         let groups = threads.div_ceil(THREADS);
         // SAFETY: a rectangle has four numbers, and the shader stays within the rectangle and the bound range.
         unsafe {
@@ -221,7 +229,7 @@ fn compile(scope: &Scope<'_>, definitions: &str) -> Result<Owned> {
     // SAFETY: the source and the log are as long as is said.
     unsafe {
         let (program, shader) =
-            (scope.context.own(Class::Program, gl.CreateProgram()), gl.CreateShader(COMPUTE_SHADER));
+            (scope.context.adopt(Class::Program, gl.CreateProgram()), gl.CreateShader(COMPUTE_SHADER));
         gl.ShaderSource(shader, 1, &source.as_ptr().cast(), &(source.len() as i32));
         gl.CompileShader(shader);
         gl.GetShaderInfoLog(shader, log.len() as i32, &mut length, log.as_mut_ptr().cast());

@@ -125,6 +125,9 @@ impl Texel {
 fn each_format_has_one_texel() {
     for (index, (kind, .., formats)) in KINDS.into_iter().enumerate() {
         assert_eq!(kind as usize, index);
-        formats.into_iter().filter(|own| *own != 0).for_each(|own| assert_eq!(Texel::of(own).unwrap().internal(), own));
+        formats
+            .into_iter()
+            .filter(|format| *format != 0)
+            .for_each(|format| assert_eq!(Texel::of(format).unwrap().internal(), format));
     }
 }

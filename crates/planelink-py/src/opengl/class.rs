@@ -120,15 +120,15 @@ impl OpenGl {
             let name = name?.extract()?;
             let (picture, form) = self.with(py, |transfers, read, scope| {
                 let (image, region) = part.find(scope, name)?;
-                let number = number.filter(|_| tensor.is_none() || !image.texel.kind.is_integer());
-                let channels = image.texel.channels.min(if tensor.is_some() { 3 } else { 4 });
+                let number = number.filter(|_| tensor.is_none() || !image.texel().kind.is_integer());
+                let channels = image.texel().channels.min(if tensor.is_some() { 3 } else { 4 });
                 let layout = Layout {
-                    number: number.unwrap_or(Number::of(image.texel.kind)),
+                    number: number.unwrap_or(Number::of(image.texel().kind)),
                     channels,
                     planar,
                     flipped: part.flip,
                 };
-                read.insert(image.object);
+                read.insert(image.object());
                 Ok((transfers.read(scope, (&image, region), layout)?, (layout, [0, 0, region[2], region[3]])))
             })?;
             if *first.get_or_insert(form) != form {
@@ -167,7 +167,7 @@ impl OpenGl {
         let stream = source.borrow_stream();
         let written = self.with(py, |transfers, read, scope| {
             pictures.iter().zip(targets).try_for_each(|(picture, (image, region))| {
-                let keep_alpha = keep_alpha.unwrap_or(read.contains(&image.object));
+                let keep_alpha = keep_alpha.unwrap_or(read.contains(&image.object()));
                 // SAFETY: the source is ready on its stream, and is kept below.
                 unsafe {
                     transfers.write(

@@ -158,7 +158,7 @@ impl Transfers {
     /// The picture is ready on the stream and stays alive until that has copied it. With no stream it is on the host.
     pub unsafe fn write(&mut self, scope: &Scope<'_>, from: &View, stream: Option<&Stream>, to: Written) -> Result<()> {
         let Written { image, region, flipped, keep_alpha } = to;
-        let (kind, is_whole_number) = (image.texel.kind, from.element.one().is_none() || from.element == Type::Bool);
+        let (kind, is_whole_number) = (image.texel().kind, from.element.one().is_none() || from.element == Type::Bool);
         // The shader converts what it can, so that most arrays take a plain copy before it.
         let number = number_of(from.element).filter(|number| number.suits(kind) && !is_whole_number);
         let number =

@@ -137,9 +137,9 @@ impl Pane {
             _ => None,
         };
         self.transfers.with(|transfers, scope| {
-            let kept = self.texture.take().filter(|texture| texture.image.size == size);
+            let kept = self.texture.take().filter(|texture| texture.image().size() == size);
             let image =
-                self.texture.insert(kept.map_or_else(|| scope.new_texture(Kind::Unorm8.times(4), size), Ok)?).image;
+                *self.texture.insert(kept.map_or_else(|| scope.new_texture(Kind::Unorm8.times(4), size), Ok)?).image();
             let whole = Written { image, region: image.whole(), flipped: false, keep_alpha: false };
             // SAFETY: the picture is ready, and is given up only after the wait below.
             unsafe { transfers.write(scope, &picture.view, stream, whole) }
@@ -162,7 +162,7 @@ impl Pane {
         (self.is_stale, lock(&self.mailbox.state).size) = (false, size);
         let [Some(width), Some(height)] = size.map(NonZero::new) else { return Ok(()) };
         self.surface.resize(&self.context, width, height);
-        self.transfers.with(|_, scope| Ok(scope.show(self.texture.as_ref().map(|texture| &texture.image), size)?))?;
+        self.transfers.with(|_, scope| Ok(scope.show(self.texture.as_ref().map(|texture| texture.image()), size)?))?;
         self.surface.swap_buffers(&self.context).map_err(failed)
     }
 

@@ -23,6 +23,7 @@ mod manners;
 mod programs;
 #[path = "../suite/shapes.rs"]
 mod shapes;
+mod soundness;
 #[path = "../suite/works.rs"]
 mod works;
 

@@ -79,7 +79,7 @@ impl Shadow {
 
     /// In OpenGL, and in Vulkan.
     fn formats(&self, resource: &Resource) -> Result<[Format; 2]> {
-        let (own, _) = formats_of(self.texture.image.texel)?;
+        let (own, _) = formats_of(self.texture.image().texel())?;
         Ok([own, if let Extent::Image { format, .. } = resource.facts().extent { format } else { own }])
     }
 }
@@ -99,7 +99,7 @@ fn agree(gpu: &Gpu, scope: &Scope<'_>, texel: Texel) -> Result<(), String> {
             format.encode([251, 241, 239, 233].map(|period| (index % period) as f32 / 256.0), texel);
         }
         scope.upload(&source, &sent)?;
-        scope.copy(&source.image, &shadow.texture.image, source.image.whole(), &mut None)?;
+        scope.copy(source.image(), shadow.texture.image(), source.image().whole(), &mut None)?;
         scope.finish();
         shadow.sharing.map_err(Error::unavailable)?.commands.end()?;
         let got = gpu.vulkan.read(&texture)?.wait()?;

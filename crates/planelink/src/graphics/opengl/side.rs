@@ -72,7 +72,7 @@ impl Recorder {
             // The link tells resources apart by their wrappers, but one image can be wrapped twice.
             let clashes = |(other, used): (&PlaneUse, &Use)| {
                 other.plane != plane.plane
-                    && used.image.object == image.object
+                    && used.image.object() == image.object()
                     && !Arc::ptr_eq(&used.resource.shared, &plane.resource.shared)
                     && (is_written || used.is_written)
             };
@@ -149,7 +149,7 @@ impl Submitter {
                 wrapped.copy(scope, &used.image, used.rect, true)?;
             }
             // All of a texture that is its own shadow copy comes back, so what the frame leaves alone must go too.
-            if used.is_read || used.image.object == wrapped.shadow.texture.image.object {
+            if used.is_read || used.image.object() == wrapped.shadow.texture.image().object() {
                 wrapped.shadow.send(&self.gpu, scope, &used.resource)?;
             }
         }

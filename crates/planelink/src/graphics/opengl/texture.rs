@@ -63,14 +63,14 @@ impl Device {
     pub fn shared_texture(&self, format: Format, width: u32, height: u32) -> Result<Texture> {
         self.0.with(|scope| {
             let (shadow, texture) = Shadow::new(&self.0, scope, texel_of(format)?, [width, height])?;
-            Ok(self.join(shadow.texture.image, shadow, texture))
+            Ok(self.join(*shadow.texture.image(), shadow, texture))
         })
     }
 
     fn wrap(&self, find: impl FnOnce(&Scope<'_>) -> gl::Result<Image>) -> Result<Texture> {
         self.0.with(|scope| {
             let image = find(scope)?;
-            let (shadow, texture) = Shadow::new(&self.0, scope, image.texel.padded(), image.size)?;
+            let (shadow, texture) = Shadow::new(&self.0, scope, image.texel().padded(), image.size())?;
             Ok(self.join(image, shadow, texture))
         })
     }
@@ -85,7 +85,7 @@ impl Device {
 impl Texture {
     /// The name of the texture or the renderbuffer, or 0 for the default framebuffer.
     pub fn name(&self) -> u32 {
-        match Wrapped::of(self.as_ref()).map(|wrapped| wrapped.image.object) {
+        match Wrapped::of(self.as_ref()).map(|wrapped| wrapped.image.object()) {
             Some(Object::Texture { name, .. } | Object::Renderbuffer(name)) => name,
             _ => 0,
         }
@@ -114,12 +114,12 @@ impl Wrapped {
 
     /// The image as it is now. OpenGL lets the application delete it, or change its storage, at any time.
     pub fn look_again(&self, scope: &Scope<'_>) -> Result<Image> {
-        let now = match self.image.object {
+        let now = match self.image.object() {
             Object::Texture { name, level, layer, .. } => scope.texture(name, level, layer),
             Object::Renderbuffer(name) => scope.renderbuffer(name),
             Object::Window { .. } => Ok(self.image),
         }?;
-        if (now.texel, now.size) != (self.image.texel, self.image.size) {
+        if (now.texel(), now.size()) != (self.image.texel(), self.image.size()) {
             return Err(Error::invalid("its image has another size or format than when it was wrapped; wrap it again"));
         }
         Ok(now)
@@ -127,8 +127,8 @@ impl Wrapped {
 
     /// Copies a rectangle of `image` to its shadow copy, or back.
     pub fn copy(&self, scope: &Scope<'_>, image: &Image, rect: Rect, inward: bool) -> Result<()> {
-        let (shadow, region) = (&self.shadow.texture.image, [rect.x, rect.y, rect.width, rect.height]);
-        if image.object != shadow.object {
+        let (shadow, region) = (self.shadow.texture.image(), [rect.x, rect.y, rect.width, rect.height]);
+        if image.object() != shadow.object() {
             let (from, to) = if inward { (image, shadow) } else { (shadow, image) };
             scope.copy(from, to, region, &mut lock(&self.spare))?;
         }
