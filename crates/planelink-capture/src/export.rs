@@ -1,6 +1,8 @@
 //! Writes parts of a capture as ordinary files. No file's name comes from the capture.
 
-use crate::error::refused;
+use npyz::{DType, WriteOptions, WriterBuilder};
+
+use crate::error::{OnPath, refused};
 use crate::format::Writer;
 use crate::picture::Picture;
 use crate::{Blob, Buffer, Capture, Launch, Output, Result, Storage, Summary, Target, ValueType, check};
@@ -26,13 +28,13 @@ pub fn export_buffer(capture: &Capture, buffer: &Buffer, what: &BufferExport, ou
     let (blob, side) = if what.before { (&buffer.before, "before") } else { (&buffer.after, "after") };
     let blob = blob.as_ref().ok_or_else(|| refused!("the capture does not hold this buffer from {side} the launch"))?;
     check::blob(blob).map_err(|why| refused!("{why}"))?;
-    let own_type = buffer.shape().and_then(|shape| shape.value_type());
-    let kind = what.value_type.or(own_type).unwrap_or(ValueType::U8);
+    let array_type = buffer.shape().and_then(|shape| shape.value_type());
+    let kind = what.value_type.or(array_type).unwrap_or(ValueType::U8);
     let available = blob.size.checked_sub(what.offset).filter(|_| what.offset.is_multiple_of(kind.size() as u64));
     let available = available.ok_or_else(|| refused!("the offset is past the end, or within a value"))?;
     let dimensions = match buffer.shape() {
         _ if !what.dimensions.is_empty() => what.dimensions.clone(),
-        Some(shape) if own_type == Some(kind) && what.offset == 0 => {
+        Some(shape) if array_type == Some(kind) && what.offset == 0 => {
             let flat = [shape.height.max(1), shape.width, shape.channels.into()];
             (shape.depth > 0).then_some(shape.depth).into_iter().chain(flat).collect()
         }
@@ -85,11 +87,9 @@ fn npy(pieces: impl Iterator<Item = Result<Vec<u8>>>, kind: ValueType, sides: &[
     if sides.len() > 32 {
         return Err(refused!("NumPy allows at most 32 dimensions"));
     }
-    let shape: String = sides.iter().map(|side| format!("{side},")).collect();
-    let header = format!("{{'descr': '<{letter}{size}', 'fortran_order': False, 'shape': ({shape})}}");
-    let width = (header.len() + 11).next_multiple_of(64) - 11;
-    let header = format!("{header:width$}\n");
-    let start = [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes()].concat();
+    let stored = format!("<{letter}{size}").parse().map_err(|_| refused!("NumPy has no type for {kind}"))?;
+    let header = WriteOptions::new_header_only().dtype(DType::Plain(stored)).shape(sides).writer(Vec::new());
+    let start = header.write_header_only().on("write", &output.path)?;
     let floats =
         |piece: Vec<u8>| piece.chunks(kind.size()).flat_map(|bits| (kind.value(bits) as f32).to_le_bytes()).collect();
     output.write([Ok(start)].into_iter().chain(pieces.map(|piece| if widen { piece.map(floats) } else { piece })))

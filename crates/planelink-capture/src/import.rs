@@ -147,7 +147,7 @@ fn open_check(path: &Path) -> Result<()> {
 fn read_inputs(folder: &Path, launch: &mut Launch, writer: &mut Writer) -> Result<Vec<u32>> {
     let path = folder.join("manifest.txt");
     let bytes = read_small(&path, MOST_MANIFEST_BYTES)?;
-    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    let text = planelink_driver::decode_text(&bytes);
     launch.arguments = read_small(&folder.join("args.bin"), MOST_ARGUMENT_BYTES)?;
     let (mut allocations, mut pointers, mut handles, mut shaped) = (BTreeMap::new(), Vec::new(), Vec::new(), false);
     let mut has_arguments = false;

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8};
-use planelink_driver::{Api, Code, CodeKind, Context, Survey};
+use planelink_driver::{Api, Code, CodeKind, Context, Survey, decode_text};
 use serde::Serialize;
 
 use crate::check::MOST_MODULE_BYTES;
@@ -56,9 +55,7 @@ fn contents(path: &Path) -> Result<Vec<u8>> {
 pub fn read(path: &Path) -> Result<Code> {
     let (bytes, advice) =
         (contents(path)?, if is_source(path) { "; compile it first, with nvcc -ptx or hipcc --genco" } else { "" });
-    let is_marked = Encoding::for_bom(&bytes).is_some();
-    let code = if is_marked { Code::new(UTF_8.decode(&bytes).0.as_bytes()) } else { Code::new(&bytes) };
-    code.map_err(|why| refused!("{}: {why}{advice}", path.display()))
+    Code::new(&bytes).map_err(|why| refused!("{}: {why}{advice}", path.display()))
 }
 
 /// Compiles a source file for a context's GPU.
@@ -66,13 +63,7 @@ pub fn compile(path: &Path, headers: &[(String, String)], context: &Context) -> 
     let (api, headers) =
         (context.driver().api(), Vec::from_iter(headers.iter().map(|(name, text)| (&**name, &**text))));
     let architecture = if api == Api::Zluda { ZLUDA_ARCHITECTURE } else { &context.device().architecture };
-    Ok(planelink_driver::compile(
-        api,
-        &UTF_8.decode(&contents(path)?).0,
-        &path.to_string_lossy(),
-        &headers,
-        architecture,
-    )?)
+    Ok(planelink_driver::compile(api, &decode_text(&contents(path)?), &path.to_string_lossy(), &headers, architecture)?)
 }
 
 /// The API whose drivers load this kind of code.

@@ -38,6 +38,7 @@ pub mod raw;
 mod registration;
 mod stack;
 mod stream;
+mod text;
 #[cfg(windows)]
 pub mod wine;
 
@@ -55,6 +56,7 @@ pub use external::{ExternalMemory, ExternalSemaphore, Handle, MappedBuffer, Sema
 pub use memory::{DeviceBuffer, HostRegistration, PinnedBuffer};
 pub use module::{Function, Module};
 pub use stream::Stream;
+pub use text::decode_text;
 #[doc(hidden)]
 pub use {
     code::{Demands, Feature, Survey},

@@ -41,15 +41,16 @@ impl Array {
     /// `admit` sees it with no bytes yet.
     fn read(mut file: impl Read, admit: impl FnOnce(&Self) -> anyhow::Result<()>) -> anyhow::Result<Self> {
         let header = NpyHeader::from_reader(&mut file).context(DAMAGED)?;
-        let DType::Plain(own) = header.dtype() else { bail!("the .npy holds records, and not numbers") };
-        let letter = match own.type_char() {
+        let DType::Plain(stored_type) = header.dtype() else { bail!("the .npy holds records, and not numbers") };
+        let letter = match stored_type.type_char() {
             TypeChar::Bool | TypeChar::Uint => 'u',
             TypeChar::Int => 'i',
             TypeChar::Float => 'f',
             _ => '?',
         };
-        let kind = format!("{letter}{}", own.size_field().saturating_mul(8)).parse();
-        let kind: ValueType = kind.ok().with_context(|| format!("the .npy holds {own}, and not integers or floats"))?;
+        let kind = format!("{letter}{}", stored_type.size_field().saturating_mul(8)).parse();
+        let kind: ValueType =
+            kind.ok().with_context(|| format!("the .npy holds {stored_type}, and not integers or floats"))?;
         let mut array = Self { kind, shape: header.shape().to_vec(), bytes: Vec::new(), is_image: false };
         let size = array.shape.iter().try_fold(kind.size() as u64, |size, side| size.checked_mul(*side));
         let size = size
@@ -58,7 +59,7 @@ impl Array {
         admit(&array)?;
         file.take(size).read_to_end(&mut array.bytes)?;
         ensure!(array.bytes.len() as u64 == size, "{DAMAGED}: it ends too soon");
-        if own.endianness() == Endianness::Big {
+        if stored_type.endianness() == Endianness::Big {
             array.bytes.chunks_exact_mut(kind.size()).for_each(<[u8]>::reverse);
         }
         if header.order() == Order::Fortran {

@@ -1,53 +1,51 @@
 //! AMD code objects, and clang's bundles of them.
 
+use rmpv::ValueRef;
+
 use super::elf::Elf;
-use super::msgpack::Value;
 use super::{Kernel, Listing, Parameter, merge, number, range, unpack};
 
-pub const MACHINE: u64 = 224;
 pub const BUNDLE: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 pub const COMPRESSED_BUNDLE: &[u8] = b"CCOB";
 
 const DAMAGED: &str = "the bundle is truncated or damaged; rebuild it";
 const MOST_MEMBERS: u64 = 1024;
-const NOTES: u64 = 7;
-const METADATA: u64 = 32;
+/// The type of the note that describes the kernels, in MessagePack.
+const METADATA: u32 = 32;
+/// The metadata nests five deep, and `rmpv` counts each level twice. This keeps a damaged file from overflowing the stack.
+const MOST_DEPTH: usize = 32;
 
-fn described<'a>(elf: &Elf<'a>) -> Option<Value<'a>> {
-    let notes = elf.sections.iter().filter(|section| section.kind == NOTES);
-    Value::parse(notes.map(|section| section.data).find_map(metadata)?)
+fn described<'a>(elf: &Elf<'a>) -> Option<ValueRef<'a>> {
+    rmpv::decode::read_value_ref_with_max_depth(&mut elf.note(METADATA)?, MOST_DEPTH).ok()
+}
+
+fn field<'v, 'a>(map: &'v ValueRef<'a>, key: &str) -> Option<&'v ValueRef<'a>> {
+    let ValueRef::Map(fields) = map else { return None };
+    fields.iter().find(|(name, _)| text(name) == Some(key)).map(|(_, value)| value)
+}
+
+fn text<'a>(value: &ValueRef<'a>) -> Option<&'a str> {
+    if let ValueRef::String(text) = value { text.into_str() } else { None }
 }
 
 pub fn kernels(elf: &Elf<'_>) -> Option<Vec<Kernel>> {
     let metadata = described(elf)?;
-    let kernel = |kernel: &Value<'_>| {
-        Some(Kernel {
-            name: kernel.get(".name")?.text()?.to_owned(),
-            parameters: parameters(kernel),
-            types: Vec::new(),
-        })
+    let kernel = |kernel: &ValueRef<'_>| {
+        let name = text(field(kernel, ".name")?)?.to_owned();
+        Some(Kernel { name, parameters: parameters(kernel), types: Vec::new() })
     };
-    metadata.get("amdhsa.kernels")?.items()?.iter().map(kernel).collect()
-}
-
-fn metadata(mut notes: &[u8]) -> Option<&[u8]> {
-    loop {
-        let (start, size) = (12 + number(notes, 0, 4)?.next_multiple_of(4), number(notes, 4, 4)?);
-        if number(notes, 8, 4)? == METADATA {
-            return range(notes, start, size);
-        }
-        notes = notes.get((start + size.next_multiple_of(4)) as usize..)?;
-    }
+    field(&metadata, "amdhsa.kernels")?.as_array()?.iter().map(kernel).collect()
 }
 
 /// The runtime supplies the hidden arguments, which follow the kernel's own.
-fn parameters(kernel: &Value<'_>) -> Option<Vec<Parameter>> {
-    let arguments = kernel.get(".args").and_then(Value::items).unwrap_or_default();
-    let hidden = |argument: &Value<'_>| Some(argument.get(".value_kind")?.text()?.starts_with("hidden_"));
-    let parameter = |argument: &Value<'_>| {
-        Some(Parameter { offset: argument.get(".offset")?.number()?, size: argument.get(".size")?.number()? })
+fn parameters(kernel: &ValueRef<'_>) -> Option<Vec<Parameter>> {
+    let arguments = field(kernel, ".args").and_then(ValueRef::as_array).into_iter().flatten();
+    let hidden = |argument: &ValueRef<'_>| Some(text(field(argument, ".value_kind")?)?.starts_with("hidden_"));
+    let parameter = |argument: &ValueRef<'_>| {
+        let word = |key| field(argument, key)?.as_u64()?.try_into().ok();
+        Some(Parameter { offset: word(".offset")?, size: word(".size")? })
     };
-    arguments.iter().filter(|argument| hidden(argument) != Some(true)).map(parameter).collect()
+    arguments.filter(|argument| hidden(argument) != Some(true)).map(parameter).collect()
 }
 
 /// A target, and the code for it.
@@ -107,7 +105,7 @@ pub fn targets(image: &[u8]) -> Vec<String> {
         let members = members(image).into_iter().flatten().filter(|(id, _)| id.starts_with(b"hip"));
         members.filter_map(|(id, _)| processor(id)).collect()
     } else {
-        let of_object = |elf: Elf<'_>| processor(described(&elf)?.get("amdhsa.target")?.text()?.as_bytes());
+        let of_object = |elf: Elf<'_>| processor(text(field(&described(&elf)?, "amdhsa.target")?)?.as_bytes());
         Elf::parse(image).ok().and_then(of_object).into_iter().collect()
     }
 }

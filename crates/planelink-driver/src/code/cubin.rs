@@ -2,13 +2,12 @@
 
 use std::collections::HashMap;
 
+use object::elf::STT_FUNC;
+
 use super::demands::product;
 use super::elf::Elf;
 use super::{Demands, Feature, Kernel, Parameter, machine, number, range};
 
-pub const MACHINE: u64 = 190;
-
-const FUNCTION: u8 = 2;
 const ENTRY: u8 = 0x10;
 /// The only form of record that has a payload.
 const SIZED_RECORD: u8 = 4;
@@ -34,8 +33,7 @@ pub fn kernels(elf: &Elf<'_>) -> Option<Vec<Kernel>> {
         .iter()
         .filter_map(|section| Some((section.name.strip_prefix(b".nv.info.")?, section.data)))
         .collect();
-    let entries =
-        elf.symbols()?.into_iter().filter(|symbol| symbol.info & 0xf == FUNCTION && symbol.other & ENTRY != 0);
+    let entries = elf.symbols()?.into_iter().filter(|symbol| symbol.kind == STT_FUNC && symbol.other & ENTRY != 0);
     let kernels = entries.map(|symbol| Kernel {
         types: Vec::new(),
         name: String::from_utf8_lossy(symbol.name).into_owned(),

@@ -1,90 +1,107 @@
-//! As much of 64-bit little-endian ELF as GPU modules need.
+//! The sections and symbols of a GPU module's ELF file, once all of it is known to lie within its bytes.
 
-use super::{number, range};
+use object::LittleEndian as LE;
+use object::elf::{self, FileHeader64, Machine, SectionType, SymbolType};
+use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader, SectionTable, Sym};
 
-pub const MAGIC: &[u8] = b"\x7fELF";
+type Header = FileHeader64<LE>;
 
-const SYMBOLS: u64 = 2;
-const NO_BITS: u64 = 8;
-/// Above this, NVIDIA has types that take no room in the file either.
-const FIRST_VENDOR_TYPE: u64 = 0x7000_0000;
+pub const MAGIC: &[u8] = &elf::ELFMAG;
 
 pub struct Elf<'a> {
-    pub machine: u64,
+    pub machine: Machine,
     pub sections: Vec<Section<'a>>,
+    bytes: &'a [u8],
+    table: SectionTable<'a, Header>,
 }
 
 pub struct Section<'a> {
     pub name: &'a [u8],
-    pub kind: u64,
+    pub kind: SectionType,
     pub data: &'a [u8],
     /// It counts even where the section takes no room in the file.
     pub size: u64,
-    link: u64,
 }
 
 pub struct Symbol<'a> {
     pub name: &'a [u8],
-    pub info: u8,
+    pub kind: SymbolType,
     pub other: u8,
     pub value: u64,
 }
 
-fn string(table: &[u8], offset: u64) -> Option<&[u8]> {
-    Some(std::ffi::CStr::from_bytes_until_nul(table.get(offset as usize..)?).ok()?.to_bytes())
+/// What a file is for, whether or not the rest of it is sound.
+pub fn machine(bytes: &[u8]) -> Option<Machine> {
+    Some(Header::parse(bytes).ok()?.e_machine(LE))
 }
 
 impl<'a> Elf<'a> {
     /// Fails unless every table, segment and section lies within `bytes`.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, &'static str> {
-        if bytes.get(4..6).is_some_and(|class| class != [2, 1]) {
+        if bytes.get(4..6).is_some_and(|class| class != [elf::ELFCLASS64.0, elf::ELFDATA2LSB.0]) {
             return Err("this ELF file is not 64-bit little-endian, so it is not a GPU module");
         }
         Self::read(bytes).ok_or("the ELF file is truncated or damaged; rebuild it")
     }
 
     fn read(bytes: &'a [u8]) -> Option<Self> {
-        let field = |offset, width| number(bytes, offset, width);
-        let table = |offset, size: u64, count: u64, expected| {
-            (count == 0 || size == expected).then_some(())?;
-            Some(range(bytes, offset, size * count)?.chunks_exact(expected as usize))
-        };
-        for segment in table(field(32, 8)?, field(54, 2)?, field(56, 2)?, 56)? {
-            range(bytes, number(segment, 8, 8)?, number(segment, 32, 8)?)?;
+        let header = Header::parse(bytes).ok()?;
+        let (segments, table) = (header.program_headers(LE, bytes).ok()?, header.sections(LE, bytes).ok()?);
+        // The library passes over a table at offset 0, but a driver may follow the header's counts.
+        let counts = [header.e_phnum(LE), header.e_shnum(LE)].map(usize::from);
+        if table.is_empty() || counts != [segments.len(), table.len()] {
+            return None;
         }
-        let headers: Vec<_> = table(field(40, 8)?, field(58, 2)?, field(60, 2)?, 64)?.collect();
-        let data = |header| range(bytes, number(header, 24, 8)?, number(header, 32, 8)?);
-        let names = data(headers.get(field(62, 2)? as usize)?)?;
-        let sections = headers.iter().map(|&header| {
-            let kind = number(header, 4, 4)?;
-            let data = match kind {
-                NO_BITS => &[],
-                _ if kind > FIRST_VENDOR_TYPE => data(header).unwrap_or_default(),
-                _ => data(header)?,
+        segments.iter().try_for_each(|segment| segment.data(LE, bytes).ok().map(drop))?;
+        let sections = table.iter().map(|section| {
+            let kind = section.sh_type(LE);
+            let data = match section.data(LE, bytes) {
+                // NVIDIA has types of its own that take no room in the file.
+                Err(_) if kind.0 > elf::SHT_LOPROC => &[],
+                data => data.ok()?,
             };
-            let (size, link) = (number(header, 32, 8)?, number(header, 40, 4)?);
-            Some(Section { name: string(names, number(header, 0, 4)?)?, kind, data, size, link })
+            Some(Section { name: table.section_name(LE, section).ok()?, kind, data, size: section.sh_size(LE) })
         });
-        Some(Self { machine: field(18, 2)?, sections: sections.collect::<Option<_>>()? })
+        Some(Self { machine: header.e_machine(LE), sections: sections.collect::<Option<_>>()?, bytes, table })
     }
 
     pub fn symbols(&self) -> Option<Vec<Symbol<'a>>> {
-        let table = self.sections.iter().find(|section| section.kind == SYMBOLS)?;
-        let names = self.sections.get(table.link as usize)?.data;
-        let symbol = |raw| {
-            let (name, value) = (string(names, number(raw, 0, 4)?)?, number(raw, 8, 8)?);
-            Some(Symbol { name, info: raw[4], other: raw[5], value })
-        };
-        table.data.chunks_exact(24).map(symbol).collect()
+        let table = self.table.symbols(LE, self.bytes, elf::SHT_SYMTAB).ok().filter(|table| !table.is_empty())?;
+        let symbols = table.iter().map(|symbol| {
+            let name = table.symbol_name(LE, symbol).ok()?;
+            Some(Symbol { name, kind: symbol.st_type(), other: symbol.st_other().0, value: symbol.st_value(LE) })
+        });
+        symbols.collect()
+    }
+
+    /// The contents of the first note of a type.
+    pub fn note(&self, kind: u32) -> Option<&'a [u8]> {
+        let sections = self.sections.iter().filter(|section| section.kind == elf::SHT_NOTE);
+        let mut notes =
+            sections.flat_map(|section| NoteIterator::<Header>::new(LE, 4, section.data)).flatten().flatten();
+        notes.find(|note| note.n_type(LE).0 == kind).map(|note| note.desc())
     }
 
     /// The names of its variables, without AMD's kernel descriptors and NVIDIA's own bookkeeping.
     pub fn variables(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        const OBJECT: u8 = 1;
-        const CUDA_OBJECT: u8 = 13;
+        const CUDA_OBJECT: SymbolType = SymbolType(elf::STT_LOPROC);
         let objects =
-            self.symbols().into_iter().flatten().filter(|symbol| matches!(symbol.info & 0xf, OBJECT | CUDA_OBJECT));
+            self.symbols().into_iter().flatten().filter(|symbol| matches!(symbol.kind, elf::STT_OBJECT | CUDA_OBJECT));
         let names = objects.filter_map(|symbol| str::from_utf8(symbol.name).ok());
         names.filter(|name| !name.ends_with(".kd") && !name.starts_with(".nv."))
+    }
+}
+
+impl Section<'_> {
+    /// The index of the symbol in each of its relocations, if it holds any.
+    pub fn relocated_symbols(&self) -> Vec<u32> {
+        fn entries<T: object::Pod>(data: &[u8]) -> &[T] {
+            object::slice_from_bytes(data, data.len() / size_of::<T>()).map_or(&[], |(entries, _)| entries)
+        }
+        match self.kind {
+            elf::SHT_REL => entries::<elf::Rel64<LE>>(self.data).iter().map(|entry| entry.r_sym(LE)).collect(),
+            elf::SHT_RELA => entries::<elf::Rela64<LE>>(self.data).iter().map(|entry| entry.r_sym(LE, false)).collect(),
+            _ => Vec::new(),
+        }
     }
 }

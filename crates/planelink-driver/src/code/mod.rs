@@ -7,7 +7,6 @@ mod elf;
 mod fatbin;
 mod indirect;
 mod machine;
-mod msgpack;
 mod names;
 mod ptx;
 mod survey;
@@ -16,9 +15,11 @@ mod unpack;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use object::elf::{EM_AMDGPU, EM_CUDA};
+
 pub use self::demands::{Demands, Feature};
 pub use self::survey::Survey;
-use crate::{Error, Result};
+use crate::{Error, Result, decode_text};
 
 /// How many kernels an error names.
 const MOST_LISTED: usize = 32;
@@ -82,8 +83,11 @@ struct Image {
 }
 
 impl Code {
-    /// Recognises and copies an image.
+    /// Recognises and copies an image. PTX is text, in any encoding that [`decode_text`] takes.
     pub fn new(bytes: &[u8]) -> Result<Self> {
+        let binaries = [elf::MAGIC, fatbin::MAGIC, amd::BUNDLE, amd::COMPRESSED_BUNDLE];
+        let decoded = (!binaries.iter().any(|magic| bytes.starts_with(magic))).then(|| decode_text(bytes));
+        let bytes = decoded.as_deref().map_or(bytes, str::as_bytes);
         let (kind, kernels) = recognise(bytes).map_err(|why| Error::refused("read a module", why))?;
         let text = kind == CodeKind::Ptx;
         let bytes = if text { ptx::trim(bytes) } else { bytes };
@@ -203,8 +207,8 @@ fn recognise(bytes: &[u8]) -> Result<(CodeKind, Kernels), &'static str> {
     if bytes.starts_with(elf::MAGIC) {
         let elf = elf::Elf::parse(bytes)?;
         match elf.machine {
-            cubin::MACHINE => Ok((CodeKind::Cubin, cubin::kernels(&elf).into())),
-            amd::MACHINE => Ok((CodeKind::AmdCodeObject, amd::kernels(&elf).into())),
+            EM_CUDA => Ok((CodeKind::Cubin, cubin::kernels(&elf).into())),
+            EM_AMDGPU => Ok((CodeKind::AmdCodeObject, amd::kernels(&elf).into())),
             _ => Err("this ELF file is for a CPU, not a GPU; build the device code alone"),
         }
     } else if bytes.starts_with(fatbin::MAGIC) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{CodeKind, amd, cubin, elf, fatbin, indirect, number, ptx};
+use super::{CodeKind, amd, cubin, elf, fatbin, indirect, ptx};
 
 /// What kind of code an image holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,7 +24,7 @@ impl Survey {
             let (ptx, machine): (Vec<_>, _) =
                 fatbin::members(image).into_iter().flatten().partition(|one| one.is_ptx());
             (Some(CodeKind::Fatbin), !ptx.is_empty(), machine.iter().map(|one| nvidia(one.architecture())).collect())
-        } else if image.starts_with(elf::MAGIC) && number(image, 18, 2) == Some(cubin::MACHINE) {
+        } else if elf::machine(image) == Some(object::elf::EM_CUDA) {
             (Some(CodeKind::Cubin), false, cubin::architecture(image).map(nvidia).into_iter().collect())
         } else if [elf::MAGIC, amd::BUNDLE, amd::COMPRESSED_BUNDLE].iter().any(|magic| image.starts_with(magic)) {
             (Some(CodeKind::AmdCodeObject), false, amd::targets(image))

@@ -65,6 +65,22 @@ fn ptx_gets_exactly_one_terminator() {
 }
 
 #[test]
+fn ptx_may_have_a_byte_order_mark() {
+    let marked = format!("\u{feff}{}", str::from_utf8(PTX).unwrap());
+    for file in [marked.encode_utf16().flat_map(u16::to_le_bytes).collect(), marked.into_bytes()] {
+        assert_eq!(Code::new(&file).unwrap().bytes(), [PTX, &[0]].concat());
+    }
+}
+
+#[test]
+fn amd_metadata_that_nests_without_end_leaves_the_kernels_unknown() {
+    let mut object = amd_object().to_vec();
+    let start = object.windows(8).position(|name| name == b"AMDGPU\0\0").unwrap() + 8;
+    object[start..start + 1000].fill(0x91);
+    assert_eq!(Code::new(&object).unwrap().entries(), None);
+}
+
+#[test]
 fn ptx_is_read_past_comments_pointers_and_declarations() {
     let text = format!(
         r#"/* .entry no() {{ */ // }}

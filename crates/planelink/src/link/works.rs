@@ -23,7 +23,7 @@ impl Link {
     /// Compiles CUDA or HIP source for the link's back end: with NVRTC, with hipRTC, or for the CPU with the system's
     /// C++ compiler. It can include `planelink_kernel.h` and, if `name` is its file's path, what lies beside that.
     pub fn compile(&self, name: &str, source: &str) -> Result<Module> {
-        let source = source.trim_start_matches('\u{feff}');
+        let source = &*planelink_driver::decode_text(source.as_bytes());
         let Some(api) = self.compute.kind.api() else { return cpu::compile(name, source) };
         let architecture = match self.compute.paired_device() {
             Ok((_, device)) if api != Api::Zluda => &device.architecture,
