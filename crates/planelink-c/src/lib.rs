@@ -1,5 +1,7 @@
 //! planelink's C API. `generated/planelink.h` is generated from these items and their comments.
 //!
+//! The header is public. As a Rust crate this is internal, and makes no promise of stability.
+//!
 //! # Safety
 //! Every function has the contract at the top of that header: a pointer is null or valid for the call, text ends in a
 //! NUL, and a struct is as long as its `struct_size` says. Beyond that, each has the duties of the Rust item that it

@@ -4,6 +4,8 @@
 //! both before and after. Nothing in a capture is trusted: reading one never panics, and takes bounded memory.
 //! Replaying one runs its code.
 //!
+//! This crate is public.
+//!
 //! ```no_run
 //! use planelink_capture::{Capture, Comparison, diff};
 //!
@@ -32,11 +34,11 @@ mod shape;
 mod words;
 
 pub use compare::{
-    BufferDifference, Comparison, Diff, Difference, FileDiff, HeatMap, LaunchDifference, ValueType, diff, diff_files,
-    diff_launch,
+    BufferDifference, Comparison, Diff, Difference, FileDiff, HeatMap, LaunchDifference, ValueType, diff, diff_bytes,
+    diff_files, diff_launch,
 };
 pub use error::{Error, Result};
-pub use export::{BufferExport, LaunchExport, export_buffer, export_launch};
+pub use export::{BufferExport, LaunchExport, export_buffer, export_capture, export_launch};
 pub use format::{Capture, Launches};
 pub use import::import_d4r;
 pub use model::{
@@ -48,10 +50,4 @@ pub use output::Output;
 pub use record::{Recorded, Recording, Selection};
 pub use replay::{Machine, ReplayOptions, Replayed, Verdict, replay};
 pub use shape::Shape;
-// For the command alone: no promise is made of these.
-#[doc(hidden)]
-pub use {
-    compare::diff_bytes,
-    export::export_capture,
-    words::{WordLaunch, parse_word},
-};
+pub use words::{WordLaunch, parse_word};

@@ -1,4 +1,6 @@
 //! The `planelink` command. Each subcommand is one module with an `Args` and a `run`.
+//!
+//! The command line is public. The crate has no library.
 
 #[cfg(target_os = "linux")]
 mod attach;

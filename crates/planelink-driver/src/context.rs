@@ -132,7 +132,6 @@ impl Context {
     }
 
     /// Whether both are one device's, in one driver.
-    #[doc(hidden)]
     #[inline]
     pub fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0) || (self.0.device == other.0.device && self.driver().is(other.driver()))

@@ -183,19 +183,16 @@ impl Driver {
     }
 
     /// The library, for loading further tables.
-    #[doc(hidden)]
     pub fn library(&self) -> &Library {
         &self.0.library
     }
 
     /// Which names the library's functions have.
-    #[doc(hidden)]
     pub fn vendor(&self) -> Vendor {
         self.0.api.vendor()
     }
 
     /// The raw functions.
-    #[doc(hidden)]
     pub fn functions(&self) -> &Functions {
         &self.0.functions
     }

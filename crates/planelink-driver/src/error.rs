@@ -19,7 +19,6 @@ pub struct Error {
 
 impl Error {
     /// The error for `code`, returned by the driver function `call`. Allocates nothing.
-    #[doc(hidden)]
     pub fn from_status(call: &'static str, code: Status) -> Self {
         Self { call, code: Some(code), detail: None, log: None }
     }

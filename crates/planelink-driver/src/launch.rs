@@ -65,7 +65,6 @@ impl Stream {
     ///
     /// # Safety
     /// As for [`launch`](Self::launch).
-    #[doc(hidden)]
     pub unsafe fn run(&self, launch: &Launch<'_>) -> Result<()> {
         let Launch { grid, block, shared_bytes, .. } = *launch;
         let ([gx, gy, gz], [bx, by, bz]) = (grid, block);

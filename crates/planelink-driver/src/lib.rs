@@ -1,7 +1,7 @@
 //! Loads CUDA, HIP 6 or 7, or ZLUDA at run time. Building needs no SDK, and a missing library or symbol is an
 //! [`Error`], never a panic.
 //!
-//! The hidden items, such as `raw`, are for planelink's own crates and can change in any release.
+//! This crate is public. [`raw`] is the drivers' C interface, and [`Code`] reads modules with no driver.
 //! The rest are owning handles: each is `Send + Sync`, keeps its [`Context`] alive, frees its object on drop, and
 //! leaves the thread's current context as it found it. Launches, waits, signals, copies and events make no heap
 //! allocation when they succeed.
@@ -33,7 +33,6 @@ mod graph;
 mod launch;
 mod memory;
 mod module;
-#[doc(hidden)]
 pub mod raw;
 mod registration;
 mod stack;
@@ -44,7 +43,7 @@ pub mod wine;
 
 pub use abilities::Abilities;
 pub use array::{Array, ArrayShape, Element, Filter, Surface, Texture};
-pub use code::{Code, CodeKind, Parameter};
+pub use code::{Code, CodeKind, Demands, Feature, Parameter, Survey};
 pub use compile::compile;
 pub use context::{Context, Current};
 pub use copy::Place;
@@ -53,17 +52,13 @@ pub use driver::{Api, Driver};
 pub use error::{Error, Result};
 pub use event::Event;
 pub use external::{ExternalMemory, ExternalSemaphore, Handle, MappedBuffer, SemaphoreKind};
+pub use graph::Graph;
+pub use launch::Launch;
 pub use memory::{DeviceBuffer, HostRegistration, PinnedBuffer};
 pub use module::{Function, Module};
+pub use registration::GlRegistration;
 pub use stream::Stream;
 pub use text::decode_text;
-#[doc(hidden)]
-pub use {
-    code::{Demands, Feature, Survey},
-    graph::Graph,
-    launch::Launch,
-    registration::GlRegistration,
-};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/kernels.md")]

@@ -41,7 +41,6 @@ impl Stream {
     ///
     /// The handle of the per-thread default stream names another stream on each thread. It becomes that of the legacy
     /// default stream, which all of those wait for, and which waits for them all. Any other handle stays as it is.
-    #[doc(hidden)]
     pub fn on_any_thread(raw: *mut c_void) -> *mut c_void {
         if raw.addr() == PER_THREAD { std::ptr::null_mut() } else { raw }
     }

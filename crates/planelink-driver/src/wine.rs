@@ -75,15 +75,15 @@ impl Bridge {
     ///
     /// # Safety
     /// `F` is that function's type.
-    #[doc(hidden)]
     pub unsafe fn symbol<F: Copy>(&self, name: &str) -> Option<F> {
         // SAFETY: passed on to the caller.
         unsafe { self.library.symbol(name) }
     }
 
+    /// Takes over a descriptor that one of those exports gave.
+    ///
     /// # Safety
     /// It is a descriptor of the Linux process, which the caller owns.
-    #[doc(hidden)]
     pub unsafe fn adopt(&'static self, fd: i32) -> Handle {
         Handle::Wine(LinuxFd { fd, bridge: self })
     }
@@ -158,7 +158,6 @@ pub struct LinuxFd {
 
 impl LinuxFd {
     /// Its number.
-    #[doc(hidden)]
     pub fn raw(&self) -> i32 {
         self.fd
     }

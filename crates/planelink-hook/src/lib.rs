@@ -5,7 +5,6 @@
 //!
 //! This crate is an internal part of `planelink-capture`, and makes no promise of stability.
 
-#[doc(hidden)]
 pub mod wire;
 
 /// The shared library to preload. Empty on every target but x86-64 Linux with glibc.

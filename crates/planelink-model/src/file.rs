@@ -27,7 +27,6 @@ impl Model {
     }
 
     /// Whether a file starts as a model does.
-    #[doc(hidden)]
     pub fn is_model(path: impl AsRef<Path>) -> bool {
         let mut start = [0; MAGIC.len()];
         path.as_ref().is_file()

@@ -1,5 +1,7 @@
 //! A network that `planelink.export` recorded from PyTorch, as work for a [`Link`](planelink::Link).
 //!
+//! This crate is public.
+//!
 //! ```no_run
 //! # fn example(link: &mut planelink::Link, colour: planelink::Plane, output: planelink::Plane) -> planelink::Result<()> {
 //! let model = planelink_model::Model::open("sr.plmodel")?;

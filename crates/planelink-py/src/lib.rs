@@ -1,4 +1,6 @@
 //! The Python package's native module: consumers of published links, models, OpenGL's images, and windows.
+//!
+//! The Python package is public. As a Rust crate this is internal, and makes no promise of stability.
 #![cfg(target_os = "linux")]
 
 mod arrays;

@@ -1,4 +1,6 @@
 //! The frames that planelink's benchmarks time, and that an export is checked on.
+//!
+//! This crate is an internal part of the command and the Python package, and makes no promise of stability.
 
 mod frame;
 mod model;

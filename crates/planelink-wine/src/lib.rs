@@ -3,6 +3,8 @@
 //! It is Linux code with Windows entry points. `scripts/package` links it into `planelink_wine.dll`, and exports
 //! each function `win_NAME` as `NAME`. The `planelink_*` exports are private to planelink's own Windows side, which
 //! checks their version. The rest serve clients of d4r's bridge.
+//!
+//! This crate is internal, and makes no promise of stability.
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
 mod d4r;

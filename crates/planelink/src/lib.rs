@@ -5,6 +5,8 @@
 //! [`Link::submit`] or [`Link::record`]. The link takes the fastest [`Route`] that the machine, the textures and the
 //! work allow, and [`Link::explain`] says why.
 //!
+//! This crate is public.
+//!
 //! ```
 //! use planelink::{Format, Options, PlaneDesc, vulkan::Headless};
 //!

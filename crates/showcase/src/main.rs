@@ -1,6 +1,8 @@
 //! A wgpu renderer whose small, jittered frames a temporal upscaler of planelink kernels brings to full size.
 //!
 //! Start at `renderer.rs` and `planes.rs`, which hold all that concerns planelink.
+//!
+//! This crate is internal: it is a demonstration, and is not published.
 
 mod gap;
 mod gpu;

@@ -3,6 +3,8 @@
 //! `PLANELINK_TEST_DISPLAY` names a folder. Its file `size` has every surface's size, as `64 48`. If its file `refuse`
 //! has the word `storage`, a swapchain with that usage fails; if `features`, so does a device with more than one
 //! extension. Unless it has a file `blind`, each frame that is presented goes to descriptor 0, as a [`Shown`].
+//!
+//! This crate is internal: only tests use it.
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each block rests on the contract of its Vulkan function")]
 

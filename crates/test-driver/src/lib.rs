@@ -3,6 +3,8 @@
 //! The crate builds to one shared library that is every stand-in and a Vulkan layer too. A [`StandIn`] is a private
 //! copy of it, with its own state, which a test loads as it would a driver.
 //!
+//! This crate is internal: only tests use it.
+//!
 //! ```
 //! use planelink_test_driver::{Flavour, StandIn};
 //!

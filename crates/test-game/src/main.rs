@@ -1,6 +1,8 @@
 //! A game that knows only NGX: on Vulkan under Linux, and on Direct3D 12 under Windows.
 //!
 //! It plays frames that the showcase saved, and saves what NGX makes of them as rows of RGBA floats.
+//!
+//! This crate is internal: only tests use it.
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "it is a plain program of a graphics API, for tests")]
 

@@ -1,4 +1,6 @@
 //! The kernels that only tests use, and the text of the others, so that no test reaches into another crate's folder.
+//!
+//! This crate is internal: only tests use it.
 
 pub mod models;
 

@@ -63,8 +63,7 @@ impl ValueType {
         }
     }
 
-    /// The number that these bytes hold.
-    #[doc(hidden)]
+    /// The number that one value's little-endian bytes hold.
     pub fn value(self, bytes: &[u8]) -> f64 {
         let bits = bits(bytes);
         match self {

@@ -85,7 +85,6 @@ impl Recording {
 
     /// Makes this process pass hang-up, interrupt, quit and termination on to the program, and no longer die of them.
     /// It replaces the process's handlers for good, so it suits a command whose only job is this recording.
-    #[doc(hidden)]
     pub fn pass_on_signals(&self) {
         signals::pass_on_to(self.child.id());
     }

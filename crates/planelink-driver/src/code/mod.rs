@@ -119,7 +119,6 @@ impl Code {
     }
 
     /// Fails, with both sides named, if this is AMD code and none of it is for `target`, such as `gfx1033`.
-    #[doc(hidden)]
     pub fn check_amd_target(&self, target: &str) -> Result<(), String> {
         let built = if self.kind() == CodeKind::AmdCodeObject { amd::targets(self.bytes()) } else { Vec::new() };
         if built.is_empty() || built.iter().any(|one| amd::runs_on(one, target)) {
@@ -144,7 +143,6 @@ impl Code {
 
     /// The entry that `name` stands for: itself, or the one kernel that has this name in C++, with or without its
     /// namespaces. If the entries are unknown it is `name`.
-    #[doc(hidden)]
     pub fn entry<'a>(&'a self, name: &'a str) -> Result<&'a str> {
         let Some(kernels) = self.kernels() else { return Ok(name) };
         let entries = kernels.iter().map(|kernel| &*kernel.name);
@@ -162,7 +160,6 @@ impl Code {
     }
 
     /// The type of each parameter that PTX declares as one number, such as `f32` or `u64`. Machine code tells none.
-    #[doc(hidden)]
     pub fn parameter_types(&self, entry: &str) -> &[Option<&'static str>] {
         self.kernels().into_iter().flatten().find(|kernel| kernel.name == entry).map_or(&[], |kernel| &kernel.types)
     }
@@ -170,7 +167,6 @@ impl Code {
     /// What the kernel `entry` asks for on a GPU of `architecture`, such as `sm_90`, or on any.
     ///
     /// `None` for AMD code, and where the module does not tell.
-    #[doc(hidden)]
     pub fn demands(&self, entry: &str, architecture: Option<&str>) -> Option<Demands> {
         let bytes = self.bytes();
         let mut demands = match self.kind() {

@@ -83,7 +83,6 @@ impl<F: Copy> Entry<F> {
 /// unsafe { Statistics::load(driver.library(), driver.vendor()).total_memory(&mut bytes, 0)? };
 /// # Ok::<(), planelink_driver::Error>(())
 /// ```
-#[doc(hidden)]
 #[macro_export]
 macro_rules! function_table {
     (

@@ -1,5 +1,5 @@
-//! Structs and constants. Each struct names its C counterparts, which document the fields.
-#![allow(missing_docs)]
+//! Structs and constants. Each names its C counterparts.
+#![allow(missing_docs, reason = "the vendors' headers document the fields")]
 
 use std::ffi::c_void;
 
@@ -20,85 +20,153 @@ unsafe impl Send for Object {}
 // SAFETY: as above.
 unsafe impl Sync for Object {}
 
+/// `CUDA_SUCCESS`, `hipSuccess`.
 pub const SUCCESS: Status = 0;
+/// `CUDA_ERROR_INVALID_VALUE`, `hipErrorInvalidValue`.
 pub const ERROR_INVALID_VALUE: Status = 1;
+/// `CUDA_ERROR_OUT_OF_MEMORY`, `hipErrorOutOfMemory`.
 pub const ERROR_OUT_OF_MEMORY: Status = 2;
+/// `CUDA_ERROR_NO_DEVICE`, `hipErrorNoDevice`.
 pub const ERROR_NO_DEVICE: Status = 100;
+/// `CUDA_ERROR_INVALID_DEVICE`, `hipErrorInvalidDevice`.
 pub const ERROR_INVALID_DEVICE: Status = 101;
+/// `CUDA_ERROR_NOT_FOUND`, `hipErrorNotFound`.
 pub const ERROR_NOT_FOUND: Status = 500;
+/// `CUDA_ERROR_NOT_READY`, `hipErrorNotReady`.
 pub const ERROR_NOT_READY: Status = 600;
+/// `CUDA_ERROR_NOT_SUPPORTED`, `hipErrorNotSupported`.
 pub const ERROR_NOT_SUPPORTED: Status = 801;
 
+/// `CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR`.
 pub const CUDA_DEVICE_CAPABILITY_MAJOR: u32 = 75;
+/// `CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR`.
 pub const CUDA_DEVICE_CAPABILITY_MINOR: u32 = 76;
+/// `CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN`.
 pub const CUDA_DEVICE_MAX_SHARED_OPT_IN: u32 = 97;
+/// `CU_DEVICE_ATTRIBUTE_TIMELINE_SEMAPHORE_INTEROP_SUPPORTED`.
 pub const CUDA_DEVICE_TIMELINE_SEMAPHORES: u32 = 114;
 
+/// `CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK`, `HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK`.
 pub const FUNCTION_MAX_THREADS: u32 = 0;
+/// `CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES`, `HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES`.
 pub const FUNCTION_STATIC_SHARED: u32 = 1;
+/// `CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES`.
 pub const CUDA_FUNCTION_MAX_DYNAMIC_SHARED: u32 = 8;
+/// `CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED`.
 pub const CUDA_FUNCTION_LARGE_CLUSTERS: u32 = 14;
 
+/// `CU_LAUNCH_ATTRIBUTE_COOPERATIVE`.
 pub const CUDA_ATTRIBUTE_COOPERATIVE: u32 = 2;
+/// `CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION`.
 pub const CUDA_ATTRIBUTE_CLUSTER: u32 = 4;
+/// `CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE`.
 pub const CUDA_ATTRIBUTE_CLUSTER_POLICY: u32 = 5;
+/// `CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION`.
 pub const CUDA_ATTRIBUTE_PREFERRED_CLUSTER: u32 = 11;
+/// `CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT`.
 pub const CUDA_ATTRIBUTE_SHARED_CARVEOUT: u32 = 14;
 
+/// `CU_MEM_ALLOCATION_TYPE_PINNED`, `hipMemAllocationTypePinned`.
 pub const ALLOCATION_PINNED: u32 = 1;
+/// `CU_MEM_LOCATION_TYPE_DEVICE`, `hipMemLocationTypeDevice`.
 pub const LOCATION_DEVICE: u32 = 1;
+/// `CU_MEM_ACCESS_FLAGS_PROT_READWRITE`, `hipMemAccessFlagsProtReadWrite`.
 pub const ACCESS_READ_WRITE: u32 = 3;
 
+/// `CU_JIT_ERROR_LOG_BUFFER`.
 pub const CUDA_JIT_ERROR_LOG: u32 = 5;
+/// `CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES`.
 pub const CUDA_JIT_ERROR_LOG_SIZE: u32 = 6;
 
+/// `CU_LAUNCH_PARAM_BUFFER_POINTER`, `HIP_LAUNCH_PARAM_BUFFER_POINTER`.
 pub const LAUNCH_BUFFER_POINTER: usize = 1;
+/// `CU_LAUNCH_PARAM_BUFFER_SIZE`, `HIP_LAUNCH_PARAM_BUFFER_SIZE`.
 pub const LAUNCH_BUFFER_SIZE: usize = 2;
+/// `CU_LAUNCH_PARAM_END`.
 pub const CUDA_LAUNCH_END: usize = 0;
+/// `HIP_LAUNCH_PARAM_END`.
 pub const HIP_LAUNCH_END: usize = 3;
 
+/// `CU_STREAM_NON_BLOCKING`, `hipStreamNonBlocking`.
 pub const STREAM_NON_BLOCKING: u32 = 1;
+/// `CU_EVENT_BLOCKING_SYNC`, `hipEventBlockingSync`.
 pub const EVENT_BLOCKING_SYNC: u32 = 1;
+/// `CU_EVENT_DISABLE_TIMING`, `hipEventDisableTiming`.
 pub const EVENT_DISABLE_TIMING: u32 = 2;
 
+/// `CU_MEMORYTYPE_HOST`, `hipMemoryTypeHost`.
 pub const MEMORY_HOST: u32 = 1;
+/// `CU_MEMORYTYPE_DEVICE`, `hipMemoryTypeDevice`.
 pub const MEMORY_DEVICE: u32 = 2;
+/// `CU_MEMORYTYPE_ARRAY`.
 pub const CUDA_MEMORY_ARRAY: u32 = 3;
+/// `hipMemoryTypeArray`.
 pub const HIP_MEMORY_ARRAY: u32 = 10;
 
+/// `CU_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD`, `hipExternalMemoryHandleTypeOpaqueFd`.
 pub const MEMORY_HANDLE_FD: u32 = 1;
+/// `CU_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_WIN32`, `hipExternalMemoryHandleTypeOpaqueWin32`.
 pub const MEMORY_HANDLE_WIN32: u32 = 2;
+/// `CU_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_WIN32_KMT`, `hipExternalMemoryHandleTypeOpaqueWin32Kmt`.
 pub const MEMORY_HANDLE_KMT: u32 = 3;
+/// `CU_EXTERNAL_MEMORY_HANDLE_TYPE_D3D12_HEAP`, `hipExternalMemoryHandleTypeD3D12Heap`.
 pub const MEMORY_HANDLE_D3D12_HEAP: u32 = 4;
+/// `CU_EXTERNAL_MEMORY_HANDLE_TYPE_D3D12_RESOURCE`, `hipExternalMemoryHandleTypeD3D12Resource`.
 pub const MEMORY_HANDLE_D3D12_RESOURCE: u32 = 5;
+/// `CUDA_EXTERNAL_MEMORY_DEDICATED`, `hipExternalMemoryDedicated`.
 pub const MEMORY_DEDICATED: u32 = 1;
 
+/// `CU_EXTERNAL_SEMAPHORE_HANDLE_TYPE_OPAQUE_FD`, `hipExternalSemaphoreHandleTypeOpaqueFd`.
 pub const SEMAPHORE_HANDLE_FD: u32 = 1;
+/// `CU_EXTERNAL_SEMAPHORE_HANDLE_TYPE_OPAQUE_WIN32`, `hipExternalSemaphoreHandleTypeOpaqueWin32`.
 pub const SEMAPHORE_HANDLE_WIN32: u32 = 2;
+/// `CU_EXTERNAL_SEMAPHORE_HANDLE_TYPE_OPAQUE_WIN32_KMT`, `hipExternalSemaphoreHandleTypeOpaqueWin32Kmt`.
 pub const SEMAPHORE_HANDLE_KMT: u32 = 3;
+/// `CU_EXTERNAL_SEMAPHORE_HANDLE_TYPE_D3D12_FENCE`, `hipExternalSemaphoreHandleTypeD3D12Fence`.
 pub const SEMAPHORE_HANDLE_D3D12_FENCE: u32 = 4;
+/// `CU_EXTERNAL_SEMAPHORE_HANDLE_TYPE_TIMELINE_SEMAPHORE_FD`, `hipExternalSemaphoreHandleTypeTimelineSemaphoreFd`.
 pub const SEMAPHORE_HANDLE_TIMELINE_FD: u32 = 9;
+/// `CU_EXTERNAL_SEMAPHORE_HANDLE_TYPE_TIMELINE_SEMAPHORE_WIN32`,
+/// `hipExternalSemaphoreHandleTypeTimelineSemaphoreWin32`.
 pub const SEMAPHORE_HANDLE_TIMELINE_WIN32: u32 = 10;
 
+/// `CU_AD_FORMAT_UNSIGNED_INT8`, `HIP_AD_FORMAT_UNSIGNED_INT8`.
 pub const FORMAT_U8: u32 = 0x01;
+/// `CU_AD_FORMAT_UNSIGNED_INT16`, `HIP_AD_FORMAT_UNSIGNED_INT16`.
 pub const FORMAT_U16: u32 = 0x02;
+/// `CU_AD_FORMAT_UNSIGNED_INT32`, `HIP_AD_FORMAT_UNSIGNED_INT32`.
 pub const FORMAT_U32: u32 = 0x03;
+/// `CU_AD_FORMAT_SIGNED_INT8`, `HIP_AD_FORMAT_SIGNED_INT8`.
 pub const FORMAT_I8: u32 = 0x08;
+/// `CU_AD_FORMAT_SIGNED_INT16`, `HIP_AD_FORMAT_SIGNED_INT16`.
 pub const FORMAT_I16: u32 = 0x09;
+/// `CU_AD_FORMAT_SIGNED_INT32`, `HIP_AD_FORMAT_SIGNED_INT32`.
 pub const FORMAT_I32: u32 = 0x0a;
+/// `CU_AD_FORMAT_HALF`, `HIP_AD_FORMAT_HALF`.
 pub const FORMAT_F16: u32 = 0x10;
+/// `CU_AD_FORMAT_FLOAT`, `HIP_AD_FORMAT_FLOAT`.
 pub const FORMAT_F32: u32 = 0x20;
+/// `hipChannelFormatKindSigned`.
 pub const HIP_CHANNEL_SIGNED: u32 = 0;
+/// `hipChannelFormatKindUnsigned`.
 pub const HIP_CHANNEL_UNSIGNED: u32 = 1;
+/// `hipChannelFormatKindFloat`.
 pub const HIP_CHANNEL_FLOAT: u32 = 2;
 
+/// `CUDA_ARRAY3D_SURFACE_LDST`, `hipArraySurfaceLoadStore`.
 pub const ARRAY_SURFACE: u32 = 0x02;
+/// `CUDA_ARRAY3D_COLOR_ATTACHMENT`.
 pub const CUDA_ARRAY_COLOUR_ATTACHMENT: u32 = 0x20;
 
+/// `CU_RESOURCE_TYPE_ARRAY`, `HIP_RESOURCE_TYPE_ARRAY`.
 pub const RESOURCE_ARRAY: u32 = 0;
+/// `CU_TR_ADDRESS_MODE_CLAMP`, `HIP_TR_ADDRESS_MODE_CLAMP`.
 pub const ADDRESS_CLAMP: u32 = 1;
+/// `CU_TR_FILTER_MODE_POINT`, `HIP_TR_FILTER_MODE_POINT`.
 pub const FILTER_NEAREST: u32 = 0;
+/// `CU_TR_FILTER_MODE_LINEAR`, `HIP_TR_FILTER_MODE_LINEAR`.
 pub const FILTER_LINEAR: u32 = 1;
+/// `CU_TRSF_READ_AS_INTEGER`, `HIP_TRSF_READ_AS_INTEGER`.
 pub const TEXTURE_READ_AS_INTEGER: u32 = 1;
 
 /// The `handle` union of the two import descriptors.

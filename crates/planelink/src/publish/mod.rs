@@ -22,7 +22,6 @@
 mod connection;
 mod consumer;
 mod renderer;
-#[doc(hidden)]
 pub mod transport;
 mod wire;
 

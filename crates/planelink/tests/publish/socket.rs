@@ -31,6 +31,11 @@ fn a_name_is_private_and_has_one_owner() {
         assert_error(link.publish(&rig.name, &[], Mode::EveryFrame), ErrorKind::Unavailable, "already");
         for name in ["", "../up", ".hidden", "a b", &"n".repeat(49)] {
             assert_error(link.publish(name, &[], Mode::EveryFrame), ErrorKind::Invalid, "not a link's name");
+            assert_error(
+                planelink::publish::transport::Listener::bind(name).map(drop),
+                ErrorKind::Invalid,
+                "not a link's name",
+            );
             assert_error(Consumer::connect(name, rig.options()), ErrorKind::Invalid, "not a link's name");
         }
         let alike = [(); 2].map(|()| link.plane(PlaneDesc::input("same", Format::R8Unorm, 1, 1)).unwrap());

@@ -29,7 +29,6 @@ mod headless;
 mod native;
 mod proton;
 mod resources;
-#[doc(hidden)]
 pub mod shaders;
 mod state;
 #[cfg(test)]
@@ -39,7 +38,6 @@ mod transfer;
 use std::ffi::c_void;
 
 pub use device::{Device, DeviceDesc};
-#[doc(hidden)]
 pub use formats::format_to_dxgi;
 pub use headless::{Headless, HeadlessBuilder, Readback};
 pub use native::sharing::Export;

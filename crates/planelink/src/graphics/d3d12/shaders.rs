@@ -1,4 +1,6 @@
-//! Builds compute pipelines from HLSL.
+//! Builds compute pipelines from HLSL with the system's compiler, for passes of your own around a link.
+//!
+//! Unlike the rest of [`d3d12`](super), these take and give the types of version 0.62 of the `windows` crate.
 
 use std::{ffi::c_void, mem::ManuallyDrop};
 
@@ -42,6 +44,8 @@ fn bytes(blob: &ID3DBlob) -> &[u8] {
     unsafe { std::slice::from_raw_parts(blob.GetBufferPointer().cast(), blob.GetBufferSize()) }
 }
 
+/// Makes a root signature of version 1.0 with these parameters.
+///
 /// # Safety
 /// What the parameters point at is alive.
 pub unsafe fn root_signature(
@@ -63,6 +67,8 @@ pub unsafe fn root_signature(
     }
 }
 
+/// Compiles the source's `main` for shader model 5.0, with strict floats, and makes a pipeline of it.
+///
 /// # Safety
 /// The source's `main` takes what the signature has.
 pub unsafe fn pipeline(

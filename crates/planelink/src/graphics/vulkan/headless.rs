@@ -130,7 +130,6 @@ impl HeadlessBuilder {
     ///
     /// Destroying an instance of NVIDIA's driver can terminate the process's EGL display, and with it that context. So
     /// such a device stays for good, and serves again.
-    #[doc(hidden)]
     pub fn open_beside_opengl(self, uuid: Option<[u8; 16]>) -> Result<Headless> {
         static KEPT: Mutex<Vec<Headless>> = Mutex::new(Vec::new());
         let added = self.layers.len() + self.instance_extensions.len() + self.device_extensions.len();

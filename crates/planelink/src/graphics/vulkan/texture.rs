@@ -79,7 +79,6 @@ impl TextureDesc {
 
     /// Says that the image is only sampled, through views of this format. Those put its channels in the order of the
     /// format that it is described with.
-    #[doc(hidden)]
     #[must_use]
     pub fn sampled_as(self, view_format: vk::Format) -> Self {
         Self { view_format, usage: self.usage & Usage::SAMPLED, integer_views: false, ..self }

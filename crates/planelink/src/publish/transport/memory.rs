@@ -10,6 +10,7 @@ use rustix::{
 
 use crate::{Error, Result};
 
+/// A mapping of a sealed memory file, which another process can map too.
 pub struct SharedMemory {
     file: OwnedFd,
     start: usize,
@@ -21,6 +22,8 @@ fn failure(error: impl Into<io::Error>) -> Error {
 }
 
 impl SharedMemory {
+    /// Makes and maps zeroed memory.
+    ///
     /// It is sealed, since reading a mapped file that the other process has shortened would end this one.
     pub fn new(bytes: u64) -> Result<Self> {
         let file = fs::memfd_create("planelink", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING).map_err(failure)?;
@@ -29,6 +32,7 @@ impl SharedMemory {
         Self::import(Handle::Fd(file), bytes)
     }
 
+    /// Maps the first `bytes` of what another process exported. It refuses memory that is shorter, or could shrink.
     pub fn import(handle: Handle, bytes: u64) -> Result<Self> {
         let whole = |file: &OwnedFd| {
             fs::fcntl_get_seals(file).is_ok_and(|seals| seals.contains(SealFlags::SHRINK))
@@ -44,10 +48,12 @@ impl SharedMemory {
         Ok(Self { start: start.map_err(failure)?.expose_provenance(), file, bytes })
     }
 
+    /// A handle to send to the other process.
     pub fn export(&self) -> Result<Handle> {
         self.file.try_clone().map(Handle::Fd).map_err(failure)
     }
 
+    /// The first byte. The other process can change the memory at any time.
     pub fn start(&self) -> *mut u8 {
         std::ptr::with_exposed_provenance_mut(self.start)
     }

@@ -1,6 +1,7 @@
 //! What the protocol needs of the system: names, channels that carry messages and handles, and shared host memory.
 //!
-//! The Wine bridge lends these to the Windows side, so they are public, though hidden.
+//! A renderer or a [`Consumer`](super::Consumer) needs none of it. It is for code that carries the protocol for another,
+//! as the Wine bridge does for a Windows program. Its types exist on Linux only.
 
 #[cfg(target_os = "linux")]
 mod memory;

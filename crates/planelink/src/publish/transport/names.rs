@@ -44,8 +44,8 @@ fn folders() -> Vec<PathBuf> {
     }
     let user = rustix::process::geteuid().as_raw();
     // After `su`, the variable still names the first user's folder.
-    let own = |runtime: &PathBuf| fs::metadata(runtime).is_ok_and(|found| found.uid() == user);
-    let runtime = variable("XDG_RUNTIME_DIR").filter(|runtime| own(runtime) && !is_in_steams_container());
+    let is_ours = |runtime: &PathBuf| fs::metadata(runtime).is_ok_and(|found| found.uid() == user);
+    let runtime = variable("XDG_RUNTIME_DIR").filter(|runtime| is_ours(runtime) && !is_in_steams_container());
     runtime
         .map(|runtime| runtime.join("planelink"))
         .into_iter()
@@ -120,7 +120,9 @@ impl Drop for Claim {
 }
 
 impl Listener {
+    /// Takes a link's name, unless a living process has it.
     pub fn bind(name: &str) -> Result<Self> {
+        crate::publish::check_name(name)?;
         let path = socket_in(&folders()[0], name)?;
         let claim = Claim::take(&path).map_err(|error| failure(&path, error))?;
         let claim = claim.ok_or_else(|| Error::unavailable(format!("a link is published as \"{name}\" already")))?;
@@ -152,6 +154,7 @@ impl Listener {
         }
     }
 
+    /// Takes no more connections, and wakes [`Self::accept`].
     pub fn stop(&self) {
         let _ = fs::remove_file(&self.claim.socket_path);
         let _ = rustix::io::write(&self.stop, &1u64.to_ne_bytes());

@@ -21,6 +21,7 @@ use crate::publish::wire::MOST_HANDLES;
 
 const HANDLE_SPACE: usize = rustix::cmsg_space!(ScmRights(MOST_HANDLES));
 
+/// A connection to a process of the same user, which carries whole messages with their handles.
 pub struct Channel(OwnedFd);
 
 impl Channel {
@@ -32,6 +33,7 @@ impl Channel {
         Ok(Self(socket))
     }
 
+    /// Sends one message. It never blocks: a full channel is `WouldBlock`.
     pub fn send(&self, bytes: &[u8], handles: &[Handle]) -> io::Result<()> {
         let descriptors = handles.iter().map(|handle| match handle {
             Handle::Fd(fd) => Ok(fd.as_fd()),
@@ -78,10 +80,12 @@ impl Channel {
         }
     }
 
+    /// Whether either end has closed. Messages may still wait to be read.
     pub fn is_closed(&self) -> bool {
         self.wait_for(PollFlags::RDHUP, Some(Duration::ZERO)).unwrap_or(true)
     }
 
+    /// Closes both directions, and wakes whoever waits on either end.
     pub fn shut_down(&self) {
         let _ = net::shutdown(&self.0, net::Shutdown::Both);
     }
