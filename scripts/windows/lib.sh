@@ -53,8 +53,8 @@ build_test_programs() {
 
 build_ngx() {
     local built=$TARGET/$WINDOWS/${1/#dev/debug}
-    windows_cargo build --profile "$1" --package planelink-ngx --package planelink-test-game
-    x86_64-w64-mingw32-strip -o "$2/nvngx.dll" "$built/planelink_ngx.dll"
+    windows_cargo build --profile "$1" --package planelink-guest --package planelink-test-game
+    x86_64-w64-mingw32-strip -o "$2/nvngx.dll" "$built/planelink_guest.dll"
     x86_64-w64-mingw32-strip -o "$2/game.exe" "$built/game.exe"
 }
 

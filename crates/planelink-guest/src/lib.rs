@@ -1,23 +1,33 @@
-//! What planelink needs inside a program that did not ask for it: settings, a log, and work that is made off the
-//! program's threads.
+//! What planelink runs inside a program that did not ask for it.
 //!
 //! This crate is an internal part of `planelink-cli`, and makes no promise of stability.
+//!
+//! It builds one shared library. On Linux that is shipped as `libplanelink_layer.so` and, by a link, as
+//! `libnvidia-ngx.so.1`: the layer and NGX must be one file, since NGX learns of submissions from the layer. On Windows
+//! it is `nvngx.dll`, and has no layer.
+//!
+//! Each module uses only those below it:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `ngx` | A source of frames: a game's DLSS calls |
+//! | `layer` | A source of frames: a program's swapchains. It also follows devices and command buffers for `ngx` |
+//! | `work`; `switch` | The user's work, made off the program's threads; whether the user has it on |
+//! | `settings` | What the user asked for |
+//! | `log`, `sync` | The log, the guard against panics, and locks |
+//!
+//! A guest never harms its host. No panic leaves an entry point, and a failure of ours costs one line in the log while
+//! the program goes on. The public items are those that the command needs in order to pass its options on.
 
-mod engine;
+#![cfg(any(target_os = "linux", all(windows, target_arch = "x86_64")))]
+
+#[cfg(target_os = "linux")]
+mod layer;
 mod log;
-mod profile;
-mod runner;
+mod ngx;
 mod settings;
-mod toggle;
+mod switch;
+mod sync;
+mod work;
 
-pub use engine::{Engine, Lease};
-pub use log::{Once, guarded, log, log_into};
-pub use profile::profiles_path;
-pub use runner::{FRAMES_IN_FLIGHT, INPUT_FORMATS, Runner, Shape};
-pub use settings::{ATTACH, Job, PLAINLY_SCALED, Settings, parse_scale, variable};
-pub use toggle::Toggle;
-
-/// Locks a mutex, whatever became of the last thread that held it.
-pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+pub use settings::{ATTACH, Toggle, parse_scale, profiles_path, variable};

@@ -1,4 +1,7 @@
 //! Tells the user what happened, in one line each time.
+//!
+//! The log is all that a guest can say. The file is opened for each line, so nothing stays open in the program, and
+//! what can happen in every frame is said only once. A panic is logged like any other failure.
 
 use std::{
     fmt::Display,
@@ -9,9 +12,12 @@ use std::{
     sync::{Mutex, OnceLock},
 };
 
+use crate::sync::lock;
+
 static USUAL_FILE: OnceLock<PathBuf> = OnceLock::new();
 
 /// Names the file for a program whose standard error nobody sees. `PLANELINK_LOG` overrides it.
+#[cfg(windows)]
 pub fn log_into(path: PathBuf) {
     USUAL_FILE.get_or_init(|| path);
 }
@@ -19,8 +25,9 @@ pub fn log_into(path: PathBuf) {
 /// Writes to the file that `PLANELINK_LOG` names, or else to standard error. A failure to write is ignored.
 pub fn log(message: impl Display) {
     let message = message.to_string();
-    let words =
-        Vec::from_iter(message.split(|own: char| own.is_control() || own == ' ').filter(|word| !word.is_empty()));
+    let words = Vec::from_iter(
+        message.split(|letter: char| letter.is_control() || letter == ' ').filter(|word| !word.is_empty()),
+    );
     let line = format!("planelink: {}\n", words.join(" "));
     let path = std::env::var_os("PLANELINK_LOG").map(PathBuf::from).or_else(|| USUAL_FILE.get().cloned());
     let file = path.and_then(|path| File::options().create(true).append(true).open(path).ok());
@@ -30,21 +37,24 @@ pub fn log(message: impl Display) {
     };
 }
 
-/// Logs each message only the first time, for what can happen in every frame or at every resize.
-#[derive(Default)]
-pub struct Once(Mutex<Vec<String>>);
+/// Logs a message only the first time, for what can happen in every frame or at every resize.
+pub fn log_once(message: impl Display) {
+    static NOTES: Once = Once::new();
+    NOTES.log(message);
+}
+
+/// The messages that have been logged.
+struct Once(Mutex<Vec<String>>);
 
 impl Once {
-    const MOST_REMEMBERED: usize = 64;
+    const MOST_REMEMBERED: usize = 128;
 
-    /// One that has logged nothing.
-    pub const fn new() -> Self {
+    const fn new() -> Self {
         Self(Mutex::new(Vec::new()))
     }
 
-    /// Logs the message if it is new.
-    pub fn log(&self, message: impl Display) {
-        let (message, mut seen) = (message.to_string(), crate::lock(&self.0));
+    fn log(&self, message: impl Display) {
+        let (message, mut seen) = (message.to_string(), lock(&self.0));
         if seen.len() < Self::MOST_REMEMBERED && !seen.contains(&message) {
             log(&message);
             seen.push(message);
@@ -58,4 +68,15 @@ pub fn guarded<T>(call: impl FnOnce() -> T) -> Option<T> {
     static PANICS: Once = Once::new();
     HOOK.call_once(|| std::panic::set_hook(Box::new(|panic| PANICS.log(format_args!("please report this: {panic}")))));
     catch_unwind(AssertUnwindSafe(call)).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_does_not_reach_the_caller() {
+        assert_eq!(guarded(|| -> u32 { panic!("on purpose") }), None);
+        assert_eq!(guarded(|| 7), Some(7));
+    }
 }

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use etcetera::{BaseStrategy, choose_base_strategy};
 use planelink_guest::ATTACH;
 
-static LIBRARY: &[u8] = planelink_embed::shared_library!(planelink_ngx);
+static LIBRARY: &[u8] = planelink_embed::shared_library!(planelink_guest);
 const LIBRARY_NAME: &str = "libplanelink_layer.so";
 /// The library again, in a folder that is on the library path only of a program whose DLSS calls it is to answer.
 const NGX_NAME: &str = "ngx/libnvidia-ngx.so.1";
@@ -70,8 +70,8 @@ pub fn unpack() -> Result<[PathBuf; 2]> {
         Some(folder) => std::path::absolute(folder)?.join("layer"),
         None => choose_base_strategy()?.cache_dir().join("planelink/layer"),
     };
-    let own = builds.join(&blake3::hash(LIBRARY).to_hex()[..16]);
-    write(&own.join(LIBRARY_NAME), &own.join(MANIFEST))?;
+    let build = builds.join(&blake3::hash(LIBRARY).to_hex()[..16]);
+    write(&build.join(LIBRARY_NAME), &build.join(MANIFEST))?;
     let last_used =
         |folder: &Path| SystemTime::now().duration_since(folder.join(MANIFEST).metadata().ok()?.modified().ok()?).ok();
     for other in
@@ -79,7 +79,7 @@ pub fn unpack() -> Result<[PathBuf; 2]> {
     {
         let _ = fs::remove_dir_all(other.path());
     }
-    Ok([own.clone(), ngx_folder(&own.join(LIBRARY_NAME))])
+    Ok([build.clone(), ngx_folder(&build.join(LIBRARY_NAME))])
 }
 
 /// The library, its other name, and its manifest.

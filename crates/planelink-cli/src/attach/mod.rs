@@ -135,9 +135,9 @@ fn scale_of(model: &PathBuf) -> Option<f64> {
 
 fn add_folders(command: &mut Command, with_ngx: bool) -> anyhow::Result<()> {
     let [layer, ngx] = files::unpack()?;
-    let mut put_first = |name, own: PathBuf, usual: Option<&str>| {
+    let mut put_first = |name, first: PathBuf, usual: Option<&str>| {
         let others = env::var_os(name).filter(|folders| !folders.is_empty()).or(usual.map(Into::into));
-        env::join_paths([own].into_iter().chain(others.iter().flat_map(env::split_paths)))
+        env::join_paths([first].into_iter().chain(others.iter().flat_map(env::split_paths)))
             .map(|all| _ = command.env(name, all))
     };
     // Every loader, and Steam's container, looks for implicit layers in these, and before it looks for an installed one.

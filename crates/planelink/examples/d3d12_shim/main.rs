@@ -1,7 +1,7 @@
 //! An upscaler shim inside a Direct3D 12 game, which hands it four textures in the middle of a command list.
 //!
 //! `shim.rs` is the part to copy. `game.rs` plays the game, and checks what comes out. For a game that does not help,
-//! `planelink-ngx` has the whole job.
+//! `planelink-guest` has the whole job.
 //!
 //!     cargo run -p planelink --features d3d12 --example d3d12_shim
 

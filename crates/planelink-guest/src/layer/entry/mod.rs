@@ -1,0 +1,140 @@
+//! The functions that the loader and the program call, and the tables that say which we stand in for.
+//!
+//! Every `unsafe extern` function here has the contract of the Vulkan function that it stands in for. Each finds its
+//! state by its first handle, and leaves the work to that state. A function that a device's role does not need is not
+//! handed out, so the program calls the next layer directly.
+
+mod device;
+mod instance;
+mod lists;
+mod queue;
+mod surface;
+mod swapchain;
+
+use std::ffi::{CStr, c_char, c_void};
+
+use ash::vk;
+
+use super::{
+    instance::INSTANCES,
+    state::{DEVICES, Role},
+};
+use crate::settings;
+
+const INTERFACE_VERSION: u32 = 2;
+
+#[repr(C)]
+struct Negotiation {
+    kind: i32,
+    next: *mut c_void,
+    version: u32,
+    get_instance_proc_addr: Option<vk::PFN_vkGetInstanceProcAddr>,
+    get_device_proc_addr: Option<vk::PFN_vkGetDeviceProcAddr>,
+    get_physical_device_proc_addr: *const c_void,
+}
+
+/// Each name with its function, checked against that name's type.
+macro_rules! by_name {
+    ($name:expr; $($text:literal $(| $alias:literal)? => $function:path as $kind:ident,)*) => {
+        match $name.to_bytes() {
+            // SAFETY: the caller casts it back to the type that goes with the name.
+            $($text $(| $alias)? => Some(unsafe { std::mem::transmute::<vk::$kind, unsafe extern "system" fn()>($function) }),)*
+            _ => None,
+        }
+    };
+}
+
+fn always(name: &CStr) -> vk::PFN_vkVoidFunction {
+    by_name! { name;
+        b"vkGetInstanceProcAddr" => get_instance_proc_addr as PFN_vkGetInstanceProcAddr,
+        b"vkCreateInstance" => instance::create as PFN_vkCreateInstance,
+        b"vkDestroyInstance" => instance::destroy as PFN_vkDestroyInstance,
+        b"vkCreateDevice" => device::create as PFN_vkCreateDevice,
+        b"vkGetDeviceProcAddr" => get_device_proc_addr as PFN_vkGetDeviceProcAddr,
+        b"vkDestroyDevice" => device::destroy as PFN_vkDestroyDevice,
+    }
+}
+
+fn for_scaling(name: &CStr) -> vk::PFN_vkVoidFunction {
+    by_name! { name;
+        b"vkGetPhysicalDeviceSurfaceCapabilitiesKHR" => surface::capabilities as PFN_vkGetPhysicalDeviceSurfaceCapabilitiesKHR,
+        b"vkGetPhysicalDeviceSurfaceCapabilities2KHR" => surface::capabilities2 as PFN_vkGetPhysicalDeviceSurfaceCapabilities2KHR,
+        b"vkDestroySurfaceKHR" => surface::destroy as PFN_vkDestroySurfaceKHR,
+    }
+}
+
+fn for_queues(name: &CStr) -> vk::PFN_vkVoidFunction {
+    by_name! { name;
+        b"vkGetDeviceQueue" => queue::get as PFN_vkGetDeviceQueue,
+        b"vkGetDeviceQueue2" => queue::get2 as PFN_vkGetDeviceQueue2,
+        b"vkQueueSubmit" => queue::submit as PFN_vkQueueSubmit,
+        b"vkQueueSubmit2" | b"vkQueueSubmit2KHR" => queue::submit2 as PFN_vkQueueSubmit2,
+        b"vkQueueBindSparse" => queue::bind_sparse as PFN_vkQueueBindSparse,
+        b"vkQueueWaitIdle" => queue::wait_idle as PFN_vkQueueWaitIdle,
+        b"vkDeviceWaitIdle" => queue::wait_all_idle as PFN_vkDeviceWaitIdle,
+    }
+}
+
+fn for_lists(name: &CStr) -> vk::PFN_vkVoidFunction {
+    by_name! { name;
+        b"vkAllocateCommandBuffers" => lists::allocate as PFN_vkAllocateCommandBuffers,
+        b"vkBeginCommandBuffer" => lists::begin_command_buffer as PFN_vkBeginCommandBuffer,
+        b"vkResetCommandBuffer" => lists::reset_command_buffer as PFN_vkResetCommandBuffer,
+        b"vkFreeCommandBuffers" => lists::free_command_buffers as PFN_vkFreeCommandBuffers,
+        b"vkResetCommandPool" => lists::reset_command_pool as PFN_vkResetCommandPool,
+        b"vkDestroyCommandPool" => lists::destroy_command_pool as PFN_vkDestroyCommandPool,
+        b"vkCmdExecuteCommands" => lists::cmd_execute_commands as PFN_vkCmdExecuteCommands,
+        b"vkDestroyImageView" => lists::destroy_image_view as PFN_vkDestroyImageView,
+        b"vkQueuePresentKHR" => queue::present as PFN_vkQueuePresentKHR,
+    }
+}
+
+fn for_presenting(name: &CStr) -> vk::PFN_vkVoidFunction {
+    by_name! { name;
+        b"vkCreateSwapchainKHR" => swapchain::create as PFN_vkCreateSwapchainKHR,
+        b"vkDestroySwapchainKHR" => swapchain::destroy as PFN_vkDestroySwapchainKHR,
+        b"vkGetSwapchainImagesKHR" => swapchain::get_images as PFN_vkGetSwapchainImagesKHR,
+        b"vkCreateImageView" => swapchain::create_view as PFN_vkCreateImageView,
+        b"vkQueuePresentKHR" => swapchain::present as PFN_vkQueuePresentKHR,
+    }
+}
+
+unsafe extern "system" fn get_instance_proc_addr(handle: vk::Instance, name: *const c_char) -> vk::PFN_vkVoidFunction {
+    // SAFETY: Vulkan's contract.
+    unsafe {
+        always(CStr::from_ptr(name)).or_else(|| {
+            let next = (INSTANCES.get(handle)?.get_proc_addr)(handle, name)?;
+            let is_scaled = settings::current().is_some_and(|settings| settings.scale > 1.0);
+            for_scaling(CStr::from_ptr(name)).filter(|_| is_scaled).or(Some(next))
+        })
+    }
+}
+
+unsafe extern "system" fn get_device_proc_addr(handle: vk::Device, name: *const c_char) -> vk::PFN_vkVoidFunction {
+    // SAFETY: Vulkan's contract.
+    unsafe {
+        let (state, wanted) = (DEVICES.get(handle)?, CStr::from_ptr(name));
+        if wanted == c"vkGetDeviceProcAddr" || wanted == c"vkDestroyDevice" {
+            return always(wanted);
+        }
+        let next = (state.device.get_proc_addr)(handle, name)?;
+        match state.role {
+            Role::Presenting => for_queues(wanted).or_else(|| for_presenting(wanted)),
+            Role::Ngx => for_queues(wanted).or_else(|| for_lists(wanted)),
+            Role::Idle => None,
+        }
+        .or(Some(next))
+    }
+}
+
+#[unsafe(export_name = "vkNegotiateLoaderLayerInterfaceVersion")]
+unsafe extern "system" fn negotiate(terms: Option<&mut Negotiation>) -> vk::Result {
+    let Some(terms) = terms.filter(|terms| terms.version >= INTERFACE_VERSION) else {
+        return vk::Result::ERROR_INITIALIZATION_FAILED;
+    };
+    terms.version = INTERFACE_VERSION;
+    terms.get_instance_proc_addr = Some(get_instance_proc_addr);
+    terms.get_device_proc_addr = Some(get_device_proc_addr);
+    terms.get_physical_device_proc_addr = std::ptr::null();
+    vk::Result::SUCCESS
+}

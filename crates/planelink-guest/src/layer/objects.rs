@@ -1,0 +1,152 @@
+//! Vulkan objects of ours on a program's device, which are destroyed together.
+//!
+//! No safe function here takes a handle, so safe code cannot have one destroyed that is not ours. Whoever submits
+//! commands that name an object keeps its [`Objects`] until they have run.
+
+use std::sync::Arc;
+
+use ash::{prelude::VkResult, vk};
+
+use super::device::Device;
+
+type Destroy = Box<dyn FnOnce(&ash::Device) + Send>;
+
+/// Destroys its objects on drop, the newest first. Its owner sees to it that the GPU has finished with them.
+pub struct Objects {
+    device: Arc<Device>,
+    all: Vec<Destroy>,
+}
+
+impl Objects {
+    /// An empty list.
+    pub fn new(device: &Arc<Device>) -> Self {
+        Self { device: device.clone(), all: Vec::new() }
+    }
+
+    /// Takes an object that has just been created.
+    ///
+    /// # Safety
+    /// It is this device's, `destroy` is the function for its type, and nothing else destroys it.
+    pub unsafe fn keep<T: Copy + Send + 'static>(
+        &mut self,
+        made: VkResult<T>,
+        destroy: unsafe fn(&ash::Device, T, Option<&vk::AllocationCallbacks<'_>>),
+    ) -> VkResult<T> {
+        let made = made?;
+        // SAFETY: the caller's promise.
+        self.all.push(Box::new(move |device| unsafe { destroy(device, made, None) }));
+        Ok(made)
+    }
+
+    pub fn semaphore(&mut self) -> VkResult<vk::Semaphore> {
+        // SAFETY: the default is valid.
+        unsafe {
+            self.keep(self.device.raw.create_semaphore(&Default::default(), None), ash::Device::destroy_semaphore)
+        }
+    }
+
+    /// One that is not signalled.
+    pub fn fence(&mut self) -> VkResult<vk::Fence> {
+        // SAFETY: the default is valid.
+        unsafe { self.keep(self.device.raw.create_fence(&Default::default(), None), ash::Device::destroy_fence) }
+    }
+
+    /// # Safety
+    /// The family is one that the device has a queue of, and the flags are valid for that.
+    pub unsafe fn command_pool(&mut self, family: u32, flags: vk::CommandPoolCreateFlags) -> VkResult<vk::CommandPool> {
+        let info = vk::CommandPoolCreateInfo::default().queue_family_index(family).flags(flags);
+        // SAFETY: the caller's promise.
+        unsafe { self.keep(self.device.raw.create_command_pool(&info, None), ash::Device::destroy_command_pool) }
+    }
+
+    /// A compute pipeline.
+    ///
+    /// # Safety
+    /// The device can run the SPIR-V, whose bindings are the layout's.
+    pub unsafe fn pipeline(&mut self, layout: vk::PipelineLayout, code: &[u8]) -> VkResult<vk::Pipeline> {
+        let code = ash::util::read_spv(&mut std::io::Cursor::new(code)).map_err(|_| vk::Result::ERROR_UNKNOWN)?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            let made = self.device.raw.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&code), None);
+            let module = self.keep(made, ash::Device::destroy_shader_module)?;
+            let stage = vk::PipelineShaderStageCreateInfo::default().stage(vk::ShaderStageFlags::COMPUTE);
+            let info =
+                [vk::ComputePipelineCreateInfo::default().stage(stage.module(module).name(c"main")).layout(layout)];
+            let made = self.device.raw.create_compute_pipelines(vk::PipelineCache::null(), &info, None);
+            self.keep(made.map(|all| all[0]).map_err(|(_, code)| code), ash::Device::destroy_pipeline)
+        }
+    }
+
+    /// A descriptor set, in a pool of its own.
+    ///
+    /// # Safety
+    /// The sizes are those of the layout.
+    pub unsafe fn descriptor_set(
+        &mut self,
+        layout: vk::DescriptorSetLayout,
+        sizes: &[vk::DescriptorPoolSize],
+    ) -> VkResult<vk::DescriptorSet> {
+        let (info, layouts) = (vk::DescriptorPoolCreateInfo::default().max_sets(1).pool_sizes(sizes), [layout]);
+        // SAFETY: the caller's promise.
+        unsafe {
+            let pool =
+                self.keep(self.device.raw.create_descriptor_pool(&info, None), ash::Device::destroy_descriptor_pool)?;
+            let info = vk::DescriptorSetAllocateInfo::default().descriptor_pool(pool).set_layouts(&layouts);
+            Ok(self.device.raw.allocate_descriptor_sets(&info)?[0])
+        }
+    }
+
+    /// An image with its memory.
+    ///
+    /// # Safety
+    /// With these added, `info` is valid for a plain 2D image.
+    pub unsafe fn image(&mut self, info: vk::ImageCreateInfo<'_>, size: vk::Extent2D) -> VkResult<vk::Image> {
+        let device = self.device.clone();
+        let info = info.image_type(vk::ImageType::TYPE_2D).extent(size.into()).mip_levels(1).array_layers(1);
+        // SAFETY: the caller's promise. The memory is of the size and a type that the image asks for.
+        unsafe {
+            let made = device.raw.create_image(&info.samples(vk::SampleCountFlags::TYPE_1), None);
+            let image = self.keep(made, ash::Device::destroy_image)?;
+            let needs = device.raw.get_image_memory_requirements(image);
+            let memory = device.instance.raw.get_physical_device_memory_properties(device.physical());
+            let allowed = (0..memory.memory_type_count).filter(|index| needs.memory_type_bits >> index & 1 == 1);
+            let flags = |index: &u32| memory.memory_types[*index as usize].property_flags;
+            let best = allowed.min_by_key(|index| !flags(index).contains(vk::MemoryPropertyFlags::DEVICE_LOCAL));
+            let info =
+                vk::MemoryAllocateInfo::default().allocation_size(needs.size).memory_type_index(best.unwrap_or(0));
+            let memory = self.keep(device.raw.allocate_memory(&info, None), ash::Device::free_memory)?;
+            device.raw.bind_image_memory(image, memory, 0)?;
+            Ok(image)
+        }
+    }
+
+    /// A view of all of a colour image.
+    ///
+    /// # Safety
+    /// The image can have a view of this format.
+    pub unsafe fn view(&mut self, image: vk::Image, format: vk::Format) -> VkResult<vk::ImageView> {
+        let info = vk::ImageViewCreateInfo::default().image(image).view_type(vk::ImageViewType::TYPE_2D).format(format);
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.keep(
+                self.device.raw.create_image_view(&info.subresource_range(WHOLE), None),
+                ash::Device::destroy_image_view,
+            )
+        }
+    }
+}
+
+/// All of a plain colour image.
+pub const WHOLE: vk::ImageSubresourceRange = vk::ImageSubresourceRange {
+    aspect_mask: vk::ImageAspectFlags::COLOR,
+    base_mip_level: 0,
+    level_count: 1,
+    base_array_layer: 0,
+    layer_count: 1,
+};
+
+impl Drop for Objects {
+    fn drop(&mut self) {
+        self.all.drain(..).rev().for_each(|destroy| destroy(&self.device.raw));
+    }
+}

@@ -1,0 +1,31 @@
+//! What follows from a frame's failure.
+//!
+//! An effect that has failed would fail again, so it is given up. Another process comes and goes, so its failures cost
+//! only the frame, and some are no news at all.
+
+use planelink::{Error, ErrorKind, publish::Mode};
+
+use crate::settings::{Job, Settings};
+
+pub enum Failure {
+    /// It comes in the usual course, and is not logged.
+    Expected,
+    /// Log this. The next frame tries again.
+    Transient(String),
+    /// Log this, and give up the work.
+    Permanent(String),
+}
+
+impl Failure {
+    /// `has_started` says whether the frame had been handed to the work.
+    pub fn of(error: &Error, settings: &Settings, has_started: bool) -> Self {
+        match (&settings.job, error.kind()) {
+            (Job::Effect(effect), _) => Self::Permanent(format!("{effect}: {error}")),
+            // There is no consumer yet or any more, or it only reads, or it has yet to finish a frame.
+            (_, ErrorKind::Disconnected) if !has_started => Self::Expected,
+            (_, ErrorKind::Cancelled) => Self::Expected,
+            (_, ErrorKind::Busy | ErrorKind::Callback) if settings.mode == Mode::LatestFrame => Self::Expected,
+            _ => Self::Transient(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! The user's work, ready for a source of frames.
+//!
+//! A source has an [`Engine`] for each window or upscaler, and at every frame asks it for work that suits a
+//! [`FrameDesc`]. The engine never blocks: it has its thread open a link and load the work, and answers with nothing
+//! until that is done. It then lends the source a [`Runner`], under a [`Lease`] that recorded commands can share.
+
+mod engine;
+mod failure;
+mod runner;
+
+pub use engine::{Engine, Lease};
+pub use failure::Failure;
+pub use runner::{FRAMES_IN_FLIGHT, FrameDesc, INPUT_FORMATS, Runner};
