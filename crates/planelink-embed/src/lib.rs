@@ -1,7 +1,10 @@
-//! Embeds a dependency's shared library in a program.
+//! Embeds a dependency's shared library in a program: the guest in the command, and the hook in the recorder.
+//!
+//! This crate is an internal part of `planelink-cli` and `planelink-capture`, and makes no promise of stability.
 //!
 //! `cargo install` keeps only executables, and stable Cargo cannot depend on a shared library. It does build one beside
-//! the rlib of a dependency that has both crate types, and the compiler's arguments say where that rlib is.
+//! the rlib of a dependency that has both crate types, and the compiler's arguments say where that rlib is. Naming
+//! a dependency to this macro does not link it.
 
 use std::path::PathBuf;
 

@@ -2,7 +2,7 @@
 
 use std::os::unix::net::UnixStream;
 
-use planelink_hook::wire::{self, Kind, Message, WINDOW_BYTES};
+use planelink_hook_wire::{self as wire, Kind, Message, WINDOW_BYTES};
 use rayon::prelude::*;
 
 use super::stage::Stage;

@@ -13,7 +13,7 @@ use std::process::{Child, Command, ExitStatus};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
-use planelink_hook::wire::Counter;
+use planelink_hook_wire::Counter;
 
 use crate::error::{OnPath, refused};
 use crate::format::Writer;
@@ -64,7 +64,7 @@ pub struct Recorded {
 impl Recording {
     /// Starts a program, whose child processes are captured too. The output is untouched if it cannot start.
     pub fn start(mut command: Command, selection: &Selection, output: &Output) -> Result<Self> {
-        if planelink_hook::LIBRARY.is_empty() {
+        if stage::HOOK.is_empty() {
             return Err(refused!("capturing needs x86-64 Linux with glibc"));
         }
         let filter = regex_lite::Regex::new(selection.kernel.as_deref().unwrap_or(""));

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use planelink_hook::wire::{Kind, OBJECT_WORDS, RESOURCE_WORDS, SAMPLER_WORDS};
+use planelink_hook_wire::{Kind, OBJECT_WORDS, RESOURCE_WORDS, SAMPLER_WORDS};
 use rayon::prelude::*;
 
 use super::hook::Hook;

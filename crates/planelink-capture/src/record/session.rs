@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::os::unix::net::UnixStream;
 
 use planelink_driver::Api;
-use planelink_hook::wire::{self, ATTRIBUTE_BYTES, Counter, Kind, Message};
+use planelink_hook_wire::{self as wire, ATTRIBUTE_BYTES, Counter, Kind, Message};
 use regex_lite::Regex;
 
 use planelink_driver::{Code, Survey};

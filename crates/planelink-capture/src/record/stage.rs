@@ -9,11 +9,17 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use planelink_hook::wire::{self, Counter, WINDOW_BYTES, WINDOW_START};
+use planelink_hook_wire::{self as wire, Counter, WINDOW_BYTES, WINDOW_START};
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::Result;
 use crate::error::{OnPath, refused};
+
+/// The shared library to preload. It is empty on every target but x86-64 Linux with glibc.
+pub(super) static HOOK: &[u8] = cfg_select! {
+    all(target_arch = "x86_64", target_env = "gnu") => planelink_embed::shared_library!(planelink_hook),
+    _ => &[],
+};
 
 const PREFIX: &str = "planelink-capture-";
 
@@ -79,7 +85,7 @@ fn furnish(place: &Path) -> io::Result<(TempDir, UnixListener)> {
     }
     let folder =
         tempfile::Builder::new().prefix(PREFIX).permissions(PermissionsExt::from_mode(0o700)).tempdir_in(place)?;
-    std::fs::write(folder.path().join("hook.so"), planelink_hook::LIBRARY)?;
+    std::fs::write(folder.path().join("hook.so"), HOOK)?;
     let listener = UnixListener::bind(folder.path().join("socket"))?;
     Ok((folder, listener))
 }

@@ -1,4 +1,7 @@
-//! What the hook and the recorder say to each other. Both are built from this file.
+//! What the hook and the recorder say to each other.
+//!
+//! This crate is an internal part of `planelink-capture`, and makes no promise of stability. It stands apart from the
+//! hook because the recorder must not link that.
 //!
 //! The hook connects once for each matter and sends one message. If that is [`Kind::Launch`], the recorder then sends
 //! requests, and ends by closing the connection. Bulk data goes through the window of a shared file.

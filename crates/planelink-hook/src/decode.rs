@@ -1,9 +1,10 @@
 //! Reads a launch from the arguments of the call that makes it.
 
+use planelink_hook_wire::ATTRIBUTE_BYTES;
+
 use crate::calls::Form;
 use crate::driver::Words;
 use crate::system::{bytes, read};
-use crate::wire::ATTRIBUTE_BYTES;
 
 /// A launch, whichever call made it.
 #[derive(Default)]

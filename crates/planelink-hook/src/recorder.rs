@@ -7,8 +7,9 @@ use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use planelink_hook_wire::{self as wire, Counter, Kind, WINDOW_BYTES, WINDOW_START};
+
 use crate::system;
-use crate::wire::{self, Counter, Kind, WINDOW_BYTES, WINDOW_START};
 
 pub struct Recorder {
     socket: OsString,

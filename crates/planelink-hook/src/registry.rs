@@ -6,13 +6,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use planelink_hook_wire::{Counter, OBJECT_WORDS, RESOURCE_WORDS, SAMPLER_WORDS, VIEW_WORDS};
+
 use crate::binding::Binding;
 use crate::calls::Role;
 use crate::driver::{Discretion, Driver, Words, out};
 use crate::image;
 use crate::recorder::Recorder;
 use crate::system::{read, text};
-use crate::wire::{Counter, OBJECT_WORDS, RESOURCE_WORDS, SAMPLER_WORDS, VIEW_WORDS};
 
 pub enum Image {
     Copied(Vec<u8>),

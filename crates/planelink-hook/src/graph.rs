@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use planelink_hook_wire::ATTRIBUTE_BYTES;
+
 use crate::arguments::{layout, packed};
 use crate::binding::Binding;
 use crate::calls::Role;
@@ -10,7 +12,6 @@ use crate::decode::Launch;
 use crate::driver::{Discretion, Driver, NOT_SUPPORTED, Words, out};
 use crate::recorder::Recorder;
 use crate::system::read;
-use crate::wire::ATTRIBUTE_BYTES;
 
 const KERNEL: u32 = 0;
 const MEMCPY: u32 = 1;

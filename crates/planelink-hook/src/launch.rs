@@ -3,6 +3,8 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use planelink_hook_wire::{Counter, Kind};
+
 use crate::binding::Binding;
 use crate::calls::{Form, Role};
 use crate::decode::{Launch, function_of};
@@ -11,7 +13,6 @@ use crate::recorder::Recorder;
 use crate::registry::{self, Kernel};
 use crate::serve::Session;
 use crate::waiting::{settle, wait};
-use crate::wire::{Counter, Kind};
 
 const PER_THREAD_STREAM: u64 = 2;
 

@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::ffi::CStr;
 use std::os::unix::net::UnixStream;
 
+use planelink_hook_wire::{self as wire, Kind, Message, RESOURCE_WORDS};
+
 use crate::arguments::{layout, packed};
 use crate::decode::Launch;
 use crate::driver::{Driver, INVALID_VALUE, NOT_SUPPORTED, out};
@@ -11,7 +13,6 @@ use crate::image;
 use crate::recorder::Recorder;
 use crate::registry::{self, Image, Kernel, Loader, Module};
 use crate::waiting::wait;
-use crate::wire::{self, Kind, Message, RESOURCE_WORDS};
 
 type Words = Result<Vec<u64>, String>;
 

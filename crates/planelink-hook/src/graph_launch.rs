@@ -3,13 +3,14 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use planelink_hook_wire::Counter;
+
 use crate::binding::Binding;
 use crate::decode::Launch;
 use crate::driver::{Driver, Failure, Words, out};
 use crate::graph::{self, Node};
 use crate::launch;
 use crate::recorder::Recorder;
-use crate::wire::Counter;
 
 /// # Safety
 /// `words` are the program's arguments to the bound call.

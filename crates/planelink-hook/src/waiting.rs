@@ -4,9 +4,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
+use planelink_hook_wire::Counter;
+
 use crate::driver::{Driver, NOT_READY};
 use crate::recorder::Recorder;
-use crate::wire::Counter;
 
 /// Waits for a stream, but not for ever: its work may be waiting for something that this thread has yet to do.
 pub fn wait(recorder: &Recorder, driver: Driver, stream: u64) -> Result<(), String> {
