@@ -20,13 +20,13 @@ pub struct planelink_work(pub(crate) Work);
 /// Compiled kernels: PTX, a cubin, a fatbin, or an AMD code object or bundle.
 pub struct planelink_module(Module);
 
-/// Memory that only kernels see. It keeps its contents, and belongs to the first link whose work uses it.
+/// Memory that only kernels and shaders see. It keeps its contents, and belongs to the first link whose work uses it.
 pub struct planelink_scratch(pub(crate) Scratch);
 
 /// A plain argument that can change between frames. Each frame takes the value that it has when the frame begins.
 pub struct planelink_variable(Variable<[u8]>);
 
-/// A `PLANELINK_ARGUMENT_`: what a kernel is passed.
+/// A `PLANELINK_ARGUMENT_`: what a kernel or a shader is passed.
 pub type planelink_argument_kind = u32;
 
 /// The `plane` as the kernel header's `pl_plane`, which suits every route.
@@ -56,7 +56,7 @@ pub const PLANELINK_ARGUMENT_FRAME_VALUE: planelink_argument_kind = 12;
 /// The kernel header's `pl_frame`: the frame's number, and all of its values by name.
 pub const PLANELINK_ARGUMENT_FRAME: planelink_argument_kind = 13;
 
-/// An argument of a kernel. Several in a row can fill one struct parameter.
+/// An argument of a kernel or a shader. Several in a row can fill one struct parameter.
 #[repr(C)]
 pub struct planelink_argument {
     pub struct_size: usize,
@@ -108,7 +108,7 @@ fn alignment_of(value: &[u8], alignment: u32) -> Outcome<u32> {
 
 /// # Safety
 /// The contract.
-unsafe fn argument_of(theirs: planelink_argument) -> Outcome<Argument> {
+pub(crate) unsafe fn argument_of(theirs: planelink_argument) -> Outcome<Argument> {
     let plane = Plane::from_raw(theirs.plane);
     // SAFETY: the contract.
     Ok(unsafe {

@@ -37,6 +37,8 @@ mod values;
 
 mod kernels;
 
+mod shaders;
+
 mod program;
 
 mod model;
@@ -49,6 +51,8 @@ mod calls;
 
 mod outcome;
 
+mod chain;
+
 mod choice;
 
 mod logging;
@@ -58,6 +62,6 @@ pub use self::d3d12::*;
 #[cfg(target_os = "linux")]
 pub use self::opengl::*;
 pub use self::{
-    callbacks::*, calls::*, choice::*, device::*, error::*, format::*, kernels::*, link::*, logging::*, model::*,
-    names::*, outcome::*, plane::*, program::*, publish::*, values::*, vulkan::*,
+    callbacks::*, calls::*, chain::*, choice::*, device::*, error::*, format::*, kernels::*, link::*, logging::*,
+    model::*, names::*, outcome::*, plane::*, program::*, publish::*, shaders::*, values::*, vulkan::*,
 };

@@ -1,4 +1,4 @@
-//! Work that is a program of launches, fills and copies.
+//! Work that is a program of dispatches, launches, fills and copies.
 
 use std::ffi::c_char;
 
@@ -10,6 +10,7 @@ use crate::{
     kernels::{launch_of, planelink_launch, planelink_scratch, planelink_work},
     link::{enter, planelink_link},
     plane::planelink_plane,
+    shaders::{dispatch_of, planelink_dispatch},
 };
 
 /// A `PLANELINK_STEP_`: what a step does.
@@ -25,6 +26,8 @@ pub const PLANELINK_STEP_CLEAR: planelink_step_kind = 3;
 pub const PLANELINK_STEP_COPY: planelink_step_kind = 4;
 /// Writes the frame's value `name` to the scratch of `to`, which has its size and starts at a multiple of 4 bytes.
 pub const PLANELINK_STEP_STORE: planelink_step_kind = 5;
+/// Runs `dispatch`. A program with one always runs inline.
+pub const PLANELINK_STEP_DISPATCH: planelink_step_kind = 6;
 
 /// A plane's used rectangle, or a range of scratch. It never grows.
 #[derive(Clone, Copy)]
@@ -50,6 +53,7 @@ pub struct planelink_step {
     pub to: planelink_place,
     pub colour: [f32; 4],
     pub name: *const c_char,
+    pub dispatch: *const planelink_dispatch,
 }
 prefixed!(planelink_step);
 
@@ -82,6 +86,7 @@ unsafe fn step_of(theirs: planelink_step) -> Outcome<Step> {
     Ok(unsafe {
         match theirs.kind {
             PLANELINK_STEP_LAUNCH => launch_of(read(theirs.launch)?)?.into(),
+            PLANELINK_STEP_DISPATCH => dispatch_of(read(theirs.dispatch)?)?.into(),
             PLANELINK_STEP_FILL => Step::fill(range_of(theirs.to)?, theirs.pattern),
             PLANELINK_STEP_CLEAR => Step::clear(Plane::from_raw(theirs.to.plane), theirs.colour),
             PLANELINK_STEP_COPY => Step::copy(place_of(theirs.from)?, place_of(theirs.to)?),
@@ -91,7 +96,7 @@ unsafe fn step_of(theirs: planelink_step) -> Outcome<Step> {
     })
 }
 
-/// Work that runs `steps` one after another. Its kernels have the duties of `planelink_link_kernels`.
+/// Work that runs `steps` one after another. Its kernels and shaders have the duties of `planelink_link_kernels`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn planelink_link_program(
     link: Option<&planelink_link>,

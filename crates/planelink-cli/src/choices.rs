@@ -38,6 +38,22 @@ impl fmt::Display for ComputeChoice {
     }
 }
 
+/// What a route is tried with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum WorkKind {
+    Shader,
+    Kernel,
+}
+
+impl WorkKind {
+    /// Each kind with each route that it can have, shaders first.
+    pub fn with_routes() -> impl Iterator<Item = (Self, Route)> {
+        let shaders = [Route::IMAGE_INLINE, Route::BUFFER_INLINE].map(|route| (Self::Shader, route));
+        shaders.into_iter().chain(Route::ALL.iter().map(|route| (Self::Kernel, *route)))
+    }
+}
+
 /// Parses `--route`, and lists the routes in help and in completions.
 pub fn route_parser() -> impl TypedValueParser<Value = Route> {
     PossibleValuesParser::new(Route::ALL.iter().map(|route| &*route.to_string().leak())).try_map(|name| name.parse())

@@ -6,9 +6,11 @@
 mod attach;
 mod bench;
 mod capture;
+mod chain;
 mod choices;
 mod completions;
 mod drafts;
+mod effect;
 mod graphics;
 mod images;
 mod model;
@@ -30,7 +32,7 @@ Examples:
   planelink attach --scale 2 -- vkcube    upscale any Vulkan program's frames
   planelink help run                      a subcommand's options and examples";
 
-/// Runs CUDA and HIP work on a renderer's frames, and probes, times, captures and replays that work.
+/// Runs shaders, kernels and networks on a renderer's frames, and probes, times, captures and replays that work.
 #[derive(Parser)]
 #[command(name = "planelink", bin_name = "planelink", version, max_term_width = 110, after_help = EXAMPLES)]
 struct Cli {

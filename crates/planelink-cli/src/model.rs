@@ -1,20 +1,11 @@
 //! Describes a model for `planelink inspect`.
 
-use std::path::Path;
-
-use planelink_model::{Model, PlaneSummary, ProgramSummary, TensorSummary};
+use planelink_model::{PlaneSummary, ProgramSummary, Summary, TensorSummary};
 
 use crate::{output, report::figure};
 
-pub fn inspect(path: &Path, json: bool) -> anyhow::Result<()> {
-    let summary = Model::open(path)?.summary();
-    if json {
-        return output::json(&summary);
-    }
+pub fn print(summary: &Summary) -> anyhow::Result<()> {
     output::line(format_args!("made with  {}", summary.made_with.escape_debug()))?;
-    for value in &summary.values {
-        output::line(format_args!("value      {}, of shape {:?}", value.name, value.shape))?;
-    }
     match summary.margin {
         Some(margin) => output::line(format_args!("sizes      any, in tiles with a margin of {margin}"))?,
         None => output::line("sizes      up to those below")?,

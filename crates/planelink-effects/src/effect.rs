@@ -6,11 +6,13 @@ use std::{
     str::FromStr,
 };
 
-use planelink::{Error, Result};
+use planelink::{Error, Result, publish::Mode};
 
 use crate::invalid;
 
 const KERNEL_ENDINGS: [&str; 7] = ["cu", "hip", "ptx", "cubin", "fatbin", "hsaco", "co"];
+const MODEL: &str = "model:";
+const PUBLISH: &str = "publish:";
 
 /// An effect. As text it is `copy`, `upscale`, `edge-upscale`, `sharpen`, `temporal`, `FILE:ENTRY` or `FILE.plmodel`.
 /// `blur.cu` alone is `blur.cu:blur`.
@@ -38,6 +40,13 @@ pub enum Effect {
     /// A recorded network. It gets the planes named `colour`, `depth`, `motion` and `exposure`, or the colour if it has
     /// one input.
     Model(PathBuf),
+    /// Another process, which connects by this name. Only a [`Runner`](crate::Runner) has a use for it.
+    Publish {
+        /// The name of the link.
+        name: String,
+        /// Which frames the process gets.
+        mode: Mode,
+    },
 }
 
 impl FromStr for Effect {
@@ -82,31 +91,57 @@ impl fmt::Display for Effect {
             Self::Temporal => out.write_str("temporal"),
             Self::Kernel { path, entry } => write!(out, "{}:{entry}", path.display()),
             Self::Model(path) => path.display().fmt(out),
+            Self::Publish { name, .. } => write!(out, "{PUBLISH}{name}"),
         }
     }
 }
 
 impl Effect {
+    /// Those that need no file.
+    pub const BUILT_IN: [Self; 5] = [Self::Copy, Self::Upscale, Self::EdgeUpscale, Self::Sharpen, Self::Temporal];
+
+    /// Reads effects with `;` between them, where `;;` stands for a semicolon in a file's name.
+    ///
+    /// In a list, `model:FILE` is a model whatever its ending, and `publish:NAME` is another process.
+    pub fn parse_list(text: &str) -> Result<Vec<Self>> {
+        let parse = |item: &str| match (item.strip_prefix(MODEL), item.strip_prefix(PUBLISH)) {
+            (Some(path), _) => Ok(Self::Model(path.into())),
+            (_, Some(name)) => Ok(Self::Publish { name: name.to_owned(), mode: Mode::EveryFrame }),
+            _ => item.parse().map_err(|error| invalid(format!("{item:?}: {error}"))),
+        };
+        let text = text.replace(";;", "\0");
+        let items = text.split(';').map(str::trim).filter(|item| !item.is_empty());
+        items.map(|item| parse(&item.replace('\0', ";"))).collect()
+    }
+
+    /// The text from which [`parse_list`](Self::parse_list) reads these.
+    pub fn to_list(effects: &[Self]) -> String {
+        let item = |effect: &Self| format!("{}{effect}", if let Self::Model(_) = effect { MODEL } else { "" });
+        Vec::from_iter(effects.iter().map(|effect| item(effect).replace(';', ";;"))).join("; ")
+    }
+
+    /// The short name by which a value is addressed to it: a built-in effect's own, a kernel's entry, or the name of a
+    /// model's file without its ending.
+    pub fn label(&self) -> String {
+        match self {
+            Self::Kernel { entry, .. } => entry.clone(),
+            Self::Model(path) => path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+            _ => self.to_string(),
+        }
+    }
+
     /// The file that it comes from, unless it is built in.
-    #[doc(hidden)]
     pub fn path(&self) -> Option<&Path> {
         if let Self::Kernel { path, .. } | Self::Model(path) = self { Some(path) } else { None }
     }
 
     /// The same, with its file's path taken from `folder` if that is relative.
     #[must_use]
-    #[doc(hidden)]
     pub fn within(mut self, folder: &Path) -> Self {
         if let Self::Kernel { path, .. } | Self::Model(path) = &mut self {
             *path = folder.join(&path);
         }
         self
-    }
-
-    /// Whether its output must have the size of its input.
-    #[doc(hidden)]
-    pub fn keeps_size(&self) -> bool {
-        matches!(self, Self::Copy | Self::Sharpen)
     }
 }
 
@@ -124,5 +159,13 @@ mod tests {
         for text in [r"C:\k.txt", "k.cu:", ":blur", "blur"] {
             assert!(text.parse::<Effect>().is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_list_survives_its_text() {
+        let effects = Effect::parse_list(" Upscale;a;;b.cu ; model:net.bin;;; publish:demo;").unwrap();
+        assert_eq!(effects[1..3], ["a;b.cu".parse().unwrap(), Effect::Model("net.bin;".into())]);
+        assert_eq!(effects[3].to_string(), "publish:demo");
+        assert_eq!(Effect::parse_list(&Effect::to_list(&effects)).unwrap(), effects);
     }
 }

@@ -1,10 +1,13 @@
-//! A user's kernel, which gets the arguments that its parameters ask for.
+//! A user's kernel, from its source or its compiled module.
 
-use std::path::Path;
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
+};
 
-use planelink::{Argument, Launch, Link, Module, Result, Work};
+use planelink::{Argument, Launch, Link, Module, Result, Step, driver::decode_text};
 
-use crate::{Planes, invalid};
+use crate::{Description, Input, Planes, declarations, invalid, scope::Scopes};
 
 /// The largest file that is read as a kernel.
 const MOST_BYTES: u64 = 1 << 30;
@@ -14,13 +17,16 @@ const FRAME_BYTES: u32 = 1296;
 
 #[derive(Clone, Debug)]
 pub struct Kernel {
-    module: Module,
+    path: PathBuf,
     entry: String,
-    pub source: Option<String>,
+    pub source: Option<Arc<str>>,
+    /// Clones share it, so that a source is compiled once.
+    module: Arc<OnceLock<Module>>,
+    declares_inputs: bool,
 }
 
 impl Kernel {
-    pub fn read(path: &Path, entry: &str, link: &Link) -> Result<Self> {
+    pub fn open(path: &Path, entry: &str) -> Result<(Self, Description)> {
         let file = path.metadata().map_err(invalid)?;
         if !file.is_file() {
             return Err(invalid("not a regular file"));
@@ -30,30 +36,44 @@ impl Kernel {
         }
         let bytes = std::fs::read(path).map_err(invalid)?;
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        let text = || encoding_rs::UTF_8.decode(&bytes).0;
-        let source = (extension == "cu" || extension == "hip").then(|| text().into_owned());
-        let module = match &source {
-            Some(source) => link.compile(&path.to_string_lossy(), source),
-            None if encoding_rs::Encoding::for_bom(&bytes).is_some() => Module::new(text().as_bytes()),
-            None => Module::new(&bytes),
+        let source: Option<Arc<str>> = (extension == "cu" || extension == "hip").then(|| decode_text(&bytes).into());
+        let (module, (description, declares_inputs)) = match &source {
+            Some(source) => (OnceLock::new(), declarations::read(source)?),
+            None => (Module::new(&bytes)?.into(), (declarations::undeclared(), false)),
         };
-        Ok(Self { module: module?, entry: entry.to_owned(), source })
+        let (path, entry, module) = (path.to_owned(), entry.to_owned(), Arc::new(module));
+        Ok((Self { path, entry, source, module, declares_inputs }, description))
     }
 
-    /// # Safety
-    /// As for [`Link::kernels`].
-    pub unsafe fn work(&self, link: &mut Link, planes: Planes) -> Result<Work> {
-        // SAFETY: the caller's promise.
-        let sizes = unsafe { self.module.parameter_bytes(&self.entry) }?.unwrap_or_default();
-        let further = sizes.iter().filter(|bytes| **bytes == PLANE_BYTES).count().saturating_sub(2);
-        let mut launch = Launch::new(&self.module, &self.entry).over(planes.output).argument(planes.colour);
-        for (name, plane) in planes.further_inputs().into_iter().take(further) {
-            let absent =
-                || invalid(format!("it takes a renderer's {name} after the colour, and these frames have none"));
-            launch = launch.argument(plane.ok_or_else(absent)?);
+    pub fn compile(&self, link: &Link) -> Result<&Module> {
+        if let Some(module) = self.module.get() {
+            return Ok(module);
         }
-        let frame = (sizes.last() == Some(&FRAME_BYTES)).then(Argument::frame);
+        let module = link.compile(&self.path.to_string_lossy(), self.source.as_deref().unwrap_or_default())?;
+        Ok(self.module.get_or_init(|| module))
+    }
+
+    pub fn runs_inline(&self, link: &Link) -> bool {
+        self.compile(link).is_ok_and(|module| link.allows_inline(&Launch::new(module, &self.entry)).is_ok())
+    }
+
+    /// A kernel that does not name its inputs takes as many as it has parameters for.
+    ///
+    /// # Safety
+    /// As for [`Module::parameter_bytes`].
+    pub unsafe fn step(&self, link: &Link, description: &Description, planes: Planes, scopes: &Scopes) -> Result<Step> {
+        let module = self.compile(link)?;
         // SAFETY: the caller's promise.
-        unsafe { link.kernels([frame.into_iter().fold(launch.argument(planes.output), Launch::argument)]) }
+        let sizes = unsafe { module.parameter_bytes(&self.entry) }?.unwrap_or_default();
+        let further = sizes.iter().filter(|bytes| **bytes == PLANE_BYTES).count().saturating_sub(2);
+        let inputs =
+            if self.declares_inputs { &description.inputs[..] } else { &Input::ALL[..further.min(Input::ALL.len())] };
+        let mut launch = Launch::new(module, &self.entry).over(planes.output).argument(planes.colour);
+        for input in inputs {
+            launch = launch.argument(planes.require(*input)?);
+        }
+        let defaults = Vec::from_iter(description.values.iter().map(|value| (value.name.clone(), value.default)));
+        let frame = (sizes.last() == Some(&FRAME_BYTES)).then(|| Argument::frame_in(&scopes.0, &defaults));
+        Ok(frame.into_iter().fold(launch.argument(planes.output), Launch::argument).into())
     }
 }

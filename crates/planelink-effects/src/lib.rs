@@ -1,25 +1,51 @@
-//! Effects for any [`Link`](planelink::Link), on every back end: the built-in ones, and a kernel or a model from a file.
+//! Effects for any [`Link`](planelink::Link): the built-in ones, a kernel or a model from a file, and another process.
+//!
+//! An [`Effect`] is a name. Opening it gives a [`Loaded`] effect, whose [`Description`] says what it takes. Several make
+//! a [`Chain`], and a [`Runner`] turns that into work on a program's planes.
+//!
+//! This crate is public.
 //!
 //! ```no_run
-//! # fn example(link: &mut planelink::Link, colour: planelink::Plane, output: planelink::Plane) -> planelink::Result<()> {
-//! let work = planelink_effects::upscale(link, colour, output)?;
+//! use planelink_effects::{Chain, Planes, Runner};
+//!
+//! # fn example(link: &mut planelink::Link, colour: planelink::Plane, output: planelink::Plane, bindings: &[planelink::Binding<'_>]) -> planelink::Result<()> {
+//! let chain: Chain = "upscale; sharpen".parse()?;
+//! link.set_value("sharpen.strength", 0.8f32)?;
+//! // SAFETY: the built-in effects are sound.
+//! let mut runner = unsafe { Runner::new(link, &chain, Planes::new(colour, output)) }?;
+//! let frame = runner.submit(link, bindings)?;
 //! # Ok(()) }
 //! ```
 
+mod between;
 mod built_in;
+mod chain;
+mod declarations;
+mod description;
 mod effect;
 mod kernel;
 mod loaded;
+mod model;
 mod planes;
+mod portable;
+mod runner;
+mod scope;
 mod setting;
 pub mod temporal;
 
 pub use built_in::{copy, edge_upscale, sharpen, upscale};
+pub use chain::Chain;
+pub use description::{Description, Input, Parameter, Sizing};
 pub use effect::Effect;
 pub use loaded::Loaded;
 pub use planes::Planes;
-#[doc(hidden)]
+pub use runner::{Frame, Runner};
 pub use setting::Setting;
+
+/// The value, an `f32`, that every source of frames gives: the frame's time in seconds.
+pub const TIME: &str = "time";
+/// The value, an `f32`, that every source of frames gives: 0 for sRGB, 1 for linear light, 2 for PQ and so on.
+pub const COLOUR_SPACE: &str = "colour_space";
 
 fn invalid(why: impl ToString) -> planelink::Error {
     planelink::Error::new(planelink::ErrorKind::Invalid, why.to_string())

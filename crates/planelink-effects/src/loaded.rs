@@ -1,58 +1,89 @@
-//! The work that an effect becomes. Every source of frames gets its work here.
+//! An effect that has been read, and the steps that it becomes.
 
-use planelink::{Error, Link, Plane, Result, Work};
+use planelink::{Error, Link, Result, Step, Work};
 use planelink_model::Model;
 
-use crate::{Effect, Planes, kernel::Kernel, temporal};
+use crate::{
+    Description, Effect, Planes, Sizing,
+    built_in::{self, Filter},
+    invalid,
+    kernel::Kernel,
+    model, portable,
+    scope::Scopes,
+    temporal,
+};
 
-/// An effect whose file, if it has one, has been read and compiled for a link's back end.
-#[derive(Clone, Debug)]
+/// An effect whose file, if it has one, has been read.
+#[derive(Clone)]
 pub struct Loaded {
     effect: Effect,
+    description: Description,
     kind: Kind,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 enum Kind {
-    Plain(fn(&mut Link, Plane, Plane) -> Result<Work>),
+    Filter(&'static Filter),
     Temporal,
     Kernel(Kernel),
     Model(Model),
+    Consumer,
+}
+
+/// What one or more effects do on their planes.
+#[derive(Default)]
+pub(crate) struct Steps {
+    pub steps: Vec<Step>,
+    /// Why they are faster on a stream, though they could run inline.
+    pub why_stream: Option<String>,
 }
 
 impl Effect {
-    /// Reads and compiles what the effect needs. That is slow, so it is apart from [`Loaded::work`].
-    ///
-    /// The errors of both start with the effect's name.
-    pub fn load(&self, link: &Link) -> Result<Loaded> {
-        let kind = match self {
-            Self::Copy => Kind::Plain(crate::copy),
-            Self::Upscale => Kind::Plain(crate::upscale),
-            Self::EdgeUpscale => Kind::Plain(crate::edge_upscale),
-            Self::Sharpen => Kind::Plain(crate::sharpen),
-            Self::Temporal => Kind::Temporal,
+    /// Reads the effect's file and its description, which needs no GPU. Errors start with the effect's name.
+    pub fn open(&self) -> Result<Loaded> {
+        let filter = |filter: &'static Filter| (Kind::Filter(filter), (filter.describe)());
+        let (kind, description) = match self {
+            Self::Copy => filter(&built_in::COPY),
+            Self::Upscale => filter(&built_in::UPSCALE),
+            Self::EdgeUpscale => filter(&built_in::EDGE_UPSCALE),
+            Self::Sharpen => filter(&built_in::SHARPEN),
+            Self::Temporal => (Kind::Temporal, temporal::describe()),
             Self::Kernel { path, entry } => {
-                Kind::Kernel(Kernel::read(path, entry, link).map_err(|error| self.name_in(&error))?)
+                let (kernel, description) = Kernel::open(path, entry).map_err(|error| self.name_in(&error))?;
+                (Kind::Kernel(kernel), description)
             }
             Self::Model(path) => {
                 let model = Model::open(path)?;
-                model.runs_on(link).map_err(|error| self.name_in(&error))?;
-                Kind::Model(model)
+                (Kind::Model(model.clone()), model::describe(&model)?)
+            }
+            Self::Publish { .. } => {
+                let about = "Hands each frame to another process.";
+                (Kind::Consumer, Description { takes_any_value: true, ..Description::new(about, Sizing::Unstated) })
             }
         };
-        Ok(Loaded { effect: self.clone(), kind })
+        Ok(Loaded { effect: self.clone(), description, kind })
     }
 
-    fn name_in(&self, error: &Error) -> Error {
+    /// [Opens](Self::open) the effect, and [compiles](Loaded::compile) it for the link.
+    pub fn load(&self, link: &Link) -> Result<Loaded> {
+        let loaded = self.open()?;
+        loaded.compile(link).map(|()| loaded)
+    }
+
+    pub(crate) fn name_in(&self, error: &Error) -> Error {
         Error::new(error.kind(), format!("{self}: {error}"))
     }
 }
 
 impl Loaded {
-    /// The text of a kernel that was compiled from source.
-    #[doc(hidden)]
-    pub fn source(&self) -> Option<&str> {
-        if let Kind::Kernel(kernel) = &self.kind { kernel.source.as_deref() } else { None }
+    /// What it was opened from.
+    pub fn effect(&self) -> &Effect {
+        &self.effect
+    }
+
+    /// What it takes, and what it gives.
+    pub fn description(&self) -> &Description {
+        &self.description
     }
 
     /// The model, if it is one. Its work suits the planes' sizes when it is made, and is made again for others.
@@ -60,25 +91,94 @@ impl Loaded {
         if let Kind::Model(model) = &self.kind { Some(model) } else { None }
     }
 
+    /// Compiles a kernel's source for the link's back end, and checks that the link can run a model. That is slow, so
+    /// it is apart from [`work`](Self::work). The effect and its clones then serve links with that back end.
+    pub fn compile(&self, link: &Link) -> Result<()> {
+        let compiled = match &self.kind {
+            Kind::Kernel(kernel) => kernel.compile(link).map(drop),
+            Kind::Model(model) => model.runs_on(link),
+            _ => Ok(()),
+        };
+        compiled.map_err(|error| self.effect.name_in(&error))
+    }
+
     /// Makes the effect's work on these planes.
     ///
     /// # Safety
     /// A kernel or a model from a file is sound, as for [`Link::kernels`]. The built-in effects are.
     pub unsafe fn work(&self, link: &mut Link, planes: Planes) -> Result<Work> {
-        let work = match &self.kind {
-            Kind::Plain(work) => work(link, planes.colour, planes.output),
-            Kind::Temporal => temporal::work(link, planes),
-            // SAFETY: the caller's promise.
-            Kind::Kernel(kernel) => unsafe { kernel.work(link, planes) },
-            Kind::Model(model) => {
-                let summary = model.summary();
-                let for_colour = if let [input] = &summary.inputs[..] { &*input.name } else { "colour" };
-                let mut named = vec![(&*summary.outputs[0].name, planes.output), (for_colour, planes.colour)];
-                named.extend(planes.further_inputs().into_iter().filter_map(|(name, plane)| Some((name, plane?))));
-                // SAFETY: the caller's promise.
-                unsafe { model.work(link, &named) }
+        if let Kind::Temporal = self.kind {
+            temporal::set_defaults(link)?;
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.steps(link, planes, &Scopes::default())?.work(link).map_err(|error| self.effect.name_in(&error)) }
+    }
+
+    /// # Safety
+    /// As for [`work`](Self::work).
+    pub(crate) unsafe fn steps(&self, link: &mut Link, planes: Planes, scopes: &Scopes) -> Result<Steps> {
+        let plain = |steps| Steps { steps, why_stream: None };
+        let steps = match &self.kind {
+            Kind::Filter(filter) => {
+                filter.step(link, [planes.colour, planes.output], scopes).map(|step| plain(vec![step]))
             }
+            Kind::Temporal => temporal::steps(link, planes, scopes).map(plain),
+            Kind::Kernel(kernel) => {
+                // SAFETY: the caller's promise.
+                unsafe { kernel.step(link, &self.description, planes, scopes) }.map(|step| plain(vec![step]))
+            }
+            Kind::Model(model) => {
+                model::steps(model, link, planes, scopes).map(|(steps, why_stream)| Steps { steps, why_stream })
+            }
+            Kind::Consumer => Err(invalid("another process has no steps; put it in a chain")),
         };
-        work.map_err(|error| self.effect.name_in(&error))
+        steps.map_err(|error| self.effect.name_in(&error))
+    }
+
+    /// The size that it gives an input of this size, unless another is asked of it.
+    pub(crate) fn output_size(&self, input: [u32; 2]) -> Result<[u32; 2]> {
+        if let Kind::Model(model) = &self.kind { model::output_size(model, input) } else { Ok(input) }
+    }
+
+    pub(crate) fn runs_inline(&self, link: &Link, input: [u32; 2]) -> bool {
+        match &self.kind {
+            Kind::Filter(_) | Kind::Temporal => portable::runs_inline(link),
+            Kind::Kernel(kernel) => kernel.runs_inline(link),
+            Kind::Model(model) => model::runs_inline(model, link, input),
+            Kind::Consumer => false,
+        }
+    }
+
+    /// Whether its steps have memory for the planes' sizes, and so must be made again for others.
+    pub(crate) fn has_sized_memory(&self) -> bool {
+        matches!(self.kind, Kind::Temporal | Kind::Model(_))
+    }
+
+    /// Whether it may read a value that it does not declare. A source must at least have the name in it.
+    pub(crate) fn may_read(&self, name: &str) -> bool {
+        match &self.kind {
+            Kind::Kernel(Kernel { source: Some(source), .. }) => source.contains(&format!("\"{name}\"")),
+            _ => self.description.takes_any_value,
+        }
+    }
+}
+
+impl Steps {
+    /// # Safety
+    /// As for [`Link::program`].
+    pub unsafe fn work(self, link: &mut Link) -> Result<Work> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.why_stream {
+                Some(reason) => link.program_on_stream(self.steps, &reason),
+                None => link.program(self.steps),
+            }
+        }
+    }
+}
+
+impl std::fmt::Debug for Loaded {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_tuple("Loaded").field(&self.effect).finish()
     }
 }

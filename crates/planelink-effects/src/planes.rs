@@ -1,6 +1,8 @@
 //! The planes that a program offers to an effect.
 
-use planelink::Plane;
+use planelink::{Plane, Result};
+
+use crate::{Input, invalid};
 
 /// The planes that a program offers to an effect.
 #[derive(Clone, Copy, Debug)]
@@ -31,9 +33,19 @@ impl Planes {
         self
     }
 
-    /// The inputs besides the colour, with their names, in the order in which a kernel takes them.
-    pub(crate) fn further_inputs(&self) -> [(&'static str, Option<Plane>); 3] {
+    pub(crate) fn get(&self, input: Input) -> Option<Plane> {
         let (depth, motion) = self.depth_and_motion.unzip();
-        [("depth", depth), ("motion", motion), ("exposure", self.exposure)]
+        match input {
+            Input::Depth => depth,
+            Input::Motion => motion,
+            Input::Exposure => self.exposure,
+        }
+    }
+
+    pub(crate) fn require(&self, input: Input) -> Result<Plane> {
+        let name = input.name();
+        self.get(input).ok_or_else(|| {
+            invalid(format!("it takes a renderer's {name} after the colour, and these frames have none"))
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! A value as a user gives it.
 
-use std::str::FromStr;
+use std::{fmt, str::FromStr};
 
 use planelink::{Scalar, Value};
 
@@ -36,6 +36,13 @@ impl FromStr for Setting {
     }
 }
 
+impl fmt::Display for Setting {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let numbers = Vec::from_iter(self.value.numbers().map(|number| (number as f32).to_string()));
+        write!(out, "{}={}", self.name, numbers.join(","))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -46,6 +53,7 @@ mod tests {
         for text in ["tint=1,-.5,2e-2", " tint = 1.0, -0.5, 0.02 ", "tint=[1, -0.5, +0.02]", "tint=(1,-0.5,0.02)"] {
             assert_eq!(text.parse(), Ok(tint.clone()), "{text}");
         }
+        assert_eq!(tint.to_string(), "tint=1,-0.5,0.02");
         assert_eq!("gain=2".parse::<Setting>().unwrap().value, 2f32.into());
         for text in
             ["gain", "gain=", "gain=high", "gain=nan", "gain=1e99", "gain=1,,2", &format!("a=1{}", ",1".repeat(16))]

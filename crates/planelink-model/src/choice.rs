@@ -84,6 +84,13 @@ impl Model {
         self.programs_for(link).map(drop)
     }
 
+    /// Whether its work would run inline, on inputs and then outputs of these sizes.
+    pub fn runs_inline(&self, link: &Link, sizes: &[[u32; 2]]) -> bool {
+        let can_inline = link.allows(Route::IMAGE_INLINE).or_else(|_| link.allows(Route::BUFFER_INLINE)).is_ok();
+        let is_faster = |choice: Choice<'_>| choice.program.inline_us.is_some() && choice.why_stream(link).is_none();
+        can_inline && !sizes.is_empty() && self.choose(link, sizes).is_ok_and(is_faster)
+    }
+
     fn programs_for(&self, link: &Link) -> Result<Vec<&Program>> {
         let (all, architecture) = (&self.0.description.programs, architecture(link, &self.0.description.programs)?);
         let runs = |own: &&Program| architecture == own.architecture || own.portable && architecture > own.architecture;

@@ -27,6 +27,25 @@ impl Model {
     /// # Safety
     /// The file is from someone whom you would let run a program: its kernels can reach all of the GPU's memory.
     pub unsafe fn work(&self, link: &mut Link, planes: &[(&str, Plane)]) -> Result<Work> {
+        let (steps, why_stream) = self.steps(link, planes, &[])?;
+        // SAFETY: our kernels keep to tensors that were checked against their memory. The caller trusts the others.
+        unsafe {
+            match why_stream {
+                Some(reason) => link.program_on_stream(steps, &reason),
+                None => link.program(steps),
+            }
+        }
+    }
+
+    /// The steps of that work, and the reason if they are faster on a stream than inline.
+    ///
+    /// A value that the link has as `SCOPE.NAME`, for one of `scopes`, takes the place of the one named `NAME`.
+    pub fn steps(
+        &self,
+        link: &mut Link,
+        planes: &[(&str, Plane)],
+        scopes: &[String],
+    ) -> Result<(Vec<Step>, Option<String>)> {
         let model = &self.0.description;
         let names = || model.inputs.iter().chain(&model.outputs).map(|plane| &*plane.name);
         let named = |name| {
@@ -46,10 +65,10 @@ impl Model {
         if tiles > 1 && inputs.iter().any(|input| outputs.contains(input)) {
             return Err(invalid("a model that runs in tiles cannot write a plane that it reads"));
         }
-        self.set_values(link, program)?;
+        let names = self.set_values(link, program, scopes)?;
 
         let memory = Regions::new(program, &self.0.data)?;
-        let (kernels, mut steps) = (Kernels::new()?, Vec::from_iter(choice.why_stream(link).map(Step::prefer_stream)));
+        let (kernels, mut steps) = (Kernels::new()?, Vec::new());
         let tensors = program.inputs.iter().zip(&model.inputs).chain(program.outputs.iter().zip(&model.outputs));
         let tensors: Vec<_> = tensors
             .map(|(tensor, plane)| Placed { tensor, channels: plane.channels, first: memory.onward(tensor.at) })
@@ -61,9 +80,9 @@ impl Model {
             let initial = filled(&program.state, &self.0.data)?;
             steps.push(kernels.reset(&memory.0[1], &initial, program.state.bytes.next_multiple_of(16)).into());
         }
-        let values = model.values.iter().zip(&program.values);
+        let values = model.values.iter().zip(&program.values).zip(names);
         let values =
-            values.map(|(value, at)| Step::store(&value.name, memory.range(*at, 4 * value.default.len() as u64)));
+            values.map(|((value, at), name)| Step::store(name, memory.range(*at, 4 * value.default.len() as u64)));
         let network: Vec<Step> =
             values.chain(program.steps.iter().map(|step| memory.step(step, &self.0.modules))).collect();
         let alpha =
@@ -76,13 +95,24 @@ impl Model {
             let results = outputs.iter().zip(&tensors[inputs.len()..]);
             steps.extend(results.map(|(plane, from)| Step::from(kernels.write(from, cuts(from), *plane, alpha))));
         }
-        // SAFETY: our kernels keep to tensors that were checked against their memory. The caller trusts the others.
-        unsafe { link.program(steps) }
+        Ok((steps, choice.why_stream(link)))
     }
 
-    fn set_values(&self, link: &mut Link, program: &Program) -> Result<()> {
+    /// Each value that it takes, with the numbers that it was exported with.
+    pub fn values(&self) -> Result<Vec<(String, Value)>> {
+        let model = &self.0.description;
+        let has_state = model.programs.iter().any(|program| program.state.bytes > 0);
+        let reset = has_state.then(|| Ok((RESET.to_owned(), 0u32.into())));
+        model.values.iter().map(|value| Ok((value.name.clone(), value.first()?))).chain(reset).collect()
+    }
+
+    /// Returns the link's name for each of the model's values.
+    fn set_values(&self, link: &mut Link, program: &Program, scopes: &[String]) -> Result<Vec<String>> {
+        let mut names = Vec::new();
         for value in &self.0.description.values {
-            let (name, first) = (&value.name, value.first()?);
+            let mut scoped = scopes.iter().map(|scope| format!("{scope}.{}", value.name));
+            let scoped = scoped.find(|name| link.values().value(name).is_ok());
+            let (name, first) = (&*names.push_mut(scoped.unwrap_or_else(|| value.name.clone())), value.first()?);
             match link.values().value(name) {
                 Ok(own) if own.scalar() == Scalar::F32 && own.bytes().len() == first.bytes().len() => {}
                 Ok(own) => return Err(invalid(format!("value {name:?} is {own:?}, where the model takes {first:?}"))),
@@ -92,7 +122,7 @@ impl Model {
         if program.state.bytes > 0 {
             link.set_value(RESET, link.values().get(RESET).unwrap_or(0u32))?;
         }
-        Ok(())
+        Ok(names)
     }
 }
 

@@ -2,13 +2,17 @@
 
 use std::{str::FromStr, sync::LazyLock};
 
-use planelink::{Binding, Format, Launch, Link, Memory, Module, Plane, PlaneDesc, Resource, Route, Work};
+use planelink::{
+    Binding, Dispatch, Format, Launch, Link, Memory, Module, Plane, PlaneDesc, Resource, Route, Shader, Work,
+};
 
 /// Colour, depth, motion and output.
 pub const FORMATS: [Format; 4] = [Format::Rgba16Float, Format::R32Float, Format::Rg16Float, Format::Rgba16Float];
 /// The size of one texel of the output.
 pub const OUTPUT_TEXEL_BYTES: usize = 8;
 const SCALE: u32 = 3;
+/// The texels of one of the shader's workgroups.
+const TILE: [u32; 2] = [16, 64];
 
 /// The size of the output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,20 +91,25 @@ pub struct Reference {
 }
 
 impl Reference {
-    /// Declares the planes, and work that suits the route. With `publish` it waits for a consumer of that name.
+    /// Declares the planes, and the work as a shader.
+    pub fn with_shader(link: &mut Link, size: Size) -> planelink::Result<Self> {
+        let planes @ [colour, depth, motion, output] = declare(link, size)?;
+        let shader = Shader::glsl("reference", include_str!("../shaders/reference.glsl"))?;
+        let dispatch = Dispatch::new(&shader).over(output).tile(TILE).input(colour).input(depth).input(motion);
+        // SAFETY: the header keeps the shader within its planes.
+        Ok(Self { planes, work: unsafe { link.program([dispatch.output(output).into()]) }? })
+    }
+
+    /// Declares the planes, and a kernel that suits the route. With `publish` it waits for a consumer of that name.
     pub fn new(link: &mut Link, size: Size, route: Route, publish: Option<&str>) -> planelink::Result<Self> {
-        let [[small_width, small_height], .., [width, height]] = size.planes();
-        let colour = link.plane(PlaneDesc::input("colour", FORMATS[0], small_width, small_height))?;
-        let depth = link.plane(PlaneDesc::input("depth", FORMATS[1], small_width, small_height))?;
-        let motion = link.plane(PlaneDesc::input("motion", FORMATS[2], width, height))?;
-        let output = link.plane(PlaneDesc::output("output", FORMATS[3], width, height))?;
-        let planes = [colour, depth, motion, output];
+        let planes @ [.., output] = declare(link, size)?;
         if let Some(name) = publish {
             let work = link.publish(name, &planes, planelink::publish::Mode::EveryFrame)?;
             link.wait_for_consumer(&work, std::time::Duration::MAX)?;
             return Ok(Self { planes, work });
         }
 
+        link.allows(route)?;
         let Some(code) = planelink::include_builds!("../kernels", "reference").code(link.compute()) else {
             return Ok(Self { planes, work: on_host(link, planes)? });
         };
@@ -123,6 +132,16 @@ impl Reference {
     pub fn bind<'a>(&self, textures: &'a [impl AsRef<Resource>; 4]) -> [Binding<'a>; 4] {
         std::array::from_fn(|index| self.planes[index].bind(&textures[index]))
     }
+}
+
+fn declare(link: &mut Link, size: Size) -> planelink::Result<[Plane; 4]> {
+    let [[small_width, small_height], .., [width, height]] = size.planes();
+    Ok([
+        link.plane(PlaneDesc::input("colour", FORMATS[0], small_width, small_height))?,
+        link.plane(PlaneDesc::input("depth", FORMATS[1], small_width, small_height))?,
+        link.plane(PlaneDesc::input("motion", FORMATS[2], width, height))?,
+        link.plane(PlaneDesc::output("output", FORMATS[3], width, height))?,
+    ])
 }
 
 fn on_host(link: &mut Link, planes: [Plane; 4]) -> planelink::Result<Work> {

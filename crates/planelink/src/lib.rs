@@ -1,4 +1,4 @@
-//! Runs CUDA and HIP work on a renderer's frames, with no trip through the CPU and no wait on it.
+//! Runs shaders, and CUDA and HIP work, on a renderer's frames, with no trip through the CPU and no wait on it.
 //!
 //! A [`Link`] pairs a graphics device with the compute device that is the same GPU. Declare the [`Plane`]s that both
 //! sides see and the [`Work`] to do on them; then, for every frame, bind a texture to each plane and call
@@ -29,6 +29,7 @@
 //! # }
 //! ```
 
+mod cache;
 mod compute;
 mod error;
 mod format;
@@ -42,6 +43,7 @@ mod plane;
 pub mod publish;
 mod resource;
 mod route;
+mod shader;
 mod system;
 mod timeline;
 
@@ -60,8 +62,8 @@ pub use graphics::{Commands, vulkan};
 pub use link::{Link, Work};
 pub use options::Options;
 pub use plan::{
-    Argument, Builds, CpuKernels, KERNEL_HEADER, Launch, Module, Place, Scalar, Scratch, ScratchRange, Step, Value,
-    ValueType, Values, Variable,
+    Argument, Builds, CpuKernels, Dispatch, KERNEL_HEADER, Launch, Module, Place, Scalar, Scratch, ScratchRange, Step,
+    Value, ValueType, Values, Variable,
 };
 pub use plane::{Access, Binding, Plane, PlaneDesc, Rect};
 /// The CUDA, HIP and ZLUDA drivers, for those who want the parts without a link.
@@ -69,6 +71,7 @@ pub use planelink_driver as driver;
 pub use planelink_driver::Filter;
 pub use resource::{ExportedMemory, Resource};
 pub use route::{Choice, Memory, Route, Synchronization};
+pub use shader::{MatrixNumber, MatrixShape, Shader, ShaderFeatures, ShaderSupport};
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

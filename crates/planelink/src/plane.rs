@@ -47,13 +47,15 @@ pub(crate) struct Shape {
     pub planar: bool,
     /// Planar with no padding, in floats that have no sRGB curve taken off. The work writes no alpha.
     pub nchw: bool,
+    /// Its contents matter only within one work, so a copy of it is neither filled nor emptied.
+    pub temporary: bool,
 }
 
 impl PlaneDesc {
     /// A plane for textures of `format`, of which a frame uses up to `width` by `height` texels.
     pub fn new(name: impl Into<String>, access: Access, format: Format, width: u32, height: u32) -> Self {
-        let shape =
-            Shape { access, stored: format, shared: format, width, height, exact: false, planar: false, nchw: false };
+        let (stored, shared, [exact, planar, nchw, temporary]) = (format, format, [false; 4]);
+        let shape = Shape { access, stored, shared, width, height, exact, planar, nchw, temporary };
         Self { name: name.into(), shape }
     }
 
@@ -70,6 +72,15 @@ impl PlaneDesc {
     /// A plane with [`Access::ReadWrite`].
     pub fn in_out(name: impl Into<String>, format: Format, width: u32, height: u32) -> Self {
         Self::new(name, Access::ReadWrite, format, width, height)
+    }
+
+    /// A plane for results between the steps of one program, which writes each texel before it reads it.
+    ///
+    /// Give it a [texture of the link's](crate::Link::texture). What that holds after a frame is unspecified.
+    pub fn temporary(name: impl Into<String>, format: Format, width: u32, height: u32) -> Self {
+        let mut desc = Self::in_out(name, format, width, height);
+        desc.shape.temporary = true;
+        desc
     }
 
     /// Keeps every bit, NaN payloads and denormals too. By default only values are kept.
@@ -98,6 +109,15 @@ impl Shape {
     /// Whether the work sees other bytes, or bytes in another order, than the texture holds.
     pub fn is_converted(&self) -> bool {
         self.shared != self.stored || self.planar
+    }
+
+    /// Whether a shader must see its texels as integers. A normalised number of up to 16 bits survives as a float.
+    pub fn needs_bits(&self) -> bool {
+        match self.shared.encoding() {
+            Encoding::Uint32 => true,
+            Encoding::Unorm8 | Encoding::Unorm16 | Encoding::Rgb10A2 => false,
+            _ => self.exact,
+        }
     }
 
     pub fn validate(&self, name: &str) -> Result<()> {

@@ -126,6 +126,40 @@ pub(crate) enum Fidelity {
     Bits,
 }
 
+/// How a shader or an inline kernel looks at an image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ViewKind {
+    /// As a storage image, and otherwise as a sampled one.
+    pub storage: bool,
+    /// As raw bits, and otherwise as values.
+    pub integer: bool,
+}
+
+/// The views that a shader can have of an image. Each pair is for values, and then for bits.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Views {
+    pub sampled: [bool; 2],
+    pub loaded: [bool; 2],
+    pub stored: [bool; 2],
+}
+
+impl Views {
+    /// The fastest that keeps values, or also bits. A storage view needs the image in the general layout.
+    pub fn for_reading(self, needs_bits: bool, may_be_storage: bool) -> Option<ViewKind> {
+        let storage = || Self::first(self.loaded, true, needs_bits).filter(|_| may_be_storage);
+        Self::first(self.sampled, false, needs_bits).or_else(storage)
+    }
+
+    pub fn for_writing(self, needs_bits: bool) -> Option<ViewKind> {
+        Self::first(self.stored, true, needs_bits)
+    }
+
+    fn first([values, bits]: [bool; 2], storage: bool, needs_bits: bool) -> Option<ViewKind> {
+        let integer = needs_bits || !values;
+        (bits || !integer).then_some(ViewKind { storage, integer })
+    }
+}
+
 /// What a resource's usage allows, in terms that no graphics API owns.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Facts {
@@ -136,6 +170,11 @@ pub(crate) struct Facts {
     pub sampled: bool,
     /// Where an inline kernel finds a buffer, or 0.
     pub address: u64,
+    /// A shader can have the buffer as a storage block.
+    pub storage_block: bool,
+    pub views: Views,
+    /// A link made it, so no graphics API that lies over the link's own knows of it.
+    pub is_private: bool,
     pub exportable: bool,
     pub colour_attachment: bool,
     pub shader_read: Fidelity,
@@ -154,6 +193,9 @@ impl Facts {
             surface: false,
             sampled: false,
             address: 0,
+            storage_block: false,
+            views: Views::default(),
+            is_private: false,
             exportable: false,
             colour_attachment: false,
             shader_read: Fidelity::Nothing,

@@ -3,9 +3,8 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
-use planelink::{Binding, Compute, ErrorKind, FrameId, Link, Options, Work, publish::Mode, wgpu31};
-use planelink_effects::{Effect, temporal};
-use planelink_model::Model;
+use planelink::{Binding, Compute, ErrorKind, FrameId, Link, Options, publish::Mode, wgpu31};
+use planelink_effects::{Chain, Effect, Runner, temporal};
 use wgpu::TextureUsages as Usage;
 
 use crate::{
@@ -34,9 +33,9 @@ pub struct Renderer {
     planes: Planes,
     /// Colour, depth, motion and output.
     textures: [wgpu31::Texture; 4],
-    temporal: Work,
-    spatial: Work,
-    published: Option<Work>,
+    temporal: Runner,
+    spatial: Runner,
+    published: Option<Runner>,
     /// The temporal frames in a row so far.
     history: u32,
 }
@@ -53,25 +52,44 @@ fn is_consumers_doing(error: &anyhow::Error) -> bool {
         .is_some_and(|error: &planelink::Error| matches!(error.kind(), Busy | Callback | Disconnected | Timeout))
 }
 
-/// The size to draw at, and the size nearest to `wanted` that the model makes of it.
-fn sizes_for(model: &Model, wanted: Size) -> Result<(Size, Size)> {
-    let summary = model.summary();
-    let (input, output) = (&summary.programs[0].inputs[0], &summary.programs[0].outputs[0]);
-    let scaled = |side: u32, from: u32, to: u32| (u64::from(side) * u64::from(to)).div_ceil(from.into()) as u32;
-    let drawn = Size {
-        width: scaled(wanted.width, output.width, input.width),
-        height: scaled(wanted.height, output.height, input.height),
-    };
-    let [width, height] = model.plane_size(&summary.outputs[0].name, [drawn.width, drawn.height])?;
-    Ok((drawn, Size { width, height }))
+/// The size to draw at, and the size nearest to `wanted` that the chain makes of it with no resampling.
+fn sizes_for(chain: &Chain, wanted: Size) -> Result<(Size, Size)> {
+    let Some(scale) = chain.fixed_scale() else { return Ok((wanted.drawn(), wanted)) };
+    let drawn = [wanted.width, wanted.height].map(|side| (f64::from(side) / scale).ceil() as u32);
+    let [width, height] = chain.usual_size(drawn)?;
+    Ok((Size { width: drawn[0], height: drawn[1] }, Size { width, height }))
+}
+
+/// Whoever names a model vouches for it, as for any program that they run.
+fn runner(link: &mut Link, chain: &Chain, planes: Planes) -> Result<Runner> {
+    let offered =
+        planelink_effects::Planes::new(planes.colour, planes.output).depth_and_motion(planes.depth, planes.motion);
+    // SAFETY: see above.
+    Ok(unsafe { Runner::new(link, chain, offered) }?)
+}
+
+/// Puts the renderer's commands before the chain's first work, and any others after its last.
+fn submit(
+    gpu: &wgpu31::Device,
+    link: &mut Link,
+    runner: &mut Runner,
+    bindings: &[Binding<'_>],
+    (before, mut after): (wgpu::CommandBuffer, Option<wgpu::CommandBuffer>),
+) -> Result<FrameId> {
+    let (mut before, works) = (Some(before), runner.works().len());
+    let frame = runner.submit_by(link, |link, place, work| {
+        gpu.submit_between(link, before.take(), work, bindings, after.take_if(|_| place + 1 == works))
+    })?;
+    frame.ids().last().copied().context("the chain has no work")
 }
 
 impl Renderer {
     pub fn new(gpu: wgpu31::Device, options: Options, size: Option<Size>, model: Option<PathBuf>) -> Result<Self> {
         let mut link = gpu.link(options)?;
         let size = size.unwrap_or(if link.compute() == Compute::Cpu { SIZE_ON_CPU } else { SIZE_ON_GPU });
-        let spatial = model.map_or(Effect::Upscale, Effect::Model).load(&link)?;
-        let (drawn, size) = spatial.model().map_or(Ok((size.drawn(), size)), |model| sizes_for(model, size))?;
+        let spatial = Chain::open(&[model.map_or(Effect::Upscale, Effect::Model)])?;
+        spatial.compile(&link)?;
+        let (drawn, size) = sizes_for(&spatial, size)?;
         let scene = Scene::new(gpu.device(), drawn, size);
         let usage = Usage::STORAGE_BINDING | Usage::TEXTURE_BINDING | Usage::COPY_SRC | Usage::COPY_DST;
         let output = texture(gpu.device(), wgpu::TextureFormat::Rgba16Float, size, usage);
@@ -82,28 +100,20 @@ impl Renderer {
             gpu.wrap_texture(&output)?,
         ];
         let planes = Planes::new(&mut link, drawn, size)?;
-        let offered =
-            planelink_effects::Planes::new(planes.colour, planes.output).depth_and_motion(planes.depth, planes.motion);
-        let temporal = temporal::work(&mut link, offered)?;
-        // SAFETY: whoever names a model vouches for it, as for any program that they run.
-        let spatial = unsafe { spatial.work(&mut link, offered) }?;
+        temporal::set_defaults(&mut link)?;
+        let temporal = runner(&mut link, &Chain::open(&[Effect::Temporal])?, planes)?;
+        let spatial = runner(&mut link, &spatial, planes)?;
         Ok(Self { gpu, link, size, output, scene, planes, textures, temporal, spatial, published: None, history: 0 })
     }
 
     /// The sizes, the device and the route.
     pub fn describe(&self, method: Method) -> Result<String> {
-        let route = self
-            .link
-            .explain(
-                self.published.as_ref().unwrap_or(if method == Method::Temporal {
-                    &self.temporal
-                } else {
-                    &self.spatial
-                }),
-                &bind(self.planes, &self.textures),
-            )?
-            .route;
-        let (device, compute) = (&self.gpu.info().name, self.link.compute());
+        let runner =
+            self.published.as_ref().unwrap_or(if method == Method::Temporal { &self.temporal } else { &self.spatial });
+        let route = runner.explain(&self.link, &bind(self.planes, &self.textures))?.route;
+        let has_only_shaders = runner.works().iter().all(planelink::Work::has_only_shaders);
+        let (device, compute) =
+            (&self.gpu.info().name, if has_only_shaders { "shaders".into() } else { self.link.compute().to_string() });
         let drawn = Size { width: self.scene.colour.width(), height: self.scene.colour.height() };
         Ok(format!("{drawn} to {} on {device}, with {compute} by {route}", self.size))
     }
@@ -111,14 +121,14 @@ impl Renderer {
     /// Draws and upscales a frame, and submits `after` behind it.
     pub fn frame(&mut self, number: u32, method: Method, after: Option<wgpu::CommandBuffer>) -> Result<FrameId> {
         let age = std::mem::take(&mut self.history);
-        let (work, jitter) = match method {
-            Method::Temporal => (&self.temporal, temporal::jitter(age)),
-            Method::Spatial => (&self.spatial, [0.0; 2]),
+        let (runner, jitter) = match method {
+            Method::Temporal => (&mut self.temporal, temporal::jitter(age)),
+            Method::Spatial => (&mut self.spatial, [0.0; 2]),
         };
         self.link.set_value(temporal::JITTER, jitter)?;
         self.link.set_value(temporal::AGE, age)?;
         let drawing = self.scene.draw(self.gpu.device(), self.gpu.queue(), number, jitter);
-        let id = self.gpu.submit_between(&mut self.link, [drawing], work, &bind(self.planes, &self.textures), after)?;
+        let id = submit(&self.gpu, &mut self.link, runner, &bind(self.planes, &self.textures), (drawing, after))?;
         if method == Method::Temporal {
             self.history = age.wrapping_add(1);
         }
@@ -127,20 +137,20 @@ impl Renderer {
 
     /// Offers the frames to another process, which then does the upscaling.
     pub fn publish(&mut self, name: &str, mode: Mode) -> Result<()> {
-        let Planes { colour, depth, motion, output } = self.planes;
-        self.published = Some(self.link.publish(name, &[colour, depth, motion, output], mode)?);
+        let chain = Chain::open(&[Effect::Publish { name: name.to_owned(), mode }])?;
+        self.published = Some(runner(&mut self.link, &chain, self.planes)?);
         Ok(())
     }
 
     /// Waits for a consumer, and draws a frame for it, with no jitter.
     pub fn serve(&mut self, number: u32, patience: Duration) -> Result<FrameId> {
-        let work = self.published.as_ref().context("nothing is published")?;
-        self.link.wait_for_consumer(work, patience)?;
+        let runner = self.published.as_mut().context("nothing is published")?;
+        runner.wait_for_consumers(&self.link, patience)?;
         self.history = 0;
         self.link.set_value(temporal::JITTER, [0f32; 2])?;
         self.link.set_value(temporal::AGE, 0u32)?;
         let drawing = self.scene.draw(self.gpu.device(), self.gpu.queue(), number, [0.0; 2]);
-        Ok(self.gpu.submit_between(&mut self.link, [drawing], work, &bind(self.planes, &self.textures), [])?)
+        submit(&self.gpu, &mut self.link, runner, &bind(self.planes, &self.textures), (drawing, None))
     }
 
     /// Returns whether a consumer has made an output that is fit to show.

@@ -17,9 +17,6 @@ macro_rules! kernels {
     ($name:literal) => {
         kernels!(concat!("../sources/", $name), concat!(env!("OUT_DIR"), "/", $name))
     };
-    (committed $folder:literal, $name:literal) => {
-        kernels!(concat!("../../", $folder, "/", $name), concat!("../../", $folder, "/generated/", $name))
-    };
     ($source:expr, $built:expr) => {
         Kernels {
             source: include_str!(concat!($source, ".cu")),
@@ -27,6 +24,16 @@ macro_rules! kernels {
             linear_ptx: include_bytes!(concat!($built, ".linear.ptx")),
             amd: include_bytes!(concat!($built, ".hsaco")),
         }
+    };
+}
+
+/// The source of a built-in effect, with the header that it includes.
+macro_rules! effect {
+    ($name:literal) => {
+        concat!(
+            include_str!("../../planelink-effects/kernels/portable.h"),
+            include_str!(concat!("../../planelink-effects/kernels/", $name, ".cu"))
+        )
     };
 }
 
@@ -42,8 +49,13 @@ pub const HEADER: Kernels = kernels!("header");
 pub const NETWORK: Kernels = kernels!("network");
 /// For the conformance suite.
 pub const SUITE: Kernels = kernels!("suite");
+/// The same as shaders. A macro with an entry's name chooses it.
+pub const SUITE_SHADERS: &str = include_str!("../sources/suite.glsl");
 /// `copy` and `upscale` of `planelink-effects`.
-pub const BUILT_IN: Kernels = kernels!(committed "planelink-effects/kernels", "builtin");
+pub const BUILT_IN: Kernels = Kernels {
+    source: effect!("builtin"),
+    ..kernels!("../../planelink-effects/kernels/builtin", "../../planelink-effects/kernels/generated/builtin")
+};
 
 /// The text of `planelink_kernel.h`.
 pub const KERNEL_HEADER: &str = include_str!("../../planelink/kernels/planelink_kernel.h");
@@ -51,11 +63,11 @@ pub const KERNEL_HEADER: &str = include_str!("../../planelink/kernels/planelink_
 /// The sources of the kernels that the libraries launch by themselves, and that the [`models`] and an attached program do.
 pub const LIBRARY_SOURCES: [&str; 9] = [
     ATTACH.source,
-    include_str!("../../planelink-effects/kernels/filters.cu"),
+    effect!("filters"),
     NETWORK.source,
     include_str!("../../planelink-model/kernels/tensors.cu"),
     BUILT_IN.source,
-    include_str!("../../planelink-effects/kernels/temporal.cu"),
+    effect!("temporal"),
     include_str!("../../planelink-py/kernels/convert.cu"),
     include_str!("../../planelink/kernels/bytes.cu"),
     include_str!("../../planelink/kernels/texels.cu"),

@@ -142,6 +142,36 @@ pub unsafe extern "C" fn planelink_vulkan_requirements_enable(
     })
 }
 
+/// Calls `vkCreateDevice` with `info` and all that is required, wherever its chain keeps each feature. Only this also
+/// enables halves in buffers and cooperative matrices. The requirements then describe the device.
+///
+/// `create_device` is that function, `info` a `VkDeviceCreateInfo`, and `allocator` null or `VkAllocationCallbacks`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn planelink_vulkan_requirements_create_device(
+    requirements: Option<&mut planelink_vulkan_requirements>,
+    create_device: planelink_vulkan_function,
+    physical_device: *mut VkPhysicalDevice_T,
+    info: *const c_void,
+    allocator: *const c_void,
+    device: *mut *mut VkDevice_T,
+) -> planelink_result {
+    // SAFETY: the contract.
+    call(|| unsafe {
+        let create = std::mem::transmute::<unsafe extern "C" fn(), vk::PFN_vkCreateDevice>(required(
+            create_device,
+            "create_device",
+        )?);
+        let info = required(info.cast::<vk::DeviceCreateInfo<'_>>().as_ref(), "info")?;
+        let physical = handle(required(std::ptr::NonNull::new(physical_device), "physical_device")?.as_ptr());
+        let device = required(std::ptr::NonNull::new(device), "device")?.as_ptr().cast();
+        let code = required(requirements, "requirements")?
+            .requirements
+            .merge(info, |info| create(physical, info, allocator.cast(), device));
+        let failed = |code| planelink::Error::new(planelink::ErrorKind::Driver, format!("vkCreateDevice: {code:?}"));
+        Ok(code.result().map_err(failed)?)
+    })
+}
+
 #[unsafe(no_mangle)]
 pub extern "C" fn planelink_vulkan_requirements_destroy(requirements: Option<Box<planelink_vulkan_requirements>>) {
     destroy(requirements);

@@ -11,13 +11,13 @@ use std::{
     process::{Command, ExitCode},
 };
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use planelink::Route;
-use planelink_effects::{Effect, Setting};
+use planelink_effects::{Chain, Effect};
 use planelink_guest::{ATTACH, Toggle, parse_scale, profiles_path, variable};
-use planelink_model::Model;
 
 use crate::{
+    chain,
     choices::{ComputeChoice, route_parser},
     output,
 };
@@ -27,30 +27,23 @@ Examples:
   planelink attach --kernel sharpen -- vkcube
   planelink attach --kernel crt.cu:crt --set strength=0.4 -- vkcube
   planelink attach --scale 1.5 -- game
+  planelink attach --scale 2 --kernel edge-upscale --kernel sharpen -- game
   planelink attach --model sr.plmodel --scale 2 -- game
   planelink attach --publish game -- game
   planelink attach --ngx -- game                       the temporal upscaler in place of DLSS
   planelink attach --ngx --model mine.plmodel -- game
   planelink attach --kernel sharpen -- %command%       in Steam's launch options
 
-The program's output and exit status pass through. If the work cannot run, there is one line on
-standard error, and the frames are left unchanged. A game's anti-cheat may ban you for any layer.";
+A file is loaded again when it changes. The program's output and
+exit status pass through. If the work cannot run, there is one line on standard error, and the
+frames are left unchanged. A game's anti-cheat may ban you for any layer.";
 
-/// Run a kernel, a model or Python on any Vulkan program's frames
+/// Run effects on any Vulkan program's frames
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// sharpen, edge-upscale, upscale, or FILE:ENTRY as for `run`; with --ngx also temporal. A file is loaded again when it changes
-    #[arg(long, group = "work")]
-    kernel: Option<Effect>,
-
-    /// A network that planelink.export recorded from PyTorch. Its code is run
-    #[arg(long, value_name = "FILE", group = "work")]
-    model: Option<PathBuf>,
-
-    /// Have another process do the work, such as Python with planelink.connect(NAME). The planes are colour and output
-    #[arg(long, value_name = "NAME", group = "work")]
-    publish: Option<String>,
+    #[command(flatten)]
+    chain: chain::Choice,
 
     /// Answer the game's DLSS calls with the work, which also gets depth, motion and jitter [default work: temporal]
     #[arg(long)]
@@ -60,10 +53,6 @@ pub struct Args {
     #[arg(long, requires = "publish")]
     latest: bool,
 
-    /// A value for the work: a number, or up to 16 with commas between. May be repeated
-    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = |text: &str| text.parse::<Setting>().map(|_| text.to_owned()))]
-    settings: Vec<String>,
-
     /// Have the program draw N times smaller, and the work fill the window [default: a model's own, or 1]
     #[arg(long, value_name = "N", value_parser = parse_scale, allow_negative_numbers = true)]
     scale: Option<f64>,
@@ -72,7 +61,7 @@ pub struct Args {
     #[arg(long, value_name = "KEY")]
     toggle: Option<Toggle>,
 
-    /// The back end that runs the kernel [default: auto]
+    /// The back end that runs kernels. With one named, the built-in effects are kernels too [default: auto]
     #[arg(long)]
     compute: Option<ComputeChoice>,
 
@@ -94,29 +83,38 @@ pub struct Args {
 }
 
 impl Args {
-    fn effect(&self) -> Option<Effect> {
-        let named = self.model.clone().map(Effect::Model).or(self.kernel.clone());
-        // The program may change its folder.
-        named.map(|effect| effect.within(&env::current_dir().unwrap_or_default()))
+    /// The layer reports a file that cannot be read, and loads it once it has been mended.
+    fn check(&self) -> anyhow::Result<()> {
+        let Ok(chain) = Chain::open(&self.chain.effects) else { return Ok(()) };
+        ensure!(
+            !chain.keeps_size() || self.scale.is_none_or(|scale| scale == 1.0),
+            "{chain} keeps the size, so it takes no --scale"
+        );
+        self.chain.settings.iter().try_for_each(|setting| chain.check(setting).map(drop)).context("--set")
     }
 
     fn variables(&self) -> Vec<(String, Option<OsString>)> {
         let text = |value: Option<String>| value.map(OsString::from);
-        let (effect, mut all) = (self.effect(), Vec::new());
-        let model = if let Some(Effect::Model(path)) = &effect { Some(path) } else { None };
-        if effect.is_some() || self.publish.is_some() {
+        // The program may change its folder.
+        let effects =
+            self.chain.effects.iter().map(|effect| effect.clone().within(&env::current_dir().unwrap_or_default()));
+        let (effects, mut all) = (Vec::from_iter(effects), Vec::new());
+        if !effects.is_empty() {
             // Work that the environment names would clash with this.
             all.extend([
-                ("kernel", text(effect.as_ref().filter(|_| model.is_none()).map(Effect::to_string))),
-                ("model", model.map(Into::into)),
-                ("publish", text(self.publish.clone())),
+                ("chain", text(Some(Effect::to_list(&effects)))),
+                ("kernel", None),
+                ("model", None),
+                ("publish", None),
             ]);
         }
+        let publishes = effects.iter().any(|effect| matches!(effect, Effect::Publish { .. }));
+        let settings = Vec::from_iter(self.chain.settings.iter().map(ToString::to_string));
         let given = [
-            ("latest", self.publish.as_ref().map(|_| self.latest.to_string())),
+            ("latest", publishes.then(|| self.latest.to_string())),
             ("ngx", self.ngx.then(|| true.to_string())),
-            ("set", Some(self.settings.join(";")).filter(|joined| !joined.is_empty())),
-            ("scale", self.scale.or_else(|| scale_of(model?)).map(|scale| scale.to_string())),
+            ("set", Some(settings.join(";")).filter(|joined| !joined.is_empty())),
+            ("scale", self.scale.map(|scale| scale.to_string())),
             ("toggle", self.toggle.map(|toggle| toggle.to_string())),
             ("compute", self.compute.map(|compute| compute.to_string())),
             ("route", self.route.map(|route| route.to_string())),
@@ -124,13 +122,6 @@ impl Args {
         all.extend(given.into_iter().filter(|(_, value)| value.is_some()).map(|(key, value)| (key, text(value))));
         all.into_iter().map(|(key, value)| (variable(key), value)).collect()
     }
-}
-
-/// The layer reports a file that cannot be read.
-fn scale_of(model: &PathBuf) -> Option<f64> {
-    let summary = Model::open(model).ok()?.summary();
-    Some(f64::from(summary.programs[0].outputs[0].width) / f64::from(summary.programs[0].inputs[0].width))
-        .filter(|scale| *scale >= 1.0)
 }
 
 fn add_folders(command: &mut Command, with_ngx: bool) -> anyhow::Result<()> {
@@ -159,16 +150,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         output::line(if files::uninstall()? { "uninstalled" } else { "it was not installed" })?;
         return Ok(ExitCode::SUCCESS);
     }
-    if let Some(effect) =
-        args.effect().filter(|effect| effect.keeps_size() && args.scale.is_some_and(|scale| scale > 1.0))
-    {
-        anyhow::bail!("{effect} keeps the size, so it takes no --scale");
-    }
+    args.check()?;
     let variables = args.variables();
     let is_given =
         |key| variables.iter().any(|(name, _)| *name == variable(key)) || env::var_os(variable(key)).is_some();
     ensure!(
-        ["kernel", "model", "publish", "scale", "ngx"].into_iter().any(is_given) || profiles.exists(),
+        ["chain", "kernel", "model", "publish", "scale", "ngx"].into_iter().any(is_given) || profiles.exists(),
         "name the work with --kernel, --model, --publish, --scale or --ngx, or in {}",
         profiles.display()
     );

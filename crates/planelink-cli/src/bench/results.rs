@@ -22,6 +22,8 @@ pub struct Results<Timed, Absent> {
     pub width: u32,
     pub height: u32,
     pub frames: u32,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shaders: Vec<Timed>,
     pub routes: Vec<Timed>,
     pub unavailable: Vec<Absent>,
 }
@@ -52,6 +54,7 @@ impl<Timed: Serialize, Absent: Serialize> Results<Timed, Absent> {
             width,
             height,
             frames,
+            shaders: Vec::new(),
             routes: Vec::new(),
             unavailable: Vec::new(),
         }
@@ -74,7 +77,7 @@ impl<Timed: Serialize, Absent: Serialize> Results<Timed, Absent> {
         } else {
             output::line(report)?
         }
-        ensure!(!self.routes.is_empty(), "no route could be timed");
+        ensure!(!self.routes.is_empty() || !self.shaders.is_empty(), "no route could be timed");
         plot.map(|path| report.plot(path)).transpose()?;
         ensure!(
             !has_failed,

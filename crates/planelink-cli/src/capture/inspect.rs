@@ -10,23 +10,28 @@ use planelink_capture::{
 use serde_json::{Value, json};
 
 use super::arguments::{self, object_name};
-use super::shared::{self, JsonList, LaunchesArgs, counted};
-use crate::{drafts, output};
+use super::shared::{self, JsonList, counted};
+use crate::{drafts, effect, output};
 
 const EXAMPLES: &str = "\
 Examples:
-  planelink inspect run.plcap
+  planelink inspect                    the built-in effects
+  planelink inspect sharpen
+  planelink inspect crt.cu
   planelink inspect sr.plmodel
+  planelink inspect run.plcap
   planelink inspect run.plcap --launch 3 --buffer 1 --as f16 --shape 480,856,4 -o colour.exr
   planelink inspect run.plcap --launch 3 -o launch-3/";
 
-/// List the launches, arguments and buffers of a capture, or export one; or describe a model
+/// Describe an effect; or list the launches, arguments and buffers of a capture, or export one
 #[derive(clap::Args)]
-#[command(mut_arg("capture", |argument| argument.value_name("FILE").help("The capture or the model")))]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    #[command(flatten)]
-    source: LaunchesArgs,
+    /// The effect or the capture [default: a list of the built-in effects]
+    file: Option<PathBuf>,
+    /// Only this launch, counted from 0
+    #[arg(long, value_name = "N", requires = "file")]
+    launch: Option<u64>,
     /// Export the launch to this .plcap file, or to this folder as the files and the command line for `planelink launch`; or with --buffer,
     /// to this file: .npy, .png, .exr, or raw bytes for any other ending
     #[arg(short, long, value_name = "PATH", requires = "launch", conflicts_with = "json")]
@@ -67,16 +72,13 @@ fn offset(text: &str) -> Result<u64, &'static str> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    if planelink_model::Model::is_model(&args.source.capture) {
-        ensure!(
-            args.source.launch.is_none(),
-            "{} is a model, and --launch is for captures",
-            args.source.capture.display()
-        );
-        return crate::model::inspect(&args.source.capture, args.json).map(|()| ExitCode::SUCCESS);
+    let Some(file) = &args.file else { return effect::list_built_in(args.json).map(|()| ExitCode::SUCCESS) };
+    if let Some(named) = effect::named(file) {
+        ensure!(args.launch.is_none(), "{} is an effect, and --launch is for captures", file.display());
+        return effect::inspect(&named, args.json).map(|()| ExitCode::SUCCESS);
     }
-    let capture = Capture::open(&args.source.capture)?;
-    match (args.source.launch, &args.output) {
+    let capture = Capture::open(file)?;
+    match (args.launch, &args.output) {
         (Some(index), Some(path)) => export(&args, &capture, &capture.launch(index)?, path)?,
         _ => list(&args, &capture)?,
     }
@@ -130,11 +132,11 @@ fn list(args: &Args, capture: &Capture) -> anyhow::Result<()> {
         if args.json {
             json.push(&as_json(index, &launch, module))
         } else {
-            output::line(as_text(index, &launch, module, code.as_ref(), args.source.launch.is_some()))
+            output::line(as_text(index, &launch, module, code.as_ref(), args.launch.is_some()))
         }
     };
     let mut launches = capture.launches();
-    let listed = match args.source.launch {
+    let listed = match args.launch {
         Some(index) => show(index, capture.launch(index)?),
         None => (0..).zip(&mut launches).try_for_each(|(index, launch)| show(index, launch?)),
     };

@@ -126,6 +126,16 @@ impl Graphics {
         })
     }
 
+    /// The same, for a plane that keeps every bit.
+    pub fn exact_texture(&self, format: Format, width: u32, height: u32, forced: Option<Route>) -> Result<Texture> {
+        match self {
+            Self::Vulkan(gpu) if forced.is_none_or(|route| route.sync() == Synchronization::Inline) => {
+                Ok(Texture(gpu.exact_texture(format, width, height)?.as_ref().clone()))
+            }
+            _ => self.texture(format, width, height, forced),
+        }
+    }
+
     /// A new shared buffer, and what importing it takes.
     pub fn shared_buffer(&self, bytes: u64) -> Result<(Resource, ExportedMemory)> {
         match self {

@@ -119,13 +119,30 @@ pub struct Tags {
     pub(super) exr: Option<Box<super::exr_file::Attributes>>,
     /// It has two channels that are no grey and alpha, as motion vectors do. They are red and green, and blue is 0.
     pub(super) is_pair: bool,
+    /// Of a video: its primaries and its transfer function, as ITU-T H.273 numbers them.
+    pub code_points: Option<[u8; 2]>,
     /// Channels and parts of the file that are not in the picture.
     pub left_out: Vec<String>,
 }
 
 impl Tags {
     pub(super) fn new(channels: Channels) -> Self {
-        Self { channels, png: Box::default(), exr: None, is_pair: false, left_out: Vec::new() }
+        Self { channels, png: Box::default(), exr: None, is_pair: false, code_points: None, left_out: Vec::new() }
+    }
+
+    /// The value `colour_space`, as docs/attach.md lists it.
+    pub fn colour_space(&self) -> f32 {
+        let of_png =
+            self.png.coding_independent_code_points.map(|points| [points.color_primaries, points.transfer_function]);
+        match self.code_points.or(of_png) {
+            Some([_, 16]) => 2.0,
+            Some([_, 18]) => 3.0,
+            Some([9, 8]) => 5.0,
+            Some([_, 8]) => 1.0,
+            Some([12, _]) => 4.0,
+            _ if self.exr.is_some() => 1.0,
+            _ => 0.0,
+        }
     }
 
     /// Of a frame that is never written as an image.

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::inventory::Inventory;
 use super::trial::{FRAMES, Verdict};
 use super::{Args, remedy};
-use crate::choices::Size;
+use crate::choices::{Size, WorkKind};
 use crate::output::Status;
 
 #[derive(Serialize)]
@@ -18,7 +18,9 @@ pub struct Findings {
     graphics: &'static str,
     #[serde(flatten)]
     pub inventory: Inventory,
-    pub routes: Vec<Row>,
+    shaders: Vec<Row>,
+    /// With kernels.
+    routes: Vec<Row>,
 }
 
 #[derive(Serialize)]
@@ -32,15 +34,20 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn new(route: Route, verdict: Verdict, args: &Args, inventory: &Inventory) -> Self {
+    pub fn new((kind, route): (WorkKind, Route), verdict: Verdict, args: &Args, inventory: &Inventory) -> Self {
         let Verdict { status, reason, mismatches, compute } = verdict;
-        let compute = compute
+        let compute = (kind == WorkKind::Shader)
+            .then(|| "shader".to_owned())
+            .or(compute)
             .or_else(|| Some(args.compute.forced()?.to_string()))
             .or_else(|| Some(inventory.chosen_driver()?.compute.clone()))
             .unwrap_or(Compute::Cpu.to_string());
         let remedy = match status {
             Status::Pass => None,
             Status::Fail => Some(remedy::for_failure()),
+            Status::Unavailable if kind == WorkKind::Shader && inventory.chosen_graphics().is_some() => {
+                Some("shaders need a Vulkan device with a compute queue: use --graphics vulkan".to_owned())
+            }
             Status::Unavailable => Some(remedy::for_absence(route, args.compute.forced(), inventory)),
         };
         // The row names the route already.
@@ -60,12 +67,21 @@ impl Findings {
             frames: FRAMES,
             graphics,
             inventory,
+            shaders: Vec::new(),
             routes: Vec::new(),
         }
     }
 
+    pub fn add(&mut self, kind: WorkKind, row: Row) {
+        if kind == WorkKind::Shader { &mut self.shaders } else { &mut self.routes }.push(row);
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.shaders.iter().chain(&self.routes)
+    }
+
     fn count(&self, status: Status) -> usize {
-        self.routes.iter().filter(|row| row.status == status).count()
+        self.rows().filter(|row| row.status == status).count()
     }
 
     pub fn is_good(&self) -> bool {
@@ -79,14 +95,15 @@ impl Findings {
     }
 
     pub fn row_text(&self, index: usize) -> String {
-        let Row { route, compute, status, reason, remedy, .. } = &self.routes[index];
+        let rows = Vec::from_iter(self.rows());
+        let Row { route, compute, status, reason, remedy, .. } = rows[index];
         let status = match status {
             Status::Pass => "pass",
             Status::Fail => "FAIL",
             Status::Unavailable => "unavailable",
         };
-        let start = format!("  {route:<16}  {compute:<5}  {status}");
-        let above = self.routes[..index].last().map(|above| (&above.reason, &above.remedy));
+        let start = format!("  {route:<16}  {compute:<6}  {status}");
+        let above = rows[..index].last().map(|above| (&above.reason, &above.remedy));
         match reason.as_ref().zip(remedy.as_ref()) {
             None => start,
             Some(_) if above == Some((reason, remedy)) => format!("{start}, as above"),
@@ -97,9 +114,11 @@ impl Findings {
     pub fn conclusion(&self) -> String {
         let [passed, failed, unavailable] =
             [Status::Pass, Status::Fail, Status::Unavailable].map(|status| self.count(status));
-        let fastest = self.routes.iter().find(|row| row.status == Status::Pass);
-        let fastest =
-            fastest.map_or("No route works.".to_owned(), |row| format!("The fastest that works is {}.", row.route));
+        let fastest = [("shaders", &self.shaders), ("kernels", &self.routes)].into_iter().filter_map(|(kind, rows)| {
+            Some(format!("{} for {kind}", rows.iter().find(|row| row.status == Status::Pass)?.route))
+        });
+        let fastest = Some(Vec::from_iter(fastest).join(", and ")).filter(|text| !text.is_empty());
+        let fastest = fastest.map_or("No route works.".to_owned(), |text| format!("The fastest that works is {text}."));
         format!("\n{passed} passed, {failed} failed, {unavailable} unavailable. {fastest}")
     }
 }

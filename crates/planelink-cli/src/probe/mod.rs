@@ -13,12 +13,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::ensure;
-use planelink::Route;
 
 use self::findings::{Findings, Row};
 use self::inventory::{ComputeDriver, GraphicsDevices, Inventory};
 use self::trial::Verdict;
-use crate::choices::{ComputeChoice, Size};
+use crate::choices::{ComputeChoice, Size, WorkKind};
 use crate::output::{self, Status};
 use crate::{graphics, staged};
 
@@ -30,7 +29,7 @@ Examples:
   planelink probe --compute hip --size 3840x2160
   planelink probe --report planelink-report.txt";
 
-/// List the devices, and check every route texel by texel
+/// List the devices, and check shaders and kernels on every route, texel by texel
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -38,7 +37,7 @@ pub struct Args {
     #[arg(long, value_name = "WxH", default_value = "1283x719")]
     size: Size,
 
-    /// The back end to try
+    /// The back end to try kernels on
     #[arg(long, default_value = "auto")]
     compute: ComputeChoice,
 
@@ -58,12 +57,16 @@ pub struct Args {
     report: Option<PathBuf>,
 }
 
+fn part_name((kind, route): (WorkKind, planelink::Route)) -> String {
+    format!("{route}{}", if kind == WorkKind::Shader { " with a shader" } else { "" })
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Some(part) = child::part() {
-        match part.parse() {
-            Ok(route) => child::answer(&trial::verdict(&args, route))?,
-            Err(_) if part == "graphics" => child::answer(&GraphicsDevices::find(&args))?,
-            Err(_) => child::answer(&ComputeDriver::find(&args, part.parse()?))?,
+        match WorkKind::with_routes().find(|trial| part_name(*trial) == part) {
+            Some((kind, route)) => child::answer(&trial::verdict(&args, route, kind))?,
+            None if part == "graphics" => child::answer(&GraphicsDevices::find(&args))?,
+            None => child::answer(&ComputeDriver::find(&args, part.parse()?))?,
         }
         return Ok(ExitCode::SUCCESS);
     }
@@ -81,12 +84,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if !args.json {
         output::line(findings.heading())?;
     }
-    for route in Route::ALL {
+    for (kind, route) in WorkKind::with_routes() {
         let died = |reason| Verdict { status: Status::Fail, reason: Some(reason), mismatches: 0, compute: None };
-        let verdict = children.ask(&route.to_string())?.unwrap_or_else(died);
-        findings.routes.push(Row::new(*route, verdict, &args, &findings.inventory));
+        let verdict = children.ask(&part_name((kind, route)))?.unwrap_or_else(died);
+        findings.add(kind, Row::new((kind, route), verdict, &args, &findings.inventory));
         if !args.json {
-            output::line(findings.row_text(findings.routes.len() - 1))?;
+            output::line(findings.row_text(findings.rows().count() - 1))?;
         }
     }
     match args.json {

@@ -40,7 +40,7 @@ pub fn bug_report(findings: &Findings, logs: &[(String, String)]) -> anyhow::Res
     }
 
     writeln!(text, "\n{}", findings.heading())?;
-    (0..findings.routes.len()).try_for_each(|index| writeln!(text, "{}", findings.row_text(index)))?;
+    (0..findings.rows().count()).try_for_each(|index| writeln!(text, "{}", findings.row_text(index)))?;
     writeln!(text, "{}", findings.conclusion())?;
     for (part, log) in logs {
         writeln!(text, "\nPrinted while trying {part}:\n{log}")?;

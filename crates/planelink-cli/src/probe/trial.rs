@@ -4,12 +4,14 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use anyhow::ensure;
-use planelink::{Compute, ErrorKind, Format, Launch, Link, Options, Plane, PlaneDesc, Route, Variable, Work};
+use planelink::{
+    Compute, Dispatch, ErrorKind, Format, Launch, Link, Options, Plane, PlaneDesc, Route, Shader, Variable, Work,
+};
 use serde::{Deserialize, Serialize};
 
 use super::Args;
 use super::pattern::{self, Mismatches};
-use crate::choices::Size;
+use crate::choices::{Size, WorkKind};
 use crate::graphics::Graphics;
 use crate::output::{self, Status};
 
@@ -37,9 +39,9 @@ struct Progress {
     mismatches: Mismatches,
 }
 
-pub fn verdict(args: &Args, route: Route) -> Verdict {
+pub fn verdict(args: &Args, route: Route, kind: WorkKind) -> Verdict {
     let mut progress = Progress::default();
-    let ended = exchange(args, route, &mut progress);
+    let ended = exchange(args, route, kind, &mut progress);
     let Progress { opened, compute, started, mismatches } = progress;
     let (status, reason) = match (ended, mismatches.describe()) {
         (_, Some(description)) => (Status::Fail, Some(description)),
@@ -56,19 +58,23 @@ pub fn verdict(args: &Args, route: Route) -> Verdict {
     Verdict { status, reason, mismatches: mismatches.to_compute + mismatches.to_graphics, compute }
 }
 
-fn exchange(args: &Args, route: Route, progress: &mut Progress) -> anyhow::Result<()> {
+fn exchange(args: &Args, route: Route, kind: WorkKind, progress: &mut Progress) -> anyhow::Result<()> {
     let size @ Size { width, height } = args.size;
     let graphics = Graphics::open(&args.graphics)?;
     progress.opened = true;
     // The link gives up before the parent does, since it can say what it was waiting for.
-    let options =
-        Options::new().compute(args.compute.forced()).route(route).timeout(Duration::from_secs(args.timeout) / 3);
+    // Shaders are tried even where the back end that was asked for is missing.
+    let compute = if kind == WorkKind::Shader { Some(Compute::Cpu) } else { args.compute.forced() };
+    let options = Options::new().compute(compute).route(route).timeout(Duration::from_secs(args.timeout) / 3);
     let mut link = graphics.link(options.frames_in_flight(IN_FLIGHT))?;
     progress.compute = Some(link.compute());
+    if kind == WorkKind::Kernel {
+        link.allows(route)?;
+    }
     let input = link.plane(PlaneDesc::input("input", FORMAT, width, height).exact(true))?;
     let output = link.plane(PlaneDesc::output("output", FORMAT, width, height).exact(true))?;
     let number = Variable::new(0u32);
-    let work = work(&mut link, input, output, &number)?;
+    let work = work(&mut link, kind, input, output, &number)?;
 
     let sent = graphics.texture(FORMAT, width, height, Some(route))?;
     let answered = graphics.texture(FORMAT, width, height, Some(route))?;
@@ -92,7 +98,20 @@ fn exchange(args: &Args, route: Route, progress: &mut Progress) -> anyhow::Resul
     Ok(())
 }
 
-fn work(link: &mut Link, input: Plane, output: Plane, number: &Variable<u32>) -> planelink::Result<Work> {
+fn work(
+    link: &mut Link,
+    kind: WorkKind,
+    input: Plane,
+    output: Plane,
+    number: &Variable<u32>,
+) -> planelink::Result<Work> {
+    if kind == WorkKind::Shader {
+        let shader = Shader::glsl("probe", include_str!("../../shaders/probe.glsl"))?;
+        // SAFETY: the header keeps the shader within its planes.
+        return unsafe {
+            link.program([Dispatch::new(&shader).over(output).input(input).output(output).argument(number).into()])
+        };
+    }
     if link.compute() == Compute::Cpu {
         return link.host_callback(&[input, output], move |frame| {
             pattern::answer(frame.input(input)?, &mut frame.output(output)?, frame.id().number() as u32);

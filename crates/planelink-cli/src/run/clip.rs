@@ -26,13 +26,14 @@ pub fn run<'a>(job: &'a Job, options: &str, frames: &mut Frames) -> anyhow::Resu
     let shape = frames.result_shape()(stream.shape)?;
     let progress = stream.frames().map_or_else(ProgressBar::no_length, ProgressBar::new);
     progress.set_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} frames, {eta} left")?);
-    let mut only_read = 0;
+    let (mut only_read, code_points) = (0, stream.code_points());
     let outcome = staged::make(&job.output, |draft| {
         let (mut decoder, mut encoder) = (Decoder::start(&stream)?, Encoder::start(&stream, shape, draft, options)?);
         let ((to_link, decoded), (to_encoder, made)) = (sync_channel(QUEUED), sync_channel::<Frame>(QUEUED));
         thread::scope(|scope| {
             let reading = scope.spawn(move || {
-                while let Some(frame) = decoder.next() {
+                while let Some(mut frame) = decoder.next() {
+                    frame.1.tags.code_points = Some(code_points);
                     if to_link.send(frame).is_err() {
                         return Ok(String::new());
                     }

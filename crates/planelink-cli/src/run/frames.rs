@@ -4,17 +4,19 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use planelink::publish::Mode;
-use planelink::{Choice, ErrorKind, Format, FrameId, Link, Options, Plane, PlaneDesc, Report, Route, Work};
-use planelink_effects::{Effect, Loaded, Planes};
+use planelink::{Choice, ErrorKind, Format, Link, Options, Plane, PlaneDesc, Report, Route, Work};
+use planelink_effects::{Chain, Effect, Frame, Planes, Runner};
 
+use super::Args;
 use super::sizing::Sizing;
-use super::{Args, values};
+use super::values::Values;
 use crate::graphics::{Graphics, Readback, Texture};
 use crate::images::{Picture, Precision, Shape, Tags};
 use crate::output;
 
 pub const IN_FLIGHT: usize = 3;
+/// The most that a link has.
+const MOST_SLOTS: usize = 64;
 /// For a result of more than this, each of its copies is freed before the next is made.
 const HUGE_BYTES: u64 = 192 << 20;
 
@@ -23,14 +25,14 @@ pub struct Frames {
     input: Plane,
     output: Plane,
     /// A consumer must be told the first picture's format, and a model is loaded for each size.
-    work: Option<Work>,
+    runner: Option<Runner>,
     precision: Precision,
     link: Link,
-    worker: Worker,
+    chain: Chain,
     exact: bool,
     route: Option<Route>,
     sizing: Sizing,
-    values: values::Choice,
+    values: Values,
     graphics: Graphics,
     has_warned: bool,
 }
@@ -47,12 +49,6 @@ impl std::fmt::Display for Unpublished {
 
 impl std::error::Error for Unpublished {}
 
-enum Worker {
-    Effect(Loaded),
-    /// Another process, and the name that it connects to.
-    Consumer(String),
-}
-
 /// The textures for pictures of one shape. Frames can share them, as the queue keeps each one's steps in order.
 struct Stage {
     shape: Shape,
@@ -63,50 +59,37 @@ struct Stage {
 /// A frame on its way.
 pub struct Flight {
     pub shape: Shape,
-    frame: FrameId,
+    frame: Frame,
     readback: Readback,
     tags: Tags,
 }
 
 impl Frames {
-    pub fn open(args: &Args, mut sizing: Sizing) -> anyhow::Result<Self> {
+    pub fn open(args: &Args, chain: Chain, sizing: Sizing) -> anyhow::Result<Self> {
         let graphics = Graphics::open(&args.graphics)?;
         // The link would find the variable by itself, but the textures depend on it too.
         let route = args.route.or_else(|| std::env::var("PLANELINK_ROUTE").ok()?.parse().ok());
         let options = Options::new().compute(args.compute.forced()).route(route);
-        let mut link = graphics
-            .link(options.frames_in_flight(IN_FLIGHT).timeout(Duration::from_secs(args.timeout)).timing(true))?;
+        // Each effect can be a work of its own, and one more can resample.
+        let slots = (IN_FLIGHT * (chain.effects().len() + 1)).min(MOST_SLOTS);
+        let mut link =
+            graphics.link(options.frames_in_flight(slots).timeout(Duration::from_secs(args.timeout)).timing(true))?;
 
-        // The work is made now, so that a bad kernel is reported once and not for every image.
-        let (precision, exact) = (Precision::U8, args.kernel == Effect::Copy);
+        let (precision, exact) = (Precision::U8, matches!(chain.effects(), [only] if *only.effect() == Effect::Copy));
         let (input, output) = planes(&mut link, precision, exact)?;
-        let values = args.values.clone();
-        values.set_all(&mut link)?;
-        let (work, worker) = if let Some(name) = &args.publish {
-            (None, Worker::Consumer(name.clone()))
-        } else {
-            let kernel = args.kernel.load(&link)?;
-            if let Some(model) = kernel.model() {
-                values.note_unread(|name| model.summary().values.iter().any(|value| value.name == name));
-                sizing = Sizing::Model(model.clone());
-                (None, Worker::Effect(kernel))
-            } else {
-                let work = work_of(&kernel, &mut link, input, output)?;
-                let is_compiled = matches!(args.kernel, Effect::Kernel { .. });
-                values.note_unread(|name| {
-                    kernel.source().map_or(is_compiled, |source| source.contains(&format!("\"{name}\"")))
-                });
-                (Some(work), Worker::Effect(kernel))
-            }
-        };
+        let values = Values::new(&mut link, &chain, &args.chain.settings, &args.timing)?;
+        chain.compile(&link)?;
+        // The work is made now where it can be, so that a bad kernel is reported once and not for every image.
+        let is_for_any_picture = !chain.publishes() && chain.fixed_scale().is_none();
+        let runner = is_for_any_picture.then(|| runner_of(&chain, &mut link, input, output)).transpose()?;
         Ok(Self {
             stage: None,
             input,
             output,
-            work,
+            runner,
             precision,
             link,
-            worker,
+            chain,
             exact,
             route,
             sizing,
@@ -114,6 +97,15 @@ impl Frames {
             graphics,
             has_warned: false,
         })
+    }
+
+    pub fn chain(&self) -> &Chain {
+        &self.chain
+    }
+
+    /// Whether the work has needed no compute back end.
+    pub fn has_only_shaders(&self) -> bool {
+        self.runner.as_ref().is_some_and(|runner| runner.works().iter().all(Work::has_only_shaders))
     }
 
     pub fn link(&self) -> &Link {
@@ -141,22 +133,27 @@ impl Frames {
         self.graphics.write(&stage.input, &picture.texels)?;
         drop(picture.texels);
         let bindings = [self.input.bind(&stage.input), self.output.bind(&stage.output)];
-        let work = self.work.as_ref().context("the link has no work")?;
-        if let Worker::Consumer(name) = &self.worker
-            && let Err(absence) = self.link.wait_for_consumer(work, Duration::ZERO)
-        {
-            output::note(format_args!("note: {absence}; waiting for planelink.connect(\"{name}\")"));
-            self.link.wait_for_consumer(work, Duration::MAX)?;
+        let runner = self.runner.as_mut().context("the link has no work")?;
+        if let Err(absence) = runner.wait_for_consumers(&self.link, Duration::ZERO) {
+            let calls = self.chain.effects().iter().filter_map(|effect| match effect.effect() {
+                Effect::Publish { name, .. } => Some(format!("planelink.connect(\"{name}\")")),
+                _ => None,
+            });
+            output::note(format_args!("note: {absence}; waiting for {}", Vec::from_iter(calls).join(" and ")));
+            runner.wait_for_consumers(&self.link, Duration::MAX)?;
         }
         self.link.set_frame_name(&file.file_name().unwrap_or_default().to_string_lossy());
-        self.values.set_time(&mut self.link, seconds)?;
-        let choice = self.link.explain(work, &bindings)?;
-        let frame = self.link.submit(work, &bindings)?;
-        let is_whole = shape.bytes() > HUGE_BYTES && self.link.wait(frame).is_ok();
+        self.values.set_for_picture(&mut self.link, seconds, picture.tags.colour_space())?;
+        let choice = runner.explain(&self.link, &bindings)?;
+        let frame = runner.submit(&mut self.link, &bindings)?;
+        let is_whole = shape.bytes() > HUGE_BYTES && frame.wait(&mut self.link).is_ok();
         let readback = match self.stage.take() {
             Some(Stage { input, output, .. }) if is_whole => {
                 drop(input);
                 [self.input, self.output].into_iter().try_for_each(|plane| self.link.resize(plane, 1, 1))?;
+                if runner.fits_quickly() {
+                    runner.fit(&mut self.link)?;
+                }
                 self.link.drain()?;
                 let readback = self.graphics.read(&output)?;
                 drop(output);
@@ -169,8 +166,8 @@ impl Frames {
 
     /// There is no result from a consumer that only reads.
     pub fn finish(&mut self, flight: Flight) -> anyhow::Result<Option<(Picture, Report)>> {
-        let is_published = matches!(self.worker, Worker::Consumer(_));
-        let report = match self.link.wait(flight.frame) {
+        let is_published = self.chain.publishes();
+        let report = match flight.frame.wait(&mut self.link) {
             Err(error) if is_published && error.kind() == ErrorKind::Cancelled => {
                 // That ending is known at once, and the queue gets here only when the consumer has let go.
                 return Ok(flight.readback.wait().map(|_| None)?);
@@ -191,28 +188,27 @@ impl Frames {
 
     fn new_stage(&mut self, from: Shape, to: Shape) -> anyhow::Result<Stage> {
         if from.precision != self.precision {
-            let is_published = matches!(self.worker, Worker::Consumer(_)) && self.work.is_some();
+            let is_published = self.chain.publishes() && self.runner.is_some();
             ensure!(!is_published, "its precision is not the first image's, and a published plane keeps its format");
             let (input, output) = planes(&mut self.link, from.precision, self.exact)?;
-            self.work = None;
+            self.runner.take().map_or(Ok(()), |runner| runner.remove(&mut self.link))?;
             self.precision = from.precision;
             self.link.remove(std::mem::replace(&mut self.input, input))?;
             self.link.remove(std::mem::replace(&mut self.output, output))?;
         }
         self.link.resize(self.input, from.width, from.height)?;
         self.link.resize(self.output, to.width, to.height)?;
-        if let Worker::Effect(kernel) = &self.worker
-            && (self.work.is_none() || kernel.model().is_some())
-        {
-            // The old work's memory is let go first.
-            self.work = None;
-            self.work = Some(work_of(kernel, &mut self.link, self.input, self.output)?);
+        match &mut self.runner {
+            Some(runner) => runner.fit(&mut self.link)?,
+            None => match runner_of(&self.chain, &mut self.link, self.input, self.output) {
+                Err(error) if self.chain.publishes() => return Err(Unpublished(error).into()),
+                made => self.runner = Some(made?),
+            },
         }
-        if let (Worker::Consumer(name), None) = (&self.worker, &self.work) {
-            let work = self.link.publish(name, &[self.input, self.output], Mode::EveryFrame);
-            self.work = Some(work.map_err(Unpublished)?);
-        }
-        let texture = |of: Shape| self.graphics.texture(format(of.precision), of.width, of.height, self.route);
+        let texture = |of: Shape| match self.exact {
+            true => self.graphics.exact_texture(format(of.precision), of.width, of.height, self.route),
+            false => self.graphics.texture(format(of.precision), of.width, of.height, self.route),
+        };
         Ok(Stage { shape: from, input: texture(from)?, output: texture(to)? })
     }
 }
@@ -223,9 +219,9 @@ fn is_invisible(shape: Shape, texels: &[u8]) -> bool {
     texels.chunks(bytes).all(|texel| is_zero(&texel[bytes / 4 * 3..])) && !is_zero(texels)
 }
 
-fn work_of(kernel: &Loaded, link: &mut Link, input: Plane, output: Plane) -> planelink::Result<Work> {
+fn runner_of(chain: &Chain, link: &mut Link, input: Plane, output: Plane) -> planelink::Result<Runner> {
     // SAFETY: whoever names a kernel or a model vouches for it, as for any program that they run.
-    unsafe { kernel.work(link, Planes::new(input, output)) }
+    unsafe { Runner::new(link, chain, Planes::new(input, output)) }
 }
 
 fn planes(link: &mut Link, precision: Precision, exact: bool) -> planelink::Result<(Plane, Plane)> {

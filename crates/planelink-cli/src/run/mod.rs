@@ -14,18 +14,19 @@ use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use planelink::Route;
-use planelink_effects::Effect;
+use planelink_effects::{Chain, Effect};
 
 use self::frames::Frames;
 use self::plan::Plan;
 use self::sizing::Sizing;
 use self::summary::Summary;
 use crate::choices::{ComputeChoice, Size, route_parser};
-use crate::{graphics, output};
+use crate::{chain, graphics, output};
 
 const EXAMPLES: &str = "\
 Examples:
   planelink run photo.jpg -o large.png
+  planelink run photo.png -o large.png --kernel upscale --kernel sharpen --set strength=0.8
   planelink run photo.png -o large.png --model sr.plmodel
   planelink run clip.mp4 -o large.mp4 --size 1440p
   planelink run frames/ -o results/ --size 2560x1440
@@ -33,6 +34,8 @@ Examples:
   planelink run in.png -o out.png --kernel invert.cu:invert
   planelink run in.png -o out.png --kernel tint.cu:tint --set gain=1.5 --set tint=1,0.9,0.8
   planelink run frames/ -o results/ --publish demo
+
+With no effect named, it is upscale.
 
 A kernel of your own gets one thread for each output pixel, and needs no GPU. It may take a third
 parameter, pl_frame frame, for frame.number, frame.time, and what --set gives:
@@ -47,7 +50,7 @@ As invert.cu:
       pl_store(out, x, y, {1 - c.r, 1 - c.g, 1 - c.b, c.a});
   }";
 
-/// Pass images or a video through a kernel, as a renderer's frames would go
+/// Pass images or a video through effects, as a renderer's frames would go
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -59,22 +62,13 @@ pub struct Args {
     #[arg(short, long)]
     output: PathBuf,
 
-    /// upscale (Catmull-Rom), edge-upscale, sharpen, copy (bit-exact), or FILE:ENTRY in PTX, a cubin, a fatbin, an AMD code object or .cu source. With no ENTRY, the kernel has the file's name
-    #[arg(long, default_value = "upscale")]
-    kernel: Effect,
-
-    /// A network that planelink.export recorded from PyTorch. It sets the output's size, and its code is run
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["kernel", "publish", "scale", "size"])]
-    model: Option<PathBuf>,
-
-    /// Have another process do the work, such as Python with planelink.connect(NAME). The planes are colour and output
-    #[arg(long, value_name = "NAME", conflicts_with = "kernel")]
-    publish: Option<String>,
+    #[command(flatten)]
+    chain: chain::Choice,
 
     #[command(flatten)]
-    values: values::Choice,
+    timing: values::Timing,
 
-    /// The output's size, as a multiple of the input's [default: 2 for the upscalers, else 1]
+    /// The output's size, as a multiple of the input's [default: 2 for an upscaler, and a model's own]
     #[arg(long, value_name = "N", value_parser = sizing::parse_scale, allow_negative_numbers = true)]
     scale: Option<f64>,
 
@@ -90,7 +84,7 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", default_value_t = 120, value_parser = clap::value_parser!(u64).range(1..=86_400))]
     timeout: u64,
 
-    /// The back end that runs the kernel
+    /// The back end that runs kernels. With one named, the built-in effects are kernels too
     #[arg(long, default_value = "auto")]
     compute: ComputeChoice,
 
@@ -107,31 +101,22 @@ pub struct Args {
 }
 
 impl Args {
-    fn sizing(&self) -> anyhow::Result<Sizing> {
+    fn sizing(&self, chain: &Chain) -> anyhow::Result<Sizing> {
         let resizes = self.size.is_some() || self.scale.is_some_and(|scale| scale != 1.0);
-        ensure!(
-            !(resizes && self.kernel.keeps_size()),
-            "{} keeps the size, so it takes no --scale or --size",
-            self.kernel
-        );
-        ensure!(
-            !(resizes && matches!(self.kernel, Effect::Model(_))),
-            "a model sets the size, so it takes no --scale or --size"
-        );
-        let usual = if matches!(self.kernel, Effect::Upscale | Effect::EdgeUpscale) && self.publish.is_none() {
-            2.0
-        } else {
-            1.0
-        };
-        Ok(self.size.map_or(Sizing::Scale(self.scale.unwrap_or(usual)), Sizing::Fixed))
+        ensure!(!(resizes && chain.keeps_size()), "{chain} keeps the size, so it takes no --scale or --size");
+        Ok(self
+            .size
+            .map(Sizing::Fixed)
+            .or(self.scale.map(Sizing::Scale))
+            .unwrap_or_else(|| Sizing::Usual(chain.clone())))
     }
 }
 
-pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
-    args.kernel = args.model.take().map_or(args.kernel, Effect::Model);
-    let sizing = args.sizing()?;
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let chain = Chain::open(if args.chain.effects.is_empty() { &[Effect::Upscale] } else { &args.chain.effects })?;
+    let sizing = args.sizing(&chain)?;
     let plan = Plan::new(&args.inputs, &args.output)?;
-    let mut frames = Frames::open(&args, sizing)?;
+    let mut frames = Frames::open(&args, chain, sizing)?;
 
     let start = Instant::now();
     let outcome = match &plan.jobs[..] {
@@ -143,7 +128,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     if outcome.only_read > 0 {
         output::note(format_args!("note: the consumer only read {} frames, so those are not saved", outcome.only_read));
     }
-    let summary = Summary::new(&args, frames.link(), &plan, &outcome, start.elapsed());
+    let summary = Summary::new(&args, &frames, &plan, &outcome, start.elapsed());
     if args.json {
         output::json(&summary)?;
     } else if !outcome.saved.is_empty() {

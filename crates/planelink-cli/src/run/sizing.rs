@@ -12,7 +12,8 @@ const LARGEST_BYTES: u64 = 2 << 30;
 pub enum Sizing {
     Scale(f64),
     Fixed(Size),
-    Model(planelink_model::Model),
+    /// What the chain gives when no size is asked for.
+    Usual(planelink_effects::Chain),
 }
 
 pub fn parse_scale(text: &str) -> Result<f64, &'static str> {
@@ -32,9 +33,7 @@ impl Sizing {
         let (width, height) = match self {
             &Self::Scale(scale) => (scaled(input.width, scale), scaled(input.height, scale)),
             Self::Fixed(size) => (size.width, size.height),
-            Self::Model(model) => {
-                model.plane_size(&model.summary().outputs[0].name, [input.width, input.height])?.into()
-            }
+            Self::Usual(chain) => chain.usual_size([input.width, input.height])?.into(),
         };
         ensure!(width > 0 && height > 0, "at that scale the result, {width}x{height}, would have no pixels");
         let result = Shape { width, height, ..input };

@@ -3,11 +3,12 @@
 use std::fmt;
 use std::time::Duration;
 
-use planelink::{Compute, Link};
+use planelink::Compute;
 use serde::Serialize;
 
 use super::Args;
 use super::batch::Outcome;
+use super::frames::Frames;
 use super::plan::Plan;
 use crate::output::escaped;
 use crate::report::{figure, median};
@@ -17,9 +18,10 @@ pub struct Summary {
     graphics: &'static str,
     graphics_device: String,
     graphics_driver: String,
+    /// The back end of the kernels, or `shaders` if there were none.
     compute: String,
     compute_device: Option<String>,
-    /// Null if another process did the work.
+    /// The effects, or null if another process did all the work.
     kernel: Option<String>,
     /// That of the first frame.
     route: Option<String>,
@@ -54,7 +56,8 @@ struct Output {
 }
 
 impl Summary {
-    pub fn new(args: &Args, link: &Link, plan: &Plan, outcome: &Outcome, elapsed: Duration) -> Self {
+    pub fn new(args: &Args, source: &Frames, plan: &Plan, outcome: &Outcome, elapsed: Duration) -> Self {
+        let (link, chain, has_only_shaders) = (source.link(), source.chain(), source.has_only_shaders());
         let micros = |time: Duration| time.as_nanos() as f64 / 1e3;
         let of_images =
             || (outcome.saved.len(), outcome.saved.iter().filter_map(|saved| saved.report.gpu_time).collect());
@@ -74,16 +77,16 @@ impl Summary {
             graphics: args.graphics.api(),
             graphics_device: link.graphics().name.clone(),
             graphics_driver: link.graphics().driver.clone(),
-            compute: link.compute().to_string(),
-            compute_device: link.compute_device().ok().map(|device| device.name.clone()),
-            kernel: args.publish.is_none().then(|| args.kernel.to_string()),
+            compute: if has_only_shaders { "shaders".into() } else { link.compute().to_string() },
+            compute_device: link.compute_device().ok().filter(|_| !has_only_shaders).map(|device| device.name.clone()),
+            kernel: (chain.effects().len() > 1 || !chain.publishes()).then(|| chain.to_string()),
             route: outcome.saved.first().map(|saved| saved.report.route.to_string()),
             passed_over: passed_over.collect(),
             frames,
             frame_us: median(&times),
             total_us: micros(elapsed),
             outputs: outputs.collect(),
-            fell_back: link.compute() == Compute::Cpu && args.compute.forced().is_none(),
+            fell_back: !has_only_shaders && link.compute() == Compute::Cpu && args.compute.forced().is_none(),
             errors: outcome.errors.clone(),
             folder: plan.folder.as_ref().map(|folder| folder.display().to_string()),
         }

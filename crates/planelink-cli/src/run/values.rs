@@ -1,20 +1,13 @@
-//! The values that go with each picture: its time, and what `--set` gives.
+//! The values that go with each picture: its time, its colour space, and what `--set` gives.
 
 use anyhow::{Context, ensure};
 use planelink::Link;
-use planelink_effects::Setting;
+use planelink_effects::{COLOUR_SPACE, Chain, Setting, TIME};
 
 use crate::output;
 
-const TIME: &str = "time";
-
 #[derive(Clone, clap::Args)]
-#[group(id = "values")]
-pub struct Choice {
-    /// A value for the kernel or the other process: a number, or up to 16 with commas between. May be repeated
-    #[arg(long = "set", value_name = "NAME=VALUE")]
-    settings: Vec<Setting>,
-
+pub struct Timing {
     /// Images per second, from which each one's time is counted
     #[arg(long, value_name = "N", default_value = "60", value_parser = parse_rate, allow_negative_numbers = true)]
     fps: f64,
@@ -28,16 +21,22 @@ fn parse_rate(text: &str) -> anyhow::Result<f64> {
     Ok(rate)
 }
 
-impl Choice {
-    /// Gives the link every value. Of two settings with one name, the later counts.
-    pub fn set_all(&self, link: &mut Link) -> anyhow::Result<()> {
-        self.set_time(link, 0.0)?;
-        for (index, Setting { name, value, .. }) in self.settings.iter().enumerate() {
-            if self.settings[index + 1..].iter().all(|later| later.name != *name) {
-                link.set_value(name, *value).context("--set")?;
-            }
+pub struct Values {
+    fps: f64,
+    settings: Vec<Setting>,
+}
+
+impl Values {
+    /// Gives the link every value.
+    pub fn new(link: &mut Link, chain: &Chain, settings: &[Setting], timing: &Timing) -> anyhow::Result<Self> {
+        let values = Self { fps: timing.fps, settings: settings.to_vec() };
+        values.set_for_picture(link, 0.0, 0.0)?;
+        chain.set_values(link, settings).context("--set")?;
+        // A name that is mistyped would silently give a kernel that takes any value its fallback.
+        for Setting { name, .. } in settings.iter().filter(|setting| !chain.may_read(&setting.name)) {
+            output::note(format_args!("note: --set gives {name:?}, which the work does not name"));
         }
-        Ok(())
+        Ok(values)
     }
 
     /// The time of the image at this place in the list.
@@ -45,20 +44,12 @@ impl Choice {
         index as f64 / self.fps
     }
 
-    /// Sets a frame's time, unless the user has fixed it.
-    pub fn set_time(&self, link: &mut Link, seconds: f64) -> planelink::Result<()> {
-        if self.settings.iter().any(|setting| setting.name == TIME) {
-            return Ok(());
-        }
-        link.set_value(TIME, seconds as f32)
-    }
-
-    /// A name that is mistyped would silently give the kernel its fallback.
-    pub fn note_unread(&self, is_read: impl Fn(&str) -> bool) {
-        for Setting { name, .. } in &self.settings {
-            if name != TIME && !is_read(name) {
-                output::note(format_args!("note: --set gives {name:?}, which the work does not name"));
-            }
-        }
+    /// Sets those of a picture's values that the user has not fixed.
+    pub fn set_for_picture(&self, link: &mut Link, seconds: f64, colour_space: f32) -> planelink::Result<()> {
+        let is_free = |(name, _): &(&str, f32)| self.settings.iter().all(|setting| setting.name != *name);
+        [(TIME, seconds as f32), (COLOUR_SPACE, colour_space)]
+            .into_iter()
+            .filter(is_free)
+            .try_for_each(|(name, value)| link.set_value(name, value))
     }
 }

@@ -68,6 +68,15 @@ impl Stream {
         self.fields[name].as_str().filter(is_plain).filter(|text| !["unknown", "reserved"].contains(text))
     }
 
+    /// Its primaries and its transfer function as ITU-T H.273 numbers them, as far as effects are told of those.
+    pub fn code_points(&self) -> [u8; 2] {
+        let number = |name, known: &[(&str, u8)]| {
+            known.iter().find(|(word, _)| self.field(name) == Some(word)).map_or(1, |found| found.1)
+        };
+        let transfers = [("linear", 8), ("smpte2084", 16), ("arib-std-b67", 18)];
+        [number("color_primaries", &[("bt2020", 9), ("smpte432", 12)]), number("color_transfer", &transfers)]
+    }
+
     pub(super) fn frames_per_second(&self) -> Option<f64> {
         ["r_frame_rate", "avg_frame_rate"].into_iter().filter_map(|name| ratio(self.field(name)?)).reduce(f64::min)
     }

@@ -10,7 +10,10 @@ use std::{
 };
 
 use ash::{khr, vk};
-use planelink::vulkan::Requirements;
+use planelink::{
+    ShaderFeatures,
+    vulkan::{Requirements, ShaderDevice},
+};
 
 use super::{
     arrays::{has_name, items},
@@ -30,6 +33,12 @@ pub struct Device {
     pub allocate_commands: vk::PFN_vkAllocateCommandBuffers,
     /// What was turned on, or why it can have no link.
     pub enabled: Result<Enabled, String>,
+}
+
+impl Enabled {
+    pub fn writes_any_format(&self) -> bool {
+        self.features.contains(ShaderFeatures::WRITE_WITHOUT_FORMAT)
+    }
 }
 
 impl Device {
@@ -69,6 +78,13 @@ impl Device {
         }
     }
 
+    /// What the layer's own passes are made on.
+    pub fn shaders(&self) -> Result<ShaderDevice, Box<dyn std::error::Error>> {
+        let features = self.enabled.as_ref().map_err(String::as_str)?.features;
+        // SAFETY: the handles belong together, and only a device of Vulkan 1.2 has anything turned on.
+        Ok(unsafe { ShaderDevice::new(&self.instance.raw, self.physical, &self.raw, features, None) }?)
+    }
+
     pub fn physical(&self) -> vk::PhysicalDevice {
         self.physical
     }
@@ -77,7 +93,7 @@ impl Device {
 /// What the layer has turned on, beyond the program's request.
 pub struct Enabled {
     pub requirements: Requirements,
-    pub writes_any_format: bool,
+    pub features: ShaderFeatures,
     pub mutable_swapchains: bool,
 }
 
@@ -109,9 +125,8 @@ pub unsafe fn create_with_more(
         let mut copy = OwnedChain::without(info.p_next, None).map_err(|error| error.to_string())?;
         let info = vk::DeviceCreateInfo { p_next: copy.first(), ..info.enabled_extension_names(&names) };
         let refused = |code| format!("the driver refused the features that planelink needs, with {code:?}");
-        requirements.merge(&info, attempt).result().map_err(refused)?;
-        let features = instance.raw.get_physical_device_features(physical);
-        let writes_any_format = features.shader_storage_image_write_without_format == vk::TRUE;
-        Ok(Enabled { requirements, writes_any_format, mutable_swapchains })
+        let (code, features) = requirements.merge(&info, |info| (attempt(info), ShaderFeatures::enabled_by(info)));
+        code.result().map_err(refused)?;
+        Ok(Enabled { requirements, features, mutable_swapchains })
     }
 }

@@ -59,41 +59,9 @@ impl Objects {
         unsafe { self.keep(self.device.raw.create_command_pool(&info, None), ash::Device::destroy_command_pool) }
     }
 
-    /// A compute pipeline.
-    ///
-    /// # Safety
-    /// The device can run the SPIR-V, whose bindings are the layout's.
-    pub unsafe fn pipeline(&mut self, layout: vk::PipelineLayout, code: &[u8]) -> VkResult<vk::Pipeline> {
-        let code = ash::util::read_spv(&mut std::io::Cursor::new(code)).map_err(|_| vk::Result::ERROR_UNKNOWN)?;
-        // SAFETY: the caller's promise.
-        unsafe {
-            let made = self.device.raw.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&code), None);
-            let module = self.keep(made, ash::Device::destroy_shader_module)?;
-            let stage = vk::PipelineShaderStageCreateInfo::default().stage(vk::ShaderStageFlags::COMPUTE);
-            let info =
-                [vk::ComputePipelineCreateInfo::default().stage(stage.module(module).name(c"main")).layout(layout)];
-            let made = self.device.raw.create_compute_pipelines(vk::PipelineCache::null(), &info, None);
-            self.keep(made.map(|all| all[0]).map_err(|(_, code)| code), ash::Device::destroy_pipeline)
-        }
-    }
-
-    /// A descriptor set, in a pool of its own.
-    ///
-    /// # Safety
-    /// The sizes are those of the layout.
-    pub unsafe fn descriptor_set(
-        &mut self,
-        layout: vk::DescriptorSetLayout,
-        sizes: &[vk::DescriptorPoolSize],
-    ) -> VkResult<vk::DescriptorSet> {
-        let (info, layouts) = (vk::DescriptorPoolCreateInfo::default().max_sets(1).pool_sizes(sizes), [layout]);
-        // SAFETY: the caller's promise.
-        unsafe {
-            let pool =
-                self.keep(self.device.raw.create_descriptor_pool(&info, None), ash::Device::destroy_descriptor_pool)?;
-            let info = vk::DescriptorSetAllocateInfo::default().descriptor_pool(pool).set_layouts(&layouts);
-            Ok(self.device.raw.allocate_descriptor_sets(&info)?[0])
-        }
+    /// Takes something that destroys its own objects when it is dropped.
+    pub fn hold(&mut self, object: impl Send + 'static) {
+        self.all.push(Box::new(|_| drop(object)));
     }
 
     /// An image with its memory.

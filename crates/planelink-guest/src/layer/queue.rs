@@ -32,7 +32,10 @@ impl Queue {
         let borrow = || {
             let device = &self.device;
             let desc = DeviceDesc::new(&device.instance.raw, device.physical(), &device.raw, self.raw, self.family);
-            let desc = desc.enabled(&device.enabled.as_ref()?.requirements).queue_lock(self.mutex.clone());
+            let desc = desc
+                .enabled(&device.enabled.as_ref()?.requirements)
+                .loader(device.instance.get_proc_addr)
+                .queue_lock(self.mutex.clone());
             // SAFETY: the device was created with those requirements, and closing it drops all that is made here.
             unsafe { vulkan::Device::new(desc) }.map_err(|error| error.to_string())
         };

@@ -59,7 +59,7 @@ impl DeviceState {
         if self.role != Role::Ngx {
             return Err("the layer was not asked for NGX");
         }
-        if !self.device.enabled.as_ref().map_err(String::as_str)?.writes_any_format {
+        if !self.device.enabled.as_ref().map_err(String::as_str)?.writes_any_format() {
             return Err("the GPU lacks shaderStorageImageWriteWithoutFormat");
         }
         self.watch_toggle();

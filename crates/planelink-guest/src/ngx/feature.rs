@@ -5,8 +5,6 @@
 
 use std::sync::{Arc, Mutex, atomic::Ordering};
 
-use planelink_effects::Effect;
-
 use super::{
     Fault,
     device::{Cut, Device, Piece, open_piece},
@@ -19,7 +17,7 @@ use super::{
 };
 use crate::{
     log::{guarded, log_once},
-    settings::{self, Job, Settings},
+    settings::{self, Settings},
     switch,
     sync::lock,
     work::{Engine, FrameDesc},
@@ -149,7 +147,7 @@ impl Feature {
             queue = old.queue.clone();
         }
         let render = request.render();
-        if matches!(settings.job, Job::Effect(Effect::Model(_))) {
+        if settings.has_fixed_scale {
             self.room = render;
         } else if render[0] > self.room[0] || render[1] > self.room[1] {
             self.room = [0, 1].map(|axis| render[axis].max(self.room[axis]).max(self.creation.output[axis]));
@@ -163,7 +161,7 @@ impl Feature {
             output: self.creation.output,
         };
         let old = self.upscaler.take().filter(|old| old.desc == desc);
-        let Some((lease, _)) = engine.runner(desc, || queue.opener()) else { return Ok(None) };
+        let Some((lease, _)) = engine.ready(desc, || queue.opener()) else { return Ok(None) };
         let make = |old: Option<Arc<Upscaler>>| {
             let textures = old.map_or_else(|| Textures::new(&queue, &desc), |old| Ok(old.textures.clone()))?;
             Upscaler::new(settings, lease.clone(), (queue.clone(), desc), textures, (&output, request.output.rect))

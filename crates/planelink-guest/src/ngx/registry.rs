@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use super::{code::Code, device::Device, feature::Feature, note_plain, request::Creation};
 use crate::{
-    settings::{self, Job},
+    settings::{self, Settings},
     sync::lock,
     work::Engine,
 };
@@ -78,7 +78,7 @@ pub fn find(handle: &Handle) -> Result<Arc<Mutex<Feature>>, Code> {
 
 pub fn release(handle: &Handle) -> Result<(), Code> {
     let mut engine = lock(&*find(handle)?).release();
-    let publishes = settings::current().is_some_and(|settings| matches!(settings.job, Job::Publish(_)));
+    let publishes = settings::current().is_some_and(Settings::publishes);
     let mut all = lock(&ALL);
     for entry in &mut all.entries {
         let was_here = entry.features.extract_if(.., |(number, _)| *number == handle.0).count() > 0;

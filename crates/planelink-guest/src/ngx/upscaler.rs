@@ -11,8 +11,8 @@ use std::{
     time::Instant,
 };
 
-use planelink::{Binding, Delivery, ErrorKind, FrameId, Plane, Rect, Status, Synchronization, Ticket};
-use planelink_effects::temporal;
+use planelink::{Binding, Delivery, ErrorKind, FrameId, Link, Plane, Rect, Status, Ticket, Work};
+use planelink_effects::{COLOUR_SPACE, TIME, temporal};
 
 use super::{
     Fault,
@@ -24,7 +24,7 @@ use crate::{
     log::log_once,
     settings::Settings,
     sync::lock,
-    work::{FRAMES_IN_FLIGHT, Failure, FrameDesc, Lease, Runner},
+    work::{FRAMES_IN_FLIGHT, Failure, FrameDesc, Lease, ReadyWork},
 };
 
 /// What the work is told of one evaluation.
@@ -89,10 +89,10 @@ impl Upscaler {
         output: (&Texture, Rect),
     ) -> Result<Self, Fault> {
         let is_inline = {
-            let runner = &*lease.lock();
-            let route = runner.link.explain(&runner.work, &bind(&runner.planes, &textures, desc.input, output))?.route;
-            log_once(runner.describe(route));
-            route.sync() == Synchronization::Inline
+            let ready = &*lease.lock();
+            let route = ready.runner.explain(&ready.link, &bind(&ready.planes, &textures, desc.input, output))?.route;
+            log_once(ready.describe(route));
+            ready.runner.inline_work().is_some()
         };
         let (has_failed, result, started, frames) = (false.into(), OnceLock::new(), Instant::now(), Mutex::default());
         Ok(Self { lease, textures, queue, desc, is_inline, has_failed, settings, result, started, frames })
@@ -107,18 +107,18 @@ impl Upscaler {
         Ok(self.result.get_or_init(|| made))
     }
 
-    fn set_values(&self, runner: &mut Runner, frames: &mut Frames, frame: &Frame) -> planelink::Result<()> {
+    fn set_values(&self, ready: &mut ReadyWork, frames: &mut Frames, frame: &Frame) -> planelink::Result<()> {
         let age = if frame.reset { 0 } else { frames.age };
         // 0 would discard the history, and the pages of `temporal` take turns by the lowest bit.
         frames.age = age.checked_add(1).unwrap_or(2);
-        runner.set("time", self.started.elapsed().as_secs_f32())?;
-        runner.set("colour_space", f32::from(u8::from(frame.is_hdr)))?;
-        runner.set("reset", u32::from(age == 0))?;
-        runner.set(temporal::AGE, age)?;
-        runner.set(temporal::JITTER, frame.jitter)?;
-        runner.set(temporal::HISTORY_GAIN, frame.history_gain)?;
-        runner.set(temporal::SHARPNESS, frame.sharpness)?;
-        runner.set(temporal::ALPHA, f32::from(u8::from(frame.has_alpha)))
+        ready.set(TIME, self.started.elapsed().as_secs_f32())?;
+        ready.set(COLOUR_SPACE, f32::from(u8::from(frame.is_hdr)))?;
+        ready.set("reset", u32::from(age == 0))?;
+        ready.set(temporal::AGE, age)?;
+        ready.set(temporal::JITTER, frame.jitter)?;
+        ready.set(temporal::HISTORY_GAIN, frame.history_gain)?;
+        ready.set(temporal::SHARPNESS, frame.sharpness)?;
+        ready.set(temporal::ALPHA, f32::from(u8::from(frame.has_alpha)))
     }
 
     /// Logs a frame's failure if that is news, and has the history start anew.
@@ -142,12 +142,12 @@ impl Upscaler {
     /// # Safety
     /// The commands are open, and have prepared the textures. The ticket is discarded unless they are submitted.
     pub unsafe fn record(&self, commands: Commands, frame: &Frame, output: (&Texture, Rect)) -> Option<Ticket> {
-        let (frames, runner) = (&mut *lock(&self.frames), &mut *self.lease.lock());
+        let (frames, ready) = (&mut *lock(&self.frames), &mut *self.lease.lock());
         if !self.queue.is_held() {
-            runner.cancel_discarded();
+            ready.cancel_discarded();
         }
         if frames.recorded.len() >= FRAMES_IN_FLIGHT {
-            frames.recorded.retain(|frame| matches!(runner.link.status(*frame), Ok(Status::Pending)));
+            frames.recorded.retain(|frame| matches!(ready.link.status(*frame), Ok(Status::Pending)));
         }
         // The link would wait for a slot, which only the game's textures submission can free.
         if frames.recorded.len() >= FRAMES_IN_FLIGHT {
@@ -155,10 +155,14 @@ impl Upscaler {
             frames.age = 0;
             return None;
         }
-        let recorded = self.set_values(runner, frames, frame).and_then(|()| {
-            let bindings = bind(&runner.planes, &self.textures, frame.render, output);
+        let recorded = self.set_values(ready, frames, frame).and_then(|()| {
+            let bindings = bind(&ready.planes, &self.textures, frame.render, output);
+            let work = ready
+                .runner
+                .inline_work()
+                .ok_or_else(|| planelink::Error::new(ErrorKind::Invalid, "the work is not inline"))?;
             // SAFETY: the caller's promise.
-            unsafe { runner.link.record(for_link(commands), &runner.work, &bindings) }
+            unsafe { ready.link.record(for_link(commands), work, &bindings) }
         });
         self.check(frames, false, recorded).inspect(|ticket| frames.recorded.push(ticket.frame()))
     }
@@ -177,9 +181,9 @@ impl Upscaler {
     /// Follows the submission of a recorded frame.
     pub fn tidy(&self) {
         if !self.queue.is_held() {
-            let runner = &mut *self.lease.lock();
-            runner.cancel_discarded();
-            runner.link.tidy();
+            let ready = &mut *self.lease.lock();
+            ready.cancel_discarded();
+            ready.link.tidy();
         }
     }
 
@@ -193,56 +197,68 @@ impl Upscaler {
 
     /// Runs a frame after all that has been submitted. Returns whether the output is good.
     pub fn run(&self, queue: &Queue, frame: &Frame, output: (&Texture, Rect)) -> bool {
-        let (frames, runner) = (&mut *lock(&self.frames), &mut *self.lease.lock());
+        let (frames, ready) = (&mut *lock(&self.frames), &mut *self.lease.lock());
         if !self.can_submit_to(queue) {
             frames.age = 0;
             return false;
         }
-        runner.discarded.extend(frames.late.take());
-        runner.cancel_discarded();
-        let submitted = self.set_values(runner, frames, frame).and_then(|()| {
-            runner.link.submit(&runner.work, &bind(&runner.planes, &self.textures, frame.render, output))
+        ready.discarded.extend(frames.late.take());
+        ready.cancel_discarded();
+        let submitted = self.set_values(ready, frames, frame).and_then(|()| {
+            ready.runner.submit(&mut ready.link, &bind(&ready.planes, &self.textures, frame.render, output))
         });
-        self.check(frames, false, submitted).and_then(|frame| self.check(frames, true, runner.wait(frame))).is_some()
+        let frame = self.check(frames, false, submitted);
+        frame
+            .and_then(|frame| self.check(frames, true, ready.runner.wait_until_known(&mut ready.link, &frame)))
+            .is_some()
     }
 
     /// Starts a late frame's work after all that has been submitted. The queue goes on meanwhile.
     pub fn start_late(&self, queue: &Queue, frame: &Frame) -> Result<(), Fault> {
-        let (frames, runner) = (&mut *lock(&self.frames), &mut *self.lease.lock());
+        let (frames, ready) = (&mut *lock(&self.frames), &mut *self.lease.lock());
         if !self.can_submit_to(queue) {
             frames.age = 0;
             return Ok(());
         }
-        runner.discarded.extend(frames.late.take());
-        runner.cancel_discarded();
+        ready.discarded.extend(frames.late.take());
+        ready.cancel_discarded();
         let (result, [width, height]) = (self.result()?, self.desc.output);
         let bindings =
-            bind(&runner.planes, &self.textures, frame.render, (&result.texture, Rect::new(0, 0, width, height)));
+            bind(&ready.planes, &self.textures, frame.render, (&result.texture, Rect::new(0, 0, width, height)));
         let mut recorded = None;
         let submitted = queue.run(|commands| {
-            let outcome = self.set_values(runner, frames, frame).and_then(|()| {
+            let last = ready.runner.works().len().saturating_sub(1);
+            // Only the last work of a chain is late. The others go ahead of these commands.
+            let hand_over = |link: &mut Link, index, work: &Work| {
+                if index < last {
+                    let frame = link.submit(work, &bindings)?;
+                    return if work.is_inline() { Ok(frame) } else { link.wait(frame).map(|_| frame) };
+                }
                 // SAFETY: the commands are open, and the ticket is cancelled unless they are submitted.
-                unsafe { runner.link.record_inputs(for_link(commands), &runner.work, &bindings, Delivery::Late) }
-            });
-            recorded = self.check(frames, false, outcome);
+                let ticket = unsafe { link.record_inputs(for_link(commands), work, &bindings, Delivery::Late) }?;
+                Ok(recorded.insert(ticket).frame())
+            };
+            let outcome =
+                self.set_values(ready, frames, frame).and_then(|()| ready.runner.submit_by(&mut ready.link, hand_over));
+            self.check(frames, false, outcome);
             Ok(self.textures.clone())
         });
         let Some(ticket) = recorded else { return submitted };
-        let has_started = submitted.is_ok() && self.check(frames, true, runner.link.start_work(&ticket)).is_some();
+        let has_started = submitted.is_ok() && self.check(frames, true, ready.link.start_work(&ticket)).is_some();
         if has_started {
             frames.late = Some(ticket)
         } else {
-            runner.discarded.push(ticket)
+            ready.discarded.push(ticket)
         }
         submitted
     }
 
     /// Ends the late frame, if there is one, and tells the commands that are submitted next whether it left a result.
     pub fn finish_late(&self, queue: &Queue) -> Result<(), Fault> {
-        let (frames, runner) = (&mut *lock(&self.frames), &mut *self.lease.lock());
+        let (frames, ready) = (&mut *lock(&self.frames), &mut *self.lease.lock());
         let ticket = frames.late.take_if(|_| self.can_submit_to(queue));
         let is_good = ticket.as_ref().is_some_and(|ticket| {
-            let ended = runner.link.wait_for_work(ticket).and_then(|()| runner.link.join_work(ticket));
+            let ended = ready.link.wait_for_work(ticket).and_then(|()| ready.link.join_work(ticket));
             self.check(frames, true, ended).is_some()
         });
         let mut has_result = false;
@@ -250,14 +266,14 @@ impl Upscaler {
             // SAFETY: the commands are open, and the work has been joined.
             unsafe {
                 if let Some(ticket) = ticket.as_ref().filter(|_| is_good) {
-                    let recorded = runner.link.record_outputs(for_link(commands), ticket, &[]);
+                    let recorded = ready.link.record_outputs(for_link(commands), ticket, &[]);
                     has_result = self.check(frames, true, recorded).is_some();
                 }
                 let marked = queue.passes.record(commands, &passes::mark(&self.textures, has_result))?;
                 Ok((marked, self.textures.clone(), self.result.get().cloned()))
             }
         });
-        runner.discarded.extend(ticket.filter(|_| !has_result || submitted.is_err()));
+        ready.discarded.extend(ticket.filter(|_| !has_result || submitted.is_err()));
         submitted
     }
 }

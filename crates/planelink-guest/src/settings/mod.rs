@@ -10,7 +10,7 @@ mod toggle;
 use std::{path::Path, sync::LazyLock};
 
 use planelink::{Compute, Route, publish::Mode};
-use planelink_effects::{Effect, Setting};
+use planelink_effects::{Chain, Effect, Setting};
 pub use profile::profiles_path;
 pub use toggle::Toggle;
 
@@ -19,7 +19,10 @@ use crate::log::{guarded, log};
 /// The variable that, set to 1, has the Vulkan loader put the layer into a program.
 pub const ATTACH: &str = "PLANELINK_ATTACH";
 /// The keys of a profile. Each has a [`variable`] too.
-const KEYS: [&str; 10] = ["kernel", "model", "publish", "ngx", "latest", "scale", "set", "compute", "route", "toggle"];
+const KEYS: [&str; 11] =
+    ["chain", "kernel", "model", "publish", "ngx", "latest", "scale", "set", "compute", "route", "toggle"];
+/// How many of those name the work.
+const WORK_KEYS: usize = 4;
 /// What a game's upscaler gives while there is no work.
 pub const PLAINLY_SCALED: &str = "frames are plainly scaled";
 /// What becomes of a swapchain's frames while there is no work.
@@ -31,19 +34,13 @@ pub fn variable(key: &str) -> String {
     format!("PLANELINK_{}", key.to_ascii_uppercase())
 }
 
-/// What does the work.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Job {
-    /// An effect in the program's own process.
-    Effect(Effect),
-    /// Another process, which connects by this name.
-    Publish(String),
-}
-
 /// The settings of one program.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
-    pub job: Job,
+    /// What does the work, in order.
+    pub effects: Vec<Effect>,
+    /// An effect decides its own size, so the work serves frames of one size.
+    pub has_fixed_scale: bool,
     pub mode: Mode,
     /// How many times smaller than its window the program draws.
     pub scale: f64,
@@ -92,6 +89,14 @@ impl Settings {
         draft.finish()
     }
 
+    pub fn publishes(&self) -> bool {
+        self.effects.iter().any(|effect| matches!(effect, Effect::Publish { .. }))
+    }
+
+    pub fn work_name(&self) -> String {
+        Vec::from_iter(self.effects.iter().map(Effect::to_string)).join("; ")
+    }
+
     pub fn without_work(&self) -> &'static str {
         if self.ngx { PLAINLY_SCALED } else { LEFT_UNCHANGED }
     }
@@ -105,9 +110,20 @@ fn parse_switch(word: &str) -> Result<bool, String> {
     }
 }
 
+/// Takes each file's path from `folder`, or after `~/` from the home.
+fn within(mut effects: Vec<Effect>, folder: &Path) -> Vec<Effect> {
+    for effect in &mut effects {
+        if let Effect::Kernel { path, .. } | Effect::Model(path) = effect {
+            let in_home = path.strip_prefix("~").ok().zip(etcetera::home_dir().ok());
+            *path = in_home.map_or_else(|| folder.join(&path), |(rest, home)| home.join(rest));
+        }
+    }
+    effects
+}
+
 #[derive(Default)]
 struct Draft {
-    job: Option<Job>,
+    effects: Vec<Effect>,
     ngx: bool,
     is_latest: bool,
     scale: Option<f64>,
@@ -120,8 +136,14 @@ struct Draft {
 impl Draft {
     /// Paths are relative to `folder`. `named` gives a key's name for a message.
     fn take(&mut self, entries: Vec<(String, String)>, folder: &Path, named: fn(&str) -> String) -> Result<(), String> {
-        if entries.iter().filter(|(key, _)| KEYS[..3].contains(&&**key)).count() > 1 {
-            return Err(format!("give only one of {}, {} and {}", named("kernel"), named("model"), named("publish")));
+        if entries.iter().filter(|(key, _)| KEYS[..WORK_KEYS].contains(&&**key)).count() > 1 {
+            return Err(format!(
+                "give only one of {}, {} and {}, or list the effects in order in {}",
+                named("kernel"),
+                named("model"),
+                named("publish"),
+                named("chain")
+            ));
         }
         entries.iter().try_for_each(|(key, text)| {
             self.set(key, text.trim(), folder).map_err(|why| format!("{}: {why}", named(key)))
@@ -129,13 +151,13 @@ impl Draft {
     }
 
     fn set(&mut self, key: &str, text: &str, folder: &Path) -> Result<(), String> {
-        let home = text.strip_prefix("~/").zip(etcetera::home_dir().ok());
-        let (file, folder) = home.as_ref().map_or((text, folder), |(rest, home)| (rest, home));
         let (word, why) = (text.to_ascii_lowercase(), |error: planelink::Error| error.to_string());
         match key {
-            "kernel" => self.job = Some(Job::Effect(file.parse::<Effect>().map_err(why)?.within(folder))),
-            "model" => self.job = Some(Job::Effect(Effect::Model(folder.join(file)))),
-            "publish" => self.job = Some(Job::Publish(text.to_owned())),
+            "chain" | "kernel" => self.effects = within(Effect::parse_list(text).map_err(why)?, folder),
+            "model" => {
+                self.effects = within(text.split(';').map(|path| Effect::Model(path.trim().into())).collect(), folder)
+            }
+            "publish" => self.effects = vec![Effect::Publish { name: text.to_owned(), mode: Mode::EveryFrame }],
             "ngx" => self.ngx = parse_switch(&word)?,
             "latest" => self.is_latest = parse_switch(&word)?,
             "scale" => self.scale = Some(parse_scale(text)?),
@@ -155,18 +177,31 @@ impl Draft {
     }
 
     fn finish(self) -> Result<Option<Settings>, String> {
-        let Self { job, ngx, is_latest, scale, values, compute, route, toggle } = self;
+        let Self { mut effects, ngx, is_latest, scale, values, compute, route, toggle } = self;
         let mode = if is_latest { Mode::LatestFrame } else { Mode::EveryFrame };
         let is_scaled = scale.is_some_and(|scale| scale > 1.0);
         let usual = if ngx { Some(Effect::Temporal) } else { is_scaled.then_some(Effect::EdgeUpscale) };
-        let Some(job) = job.or(usual.map(Job::Effect)) else { return Ok(None) };
-        let keeps_size = matches!(&job, Job::Effect(effect) if effect.keeps_size());
+        effects.extend(usual.filter(|_| effects.is_empty()));
+        if effects.is_empty() {
+            return Ok(None);
+        }
+        for effect in &mut effects {
+            if let Effect::Publish { mode: given, .. } = effect {
+                *given = mode;
+            }
+        }
+        // A file that cannot be read now is reported when the work is made, and may be mended by then.
+        let chain = Chain::open(&effects).ok();
+        if let Some(chain) = chain.as_ref().filter(|chain| is_scaled && chain.keeps_size()) {
+            return Err(format!("{chain} takes no scale"));
+        }
+        let fixed_scale = chain.as_ref().and_then(Chain::fixed_scale);
+        let scale = scale.or(fixed_scale.filter(|scale| *scale >= 1.0));
+        let keeps_size = chain.is_some_and(|chain| chain.keeps_size());
         let (scale, render_scale) =
             if ngx { (1.0, scale.or(keeps_size.then_some(1.0))) } else { (scale.unwrap_or(1.0), None) };
-        match job {
-            Job::Effect(effect) if is_scaled && keeps_size => Err(format!("{effect} takes no scale")),
-            job => Ok(Some(Settings { job, mode, scale, ngx, render_scale, values, compute, route, toggle })),
-        }
+        let has_fixed_scale = fixed_scale.is_some();
+        Ok(Some(Settings { effects, has_fixed_scale, mode, scale, ngx, render_scale, values, compute, route, toggle }))
     }
 }
 
@@ -188,10 +223,7 @@ mod tests {
     fn a_profile_is_read_as_people_save_it() {
         let plain = "[\"game.exe\"]\nkernel = 'é.cu:crt'\nscale = 2\ntoggle = 'F9'\nset = { a = 1, b = [1, 0.5] }\n";
         let wanted = read(plain.as_bytes(), "game.exe").unwrap().unwrap();
-        assert_eq!(
-            wanted.job,
-            Job::Effect(Effect::Kernel { path: Path::new("/config").join("é.cu"), entry: "crt".into() })
-        );
+        assert_eq!(wanted.effects, [Effect::Kernel { path: Path::new("/config").join("é.cu"), entry: "crt".into() }]);
         assert_eq!(
             (wanted.scale, wanted.toggle, wanted.values[1].value),
             (2.0, Toggle::Key(0xffc6), [1f32, 0.5].into())
@@ -202,6 +234,18 @@ mod tests {
             assert_eq!(read(&file, "game.exe"), Ok(Some(wanted.clone())));
         }
         assert_eq!(read(loose.as_bytes(), "game"), Ok(None));
+    }
+
+    #[test]
+    fn a_profile_lists_a_chain_in_order() {
+        let file =
+            "[a]\nchain = ['sharpen', 'm.plmodel', 'publish:demo']\nlatest = true\nset = { sharpen.strength = 1 }";
+        let settings = read(file.as_bytes(), "a").unwrap().unwrap();
+        let publish = Effect::Publish { name: "demo".into(), mode: Mode::LatestFrame };
+        assert_eq!(settings.effects, [Effect::Sharpen, Effect::Model(Path::new("/config").join("m.plmodel")), publish]);
+        assert_eq!(settings.values, ["sharpen.strength=1".parse().unwrap()]);
+        let kernels = read(b"[a]\nkernel = ['upscale', 'sharpen']", "a").unwrap().unwrap();
+        assert_eq!(kernels.effects, [Effect::Upscale, Effect::Sharpen]);
     }
 
     #[test]

@@ -31,7 +31,7 @@ pub fn read(path: &std::path::Path) -> Result<Table, String> {
 }
 
 pub fn parse(bytes: &[u8]) -> Result<Table, String> {
-    encoding_rs::UTF_8.decode(bytes).0.parse().map_err(|error: toml::de::Error| error.to_string())
+    planelink::driver::decode_text(bytes).parse().map_err(|error: toml::de::Error| error.to_string())
 }
 
 /// Each key of the first of these programs that has a profile, with its value as a variable would have it.
@@ -65,8 +65,15 @@ fn text(value: &Value) -> String {
         Value::Array(items) => {
             Vec::from_iter(items.iter().map(text)).join(if items.iter().any(Value::is_str) { ";" } else { "," })
         }
-        Value::Table(items) => {
-            Vec::from_iter(items.iter().map(|(name, item)| format!("{name}={}", text(item)))).join(";")
-        }
+        Value::Table(items) => settings("", items),
     }
+}
+
+/// TOML reads `sharpen.strength = 1` as a table within a table.
+fn settings(scope: &str, items: &Table) -> String {
+    let setting = |(name, item): (&String, &Value)| match item {
+        Value::Table(inner) => settings(&format!("{scope}{name}."), inner),
+        _ => format!("{scope}{name}={}", text(item)),
+    };
+    Vec::from_iter(items.iter().map(setting)).join(";")
 }

@@ -1,7 +1,7 @@
 //! Makes, replaces and drops work on a thread of its own, so that a program's frames never wait for a compiler.
 //!
 //! The source sends orders down a channel, and the thread leaves finished work in a slot, which the source looks into
-//! at each frame. Between orders the thread watches the work's file, and makes the work again when that changes.
+//! at each frame. Between orders the thread watches the work's files, and makes the work again when one changes.
 //! Dropping work waits for the GPU, so that goes to the thread too. Work that never ends is leaked, and the source is
 //! told not to destroy the device under it.
 
@@ -17,12 +17,12 @@ use std::{
 };
 
 use planelink::{Link, Options, Result};
-use planelink_effects::Loaded;
+use planelink_effects::{Chain, Effect};
 
-use super::runner::{FrameDesc, Runner};
+use super::ready::{FrameDesc, ReadyWork};
 use crate::{
     log::{guarded, log},
-    settings::{Job, Settings},
+    settings::Settings,
     sync::lock,
 };
 
@@ -35,13 +35,13 @@ type Open = Box<dyn Fn(Options) -> Result<Link> + Send>;
 
 enum Order {
     Make(FrameDesc, Open),
-    Drop(Box<Runner>),
+    Drop(Box<ReadyWork>),
     Stop,
 }
 
 #[derive(Default)]
 struct Shared {
-    made: Mutex<Option<(FrameDesc, Runner)>>,
+    made: Mutex<Option<(FrameDesc, ReadyWork)>>,
     /// Held while the thread is in a driver or a compiler.
     busy: Mutex<()>,
     is_ending: AtomicBool,
@@ -52,43 +52,42 @@ struct Shared {
 static ALL: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
 
 impl Shared {
-    fn finish(&self, mut runner: Runner) {
-        runner.cancel_discarded();
-        if runner.link.drain().is_err_and(|error| error.kind() == planelink::ErrorKind::Timeout) {
+    fn finish(&self, mut ready: ReadyWork) {
+        ready.cancel_discarded();
+        if ready.link.drain().is_err_and(|error| error.kind() == planelink::ErrorKind::Timeout) {
             self.has_leaked.store(true, Ordering::SeqCst);
-            std::mem::forget(runner);
+            std::mem::forget(ready);
         }
     }
 }
 
 /// Work that an engine has made. Once nothing holds it, the engine's thread ends it, if that is still there.
 pub struct Lease {
-    runner: ManuallyDrop<Mutex<Runner>>,
+    ready: ManuallyDrop<Mutex<ReadyWork>>,
     shared: Arc<Shared>,
     orders: Sender<Order>,
 }
 
 impl Lease {
     /// The work, for one thread at a time.
-    pub fn lock(&self) -> MutexGuard<'_, Runner> {
-        lock(&self.runner)
+    pub fn lock(&self) -> MutexGuard<'_, ReadyWork> {
+        lock(&self.ready)
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         // SAFETY: this is the field's last use.
-        let runner =
-            unsafe { ManuallyDrop::take(&mut self.runner) }.into_inner().unwrap_or_else(PoisonError::into_inner);
-        if let Err(SendError(Order::Drop(runner))) = self.orders.send(Order::Drop(Box::new(runner))) {
-            self.shared.finish(*runner);
+        let ready = unsafe { ManuallyDrop::take(&mut self.ready) }.into_inner().unwrap_or_else(PoisonError::into_inner);
+        if let Err(SendError(Order::Drop(ready))) = self.orders.send(Order::Drop(Box::new(ready))) {
+            self.shared.finish(*ready);
         }
     }
 }
 
 /// The work of one window, or of one upscaler.
 pub struct Engine {
-    runner: Option<(FrameDesc, Arc<Lease>)>,
+    ready: Option<(FrameDesc, Arc<Lease>)>,
     ordered: Option<FrameDesc>,
     shared: Arc<Shared>,
     orders: Sender<Order>,
@@ -113,43 +112,43 @@ impl Engine {
         let thread = std::thread::Builder::new().name("planelink-load".into()).spawn(move || {
             guarded(|| builder.run(&received));
         })?;
-        Ok(Self { runner: None, ordered: None, shared, orders, thread: Some(thread) })
+        Ok(Self { ready: None, ordered: None, shared, orders, thread: Some(thread) })
     }
 
     /// Whether it has work, for whatever frames.
     pub fn is_ready(&self) -> bool {
-        self.runner.is_some() || lock(&self.shared.made).is_some()
+        self.ready.is_some() || lock(&self.shared.made).is_some()
     }
 
     /// The work for such frames, and whether it is new. If there is none yet, it is ordered. `open` gives a way to open
     /// a link on their queue.
-    pub fn runner<F>(&mut self, desc: FrameDesc, open: impl FnOnce() -> F) -> Option<(Arc<Lease>, bool)>
+    pub fn ready<F>(&mut self, desc: FrameDesc, open: impl FnOnce() -> F) -> Option<(Arc<Lease>, bool)>
     where
         F: Fn(Options) -> Result<Link> + Send + 'static,
     {
         let made = lock(&self.shared.made).take();
         let is_new = made.is_some();
-        if let Some((made_for, runner)) = made {
-            let (runner, shared, orders) =
-                (ManuallyDrop::new(Mutex::new(runner)), self.shared.clone(), self.orders.clone());
-            self.runner = Some((made_for, Arc::new(Lease { runner, shared, orders })));
+        if let Some((made_for, ready)) = made {
+            let (ready, shared, orders) =
+                (ManuallyDrop::new(Mutex::new(ready)), self.shared.clone(), self.orders.clone());
+            self.ready = Some((made_for, Arc::new(Lease { ready, shared, orders })));
         }
-        let fits = self.runner.as_mut().is_some_and(|(made_for, lease)| {
+        let fits = self.ready.as_mut().is_some_and(|(made_for, lease)| {
             let differs_in_size = || FrameDesc { input: desc.input, output: desc.output, ..*made_for } == desc;
             let fits = *made_for == desc || differs_in_size() && lease.lock().resize(desc);
             *made_for = desc;
             fits
         });
-        if !fits && (self.runner.take().is_some() || self.ordered != Some(desc)) {
+        if !fits && (self.ready.take().is_some() || self.ordered != Some(desc)) {
             self.ordered = Some(desc);
             let _ = self.orders.send(Order::Make(desc, Box::new(open())));
         }
-        Some((self.runner.as_ref()?.1.clone(), is_new))
+        Some((self.ready.as_ref()?.1.clone(), is_new))
     }
 
     /// Gives up the work. There is none until its file changes.
     pub fn abandon(&mut self, desc: FrameDesc) {
-        (self.runner, self.ordered) = (None, Some(desc));
+        (self.ready, self.ordered) = (None, Some(desc));
     }
 
     /// Ends the work and the thread. If it returns false, something may still be using the device.
@@ -159,7 +158,7 @@ impl Engine {
     }
 
     fn join(&mut self) {
-        self.runner = None;
+        self.ready = None;
         let _ = self.orders.send(Order::Stop);
         self.thread.take().map(JoinHandle::join);
     }
@@ -188,7 +187,7 @@ struct Builder {
     shared: Arc<Shared>,
     wanted: Option<(FrameDesc, Open)>,
     /// The last that loaded, which stays if a later version of its file does not.
-    loaded: Option<Loaded>,
+    loaded: Option<Chain>,
     /// The last failure that was logged, and when there last was one.
     last_message: String,
     failed_at: Option<Instant>,
@@ -197,7 +196,7 @@ struct Builder {
 impl Builder {
     fn run(&mut self, orders: &Receiver<Order>) {
         let shared = self.shared.clone();
-        let mut seen = [self.stamp(); 2];
+        let mut seen = [self.stamp(), self.stamp()];
         loop {
             let first = match orders.recv_timeout(LOOK_EVERY) {
                 Err(RecvTimeoutError::Disconnected) => Some(Order::Stop),
@@ -217,7 +216,7 @@ impl Builder {
             for order in first.into_iter().chain(orders.try_iter()) {
                 match order {
                     Order::Make(desc, open) => (self.wanted, is_ordered) = (Some((desc, open)), true),
-                    Order::Drop(runner) => shared.finish(*runner),
+                    Order::Drop(ready) => shared.finish(*ready),
                     Order::Stop => is_stopped = true,
                 }
             }
@@ -226,18 +225,18 @@ impl Builder {
             }
             let ([taken, last], now) = (seen, self.stamp());
             let has_changed = now != taken && now == last && now.is_some();
-            seen = [if has_changed { now } else { taken }, now];
+            seen = [if has_changed { now.clone() } else { taken }, now];
             let is_due = self.failed_at.is_some_and(|time| time.elapsed() > PUBLISH_EVERY);
-            if has_changed || is_ordered || is_due && matches!(self.settings.job, Job::Publish(_)) {
+            if has_changed || is_ordered || is_due && self.settings.publishes() {
                 self.make(has_changed, is_ordered);
             }
         }
     }
 
-    fn stamp(&self) -> Option<(SystemTime, u64)> {
-        let Job::Effect(effect) = &self.settings.job else { return None };
-        let file = effect.path()?.metadata().ok()?;
-        Some((file.modified().ok()?, file.len()))
+    /// `None` while a file is missing, as it can be during a save.
+    fn stamp(&self) -> Option<Vec<(SystemTime, u64)>> {
+        let files = self.settings.effects.iter().filter_map(Effect::path).map(|path| path.metadata().ok());
+        files.map(|file| Some((file.as_ref()?.modified().ok()?, file?.len()))).collect()
     }
 
     fn make(&mut self, has_changed: bool, is_ordered: bool) {
@@ -247,13 +246,13 @@ impl Builder {
         }
         let Some((desc, open)) = &self.wanted else { return };
         let mut loaded = self.loaded.clone().filter(|_| !has_changed);
-        let made =
-            open(Runner::options(self.settings)).and_then(|link| Runner::new(link, *desc, self.settings, &mut loaded));
+        let made = open(ReadyWork::options(self.settings))
+            .and_then(|link| ReadyWork::new(link, *desc, self.settings, &mut loaded));
         self.failed_at = made.is_err().then(Instant::now);
         match made {
-            Ok(runner) => {
+            Ok(ready) => {
                 (self.loaded, self.last_message) = (loaded, String::new());
-                self.offer(Some((*desc, runner)));
+                self.offer(Some((*desc, ready)));
             }
             Err(error) => {
                 let keeps_old = has_changed && self.loaded.is_some();
@@ -273,8 +272,8 @@ impl Builder {
         }
     }
 
-    fn offer(&self, runner: Option<(FrameDesc, Runner)>) {
-        let old = std::mem::replace(&mut *lock(&self.shared.made), runner);
-        old.into_iter().for_each(|(_, runner)| self.shared.finish(runner));
+    fn offer(&self, ready: Option<(FrameDesc, ReadyWork)>) {
+        let old = std::mem::replace(&mut *lock(&self.shared.made), ready);
+        old.into_iter().for_each(|(_, ready)| self.shared.finish(ready));
     }
 }

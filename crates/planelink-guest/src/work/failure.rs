@@ -5,7 +5,7 @@
 
 use planelink::{Error, ErrorKind, publish::Mode};
 
-use crate::settings::{Job, Settings};
+use crate::settings::Settings;
 
 pub enum Failure {
     /// It comes in the usual course, and is not logged.
@@ -19,12 +19,12 @@ pub enum Failure {
 impl Failure {
     /// `has_started` says whether the frame had been handed to the work.
     pub fn of(error: &Error, settings: &Settings, has_started: bool) -> Self {
-        match (&settings.job, error.kind()) {
-            (Job::Effect(effect), _) => Self::Permanent(format!("{effect}: {error}")),
+        match error.kind() {
+            _ if !settings.publishes() => Self::Permanent(format!("{}: {error}", settings.work_name())),
             // There is no consumer yet or any more, or it only reads, or it has yet to finish a frame.
-            (_, ErrorKind::Disconnected) if !has_started => Self::Expected,
-            (_, ErrorKind::Cancelled) => Self::Expected,
-            (_, ErrorKind::Busy | ErrorKind::Callback) if settings.mode == Mode::LatestFrame => Self::Expected,
+            ErrorKind::Disconnected if !has_started => Self::Expected,
+            ErrorKind::Cancelled => Self::Expected,
+            ErrorKind::Busy | ErrorKind::Callback if settings.mode == Mode::LatestFrame => Self::Expected,
             _ => Self::Transient(error.to_string()),
         }
     }

@@ -2,12 +2,12 @@
 //!
 //! A source has an [`Engine`] for each window or upscaler, and at every frame asks it for work that suits a
 //! [`FrameDesc`]. The engine never blocks: it has its thread open a link and load the work, and answers with nothing
-//! until that is done. It then lends the source a [`Runner`], under a [`Lease`] that recorded commands can share.
+//! until that is done. It then lends the source a [`ReadyWork`], under a [`Lease`] that recorded commands can share.
 
 mod engine;
 mod failure;
-mod runner;
+mod ready;
 
 pub use engine::{Engine, Lease};
 pub use failure::Failure;
-pub use runner::{FRAMES_IN_FLIGHT, FrameDesc, INPUT_FORMATS, Runner};
+pub use ready::{FRAMES_IN_FLIGHT, FrameDesc, INPUT_FORMATS, ReadyWork};

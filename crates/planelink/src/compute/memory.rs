@@ -6,8 +6,7 @@ use std::{
 };
 
 use planelink_driver::{
-    Array, ArrayShape, Context, DeviceBuffer, Element, ExternalMemory, Filter, HostRegistration, MappedBuffer, Surface,
-    Texture,
+    Array, ArrayShape, Context, Element, ExternalMemory, Filter, HostRegistration, MappedBuffer, Surface, Texture,
 };
 
 use crate::{
@@ -88,7 +87,7 @@ pub(crate) fn attach(staging: &mut Staging, context: &Context) -> Result<()> {
             staging.attach(imported.address(), imported);
         }
         StagingKind::HostForStream => {
-            let copy = DeviceBuffer::new(context, bytes)?;
+            let copy = super::stream::stream_scratch(context, bytes, None)?;
             // SAFETY: the range is the buffer's own mapping, which outlives what is attached to it.
             let pinned = unsafe { HostRegistration::new(context, staging.buffer.mapped(), bytes as usize) };
             let pinned = pinned.inspect_err(|error| log::info!("host copies will be slower: {error}")).ok();

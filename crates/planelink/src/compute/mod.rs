@@ -13,7 +13,7 @@ pub use host_frame::{HostFrame, HostPlane, HostPlaneMut};
 pub(crate) use memory::{attach, import_resource};
 pub use pairing::pair;
 use planelink_driver::{Api, Context, DeviceInfo, Driver};
-pub(crate) use stream::{StreamProgram, stream_scratch};
+pub(crate) use stream::{StreamProgram, initialize, stream_scratch};
 pub use stream_frame::{DevicePlane, StreamFrame, View};
 
 use crate::{

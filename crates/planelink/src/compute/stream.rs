@@ -80,14 +80,22 @@ impl StreamProgram {
 
 /// Device memory of `bytes` that starts with `contents`, or is all zeros.
 pub(crate) fn stream_scratch(context: &Context, bytes: u64, contents: Option<&[u8]>) -> Result<DeviceBuffer> {
-    let (buffer, stream) = (DeviceBuffer::new(context, bytes)?, Stream::new(context)?);
-    // SAFETY: the buffer is at least as long as the contents, and both outlive the synchronisation.
+    let buffer = DeviceBuffer::new(context, bytes)?;
+    // SAFETY: the buffer is new, and at least as long as the contents.
+    unsafe { initialize(context, buffer.address(), bytes, contents.unwrap_or_default()) }.map(|()| buffer)
+}
+
+/// Sets `bytes` of device memory to `contents` and then zeros, and waits for that.
+///
+/// # Safety
+/// The memory is this long, and nothing else is using it.
+pub(crate) unsafe fn initialize(context: &Context, address: u64, bytes: u64, contents: &[u8]) -> Result<()> {
+    let (stream, rest) = (Stream::new(context)?, bytes as usize - contents.len());
+    // SAFETY: the caller's promise, and the contents outlive the synchronisation.
     let queued = unsafe {
-        match contents {
-            Some(contents) => stream.upload(buffer.address(), contents.as_ptr(), contents.len()),
-            None => stream.fill(buffer.address(), 0, bytes as usize),
-        }
+        let uploaded =
+            if contents.is_empty() { Ok(()) } else { stream.upload(address, contents.as_ptr(), contents.len()) };
+        uploaded.and_then(|()| if rest == 0 { Ok(()) } else { stream.fill(address + contents.len() as u64, 0, rest) })
     };
-    queued.and(stream.synchronize())?;
-    Ok(buffer)
+    Ok(queued.and(stream.synchronize())?)
 }

@@ -1,6 +1,7 @@
 //! Texel formats.
 
 mod codec;
+mod in_shaders;
 
 /// How a texel's channels are stored. The copy shader has the same numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,8 +13,8 @@ use std::{any::Any, sync::Arc, time::Duration};
 use planelink_driver::{Code, SemaphoreKind};
 
 use crate::{
-    Error, GraphicsInfo, Resource, Result,
-    plan::{Buffer, FramePlan, Loaded, Placement, PlaneUse, Staging, StagingKind},
+    Error, Format, GraphicsInfo, Resource, Result, ShaderSupport,
+    plan::{Buffer, Call, DispatchLayout, FramePlan, Loaded, Placement, PlaneUse, Staging, StagingKind},
     plane::Footprint,
     system::Deferred,
     timeline::{Marker, Semaphore},
@@ -47,7 +47,7 @@ pub(crate) struct Abilities {
     pub pitch_alignment: u32,
 }
 
-/// A kernel that can be recorded among graphics commands.
+/// A kernel or a shader that can be recorded among graphics commands.
 pub(crate) trait InlineKernel: Any + Send + Sync {}
 
 pub(crate) type InlineProgram = Loaded<Box<dyn InlineKernel>>;
@@ -88,6 +88,13 @@ pub(crate) struct Recording<'a> {
     pub program: Option<&'a InlineProgram>,
     /// The application has just recorded a barrier that leads to compute shaders.
     pub follows_barrier: bool,
+}
+
+impl Recording<'_> {
+    /// The launches and dispatches of work that runs inline.
+    pub fn calls(&self) -> impl Iterator<Item = Call<'_, Box<dyn InlineKernel>>> {
+        self.program.into_iter().flat_map(|loaded| loaded.calls(&self.plan.planes, &self.plan.arguments))
+    }
 }
 
 /// One half of a frame, ready to be submitted.
@@ -135,9 +142,15 @@ pub(crate) trait Create: Send {
     fn create_buffer(&self, bytes: u64, placement: Placement) -> Result<Box<dyn Buffer>>;
     /// Queues a fill of a private buffer with `contents`, or with zeros.
     fn initialize(&self, buffer: &dyn Buffer, contents: Option<&[u8]>) -> Result<()>;
+    /// A texture, or failing that a buffer, for results between effects. It holds zeros. It may submit to the queue.
+    fn create_texture(&self, format: Format, size: [u32; 2], exportable: bool) -> Result<Resource>;
     fn create_semaphore(&self, kind: SemaphoreKind, exportable: bool) -> Result<Arc<dyn Semaphore>>;
     fn create_marker(&self) -> Result<Arc<dyn Marker>>;
     fn load_inline(&self, code: &Code, entries: &[&str]) -> Result<Vec<Box<dyn InlineKernel>>>;
+    /// The error says why it runs no shaders.
+    fn shader_support(&self) -> Result<&ShaderSupport, &str>;
+    /// Loads a program's dispatches, whose scratch has been placed, for this many frames in flight.
+    fn load_shaders(&self, layouts: &[DispatchLayout], slots: usize) -> Result<Vec<Box<dyn InlineKernel>>>;
 
     fn create_staging(&self, kind: StagingKind, footprint: Footprint) -> Result<Staging> {
         Ok(Staging::new(kind, footprint, self.create_buffer(footprint.bytes, kind.placement())?))

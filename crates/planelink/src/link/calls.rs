@@ -215,7 +215,8 @@ impl Link {
         // The old shape has the layout that a consumer chose.
         let shape = crate::plane::Shape { access: crate::Access::Write, ..old.shape };
         let facts = *new.resource.facts();
-        let request = Request { shape, needs: new.needs, facts, late: true, import: Ok(()), staging: Ok(()) };
+        let request =
+            Request { shape, needs: new.needs, facts, is_whole: false, late: true, import: Ok(()), staging: Ok(()) };
         let route = if old.path.memory() == Memory::Host { Route::HOST_WORKER } else { Route::BUFFER_INLINE };
         new.path = path_on(route, true, &request, &self.machine()).map_err(refused)?;
         debug_assert!(matches!(new.path, Path::Copied { .. }));

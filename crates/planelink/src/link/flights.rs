@@ -114,6 +114,9 @@ impl Flights {
             let result = failure.take().map_or(verdict, Err).and_then(|()| plan.check_inputs_arrived());
             let result = result
                 .map(|()| Report { route: plan.route, gpu_time: graphics.recorder.finished(index, &plan.planes) });
+            for cleared in plan.planes.iter().filter_map(|plane| plane.to_clear.as_ref()).filter(|_| result.is_ok()) {
+                cleared.is_fresh.store(false, std::sync::atomic::Ordering::Relaxed);
+            }
             if let Err(error) = &result {
                 log::warn!("frame {} failed: {error}", plan.id.number);
                 self.failed += 1;

@@ -12,8 +12,10 @@ mod planner;
 mod program;
 mod published;
 mod routing;
+mod shader_steps;
 mod slot;
 mod steps;
+mod temporaries;
 mod watch;
 mod work;
 mod works;
@@ -32,7 +34,7 @@ pub use work::Work;
 
 use self::{flights::Flights, frees::DeferredFrees, lane::Lanes, planes::Planes};
 use crate::{
-    Compute, Error, Format, GraphicsInfo, Options, Plane, PlaneDesc, Result, Route, Value, Values,
+    Compute, Error, Format, GraphicsInfo, Options, Plane, PlaneDesc, Result, Route, ShaderSupport, Value, Values,
     compute::ComputeSide, graphics::GraphicsSide,
 };
 
@@ -55,6 +57,7 @@ pub struct Link {
     planes: Planes,
     values: Values,
     frame_name: Arc<str>,
+    frame_number: Option<u64>,
     flights: Flights,
     lanes: Lanes,
     frees: DeferredFrees,
@@ -71,6 +74,7 @@ impl Link {
             planes: Planes::default(),
             values: Values::default(),
             frame_name: Arc::default(),
+            frame_number: None,
             flights: Flights::new(number, options.frames_in_flight),
             lanes: Lanes::default(),
             frees: DeferredFrees::default(),
@@ -87,9 +91,28 @@ impl Link {
         &self.graphics.info
     }
 
-    /// The back end that runs the work.
+    /// The back end that runs kernels. Shaders need none.
     pub fn compute(&self) -> Compute {
         self.compute.kind
+    }
+
+    /// The route that the options or the environment force, if they do.
+    pub fn forced_route(&self) -> Option<Route> {
+        self.options.route
+    }
+
+    /// Whether the options insist on the back end.
+    pub fn has_forced_compute(&self) -> bool {
+        self.options.compute.is_some() || self.options.driver.is_some()
+    }
+
+    /// What shaders can do on this link. The error says why it runs none.
+    pub fn shader_support(&self) -> Result<&ShaderSupport> {
+        let support = self.graphics.device.shader_support().map_err(Error::unavailable)?;
+        match self.options.route.filter(|route| route.sync() != crate::Synchronization::Inline) {
+            Some(route) => Err(Error::unavailable(format!("shaders run only inline, and {route} was forced"))),
+            None => Ok(support),
+        }
     }
 
     /// The compute device, or the reason why there is none. The CPU back end and inline kernels need none.
@@ -115,7 +138,7 @@ impl Link {
         self.planes.get(plane).map(|state| state.shape.shared)
     }
 
-    /// Whether frames may take a route, as far as the devices and the options go. The error says why not.
+    /// Whether kernels may take a route, as far as the devices and the options go. The error says why not.
     pub fn allows(&self, route: Route) -> Result<()> {
         match self.options.route {
             Some(forced) if forced != route => Err(Error::unavailable(format!("{forced} was forced"))),
@@ -152,6 +175,12 @@ impl Link {
     /// numbers in all.
     pub fn set_value(&mut self, name: &str, value: impl Into<Value>) -> Result<()> {
         self.values.set(name, value.into())
+    }
+
+    /// Sets the number by which kernels and another process know the frames to come, for a picture that goes through
+    /// several works. With `None`, as at first, it is the frame's own.
+    pub fn set_frame_number(&mut self, number: impl Into<Option<u64>>) {
+        self.frame_number = number.into();
     }
 
     /// The values that the next frame will have.

@@ -6,7 +6,7 @@ use planelink_driver::Context;
 
 use super::{frees::DeferredFrees, unique_number};
 use crate::{
-    Binding, Error, Plane, PlaneDesc, Rect, Result, compute,
+    Binding, Error, Plane, PlaneDesc, Rect, Resource, Result, compute,
     graphics::Create,
     plan::{Buffer, KernelPlane, Placement, PlaneUse, Staging, StagingKind},
     plane::{Footprint, Shape},
@@ -44,6 +44,8 @@ pub(super) struct PlaneState {
     copies: Vec<PooledCopy>,
     /// The texture's own bytes, between a transfer and a conversion.
     unconverted: Option<Arc<dyn Buffer>>,
+    /// What frames bind to it unless they say otherwise, and the plane whose used size it takes.
+    pub kept: Option<(Resource, Option<Plane>)>,
     /// Why no buffer could be shared for this plane at this size.
     pub sharing_failed: Option<String>,
 }
@@ -124,7 +126,13 @@ impl Planes {
         let (footprint, for_good) =
             (shape.footprint(device.abilities().pitch_alignment), kept.is_needed && kind == StagingKind::Shared);
         let staging = match for_good.then(|| kept.take(footprint)).flatten() {
-            Some(staging) => staging,
+            Some(staging) => {
+                // SAFETY: no frame is using it, and all of its room is imported.
+                context.map_or(Ok(()), |context| unsafe {
+                    compute::initialize(context, staging.address, staging.room, &[])
+                })?;
+                staging
+            }
             None => {
                 // With doubling, a plane that grows step by step leaves less behind than it ends with.
                 let bytes = if for_good { footprint.bytes.next_power_of_two() } else { footprint.bytes };
@@ -143,12 +151,7 @@ impl Planes {
         for (plane, more) in uses {
             self.index(plane)?;
             match planes.iter_mut().find(|(known, _)| *known == plane) {
-                Some((_, needs)) => {
-                    needs.pointer |= more.pointer;
-                    needs.surface |= more.surface;
-                    needs.texture |= more.texture;
-                    needs.array |= more.array;
-                }
+                Some((_, needs)) => needs.merge(more),
                 None => planes.push((plane, more)),
             }
         }
@@ -168,9 +171,17 @@ impl Planes {
     ) -> Result<()> {
         for (plane, needs) in wanted {
             let state = self.get(*plane)?;
-            let mut own = bindings.iter().filter(|binding| binding.plane == *plane);
-            let (Some(binding), None) = (own.next(), own.next()) else {
-                return Err(Error::invalid(format!("plane \"{}\" must be bound exactly once", state.name)));
+            let mut given = bindings.iter().filter(|binding| binding.plane == *plane);
+            let binding = &match (given.next(), given.next(), &state.kept) {
+                (Some(binding), None, _) => *binding,
+                (None, _, Some((resource, like))) => {
+                    let like = bindings.iter().find(|binding| Some(binding.plane) == *like);
+                    let used = like.map(|like| self.get(like.plane).map(|state| state.used_by(like))).transpose()?;
+                    let [width, height] =
+                        used.map_or([state.shape.width, state.shape.height], |used| [used.width, used.height]);
+                    plane.bind(resource).rect(Rect::new(0, 0, width, height))
+                }
+                _ => return Err(Error::invalid(format!("plane \"{}\" must be bound exactly once", state.name))),
             };
             let used = state.use_of(device, *needs, binding)?;
             check_apart(planes.iter(), &used)?;
@@ -182,7 +193,7 @@ impl Planes {
 
 impl PlaneState {
     fn new(plane: Plane, name: Arc<str>, shape: Shape) -> Self {
-        Self { plane, name, shape, copies: Vec::new(), unconverted: None, sharing_failed: None }
+        Self { plane, name, shape, copies: Vec::new(), unconverted: None, kept: None, sharing_failed: None }
     }
 
     fn retire(self, kept: &mut KeptImports, frees: &mut DeferredFrees) {
@@ -204,6 +215,13 @@ impl PlaneState {
         Ok(self.unconverted.insert(buffer).clone())
     }
 
+    fn used_by(&self, binding: &Binding<'_>) -> Rect {
+        binding.rect.unwrap_or(match binding.resource.facts().extent {
+            Extent::Image { width, height, .. } => Rect::new(0, 0, width, height),
+            Extent::Linear { .. } => Rect::new(0, 0, self.shape.width, self.shape.height),
+        })
+    }
+
     /// Checks one binding.
     pub fn use_of(&self, device: &dyn Create, needs: Needs, binding: &Binding<'_>) -> Result<PlaneUse> {
         let shape = self.shape;
@@ -212,19 +230,17 @@ impl PlaneState {
             return invalid("its resource belongs to another device".to_owned());
         }
         let texel = shape.stored.texel_bytes();
-        let (whole, bounds) = match binding.resource.facts().extent {
+        let bounds = match binding.resource.facts().extent {
             Extent::Image { format, .. } if format != shape.stored => {
                 return invalid(format!("it is {:?}, but its texture is {format:?}", shape.stored));
             }
-            Extent::Image { width, height, .. } => ([width, height], [width, height]),
+            Extent::Image { width, height, .. } => [width, height],
             Extent::Linear { pitch: Some(pitch), .. } if pitch % texel != 0 => {
                 return invalid(format!("its buffer's pitch of {pitch} bytes is not a whole number of texels"));
             }
-            Extent::Linear { pitch, .. } => {
-                ([shape.width, shape.height], [pitch.map_or(shape.width, |pitch| pitch / texel), u32::MAX])
-            }
+            Extent::Linear { pitch, .. } => [pitch.map_or(shape.width, |pitch| pitch / texel), u32::MAX],
         };
-        let rect = binding.rect.unwrap_or(Rect::new(0, 0, whole[0], whole[1]));
+        let rect = self.used_by(binding);
         if !rect.lies_within(bounds[0], bounds[1]) {
             return invalid(format!("{rect:?} is empty or leaves its resource"));
         }
@@ -242,6 +258,7 @@ impl PlaneState {
             import: None,
             resource: binding.resource.clone(),
             staging: None,
+            to_clear: None,
             unconverted: None,
             view: KernelPlane::default(),
             filtered_texture: 0,

@@ -1,6 +1,6 @@
 //! Makes a frame's plan: finds the memory that its route needs, or falls back to the next route.
 
-use std::mem::take;
+use std::{mem::take, sync::atomic::Ordering};
 
 use planelink_driver::{Filter, SemaphoreKind};
 
@@ -52,7 +52,7 @@ impl Link {
         let (mut values, mut arguments) = (take(&mut slot.spare.values), take(&mut slot.spare.arguments));
         values.copy_from(&self.values);
         if let Some(program) = work.0.program() {
-            program.patch(id.number, &planes, &values, &mut arguments)?;
+            program.patch(self.frame_number.unwrap_or(id.number), &planes, &values, &mut arguments)?;
         }
         let inputs_marker = match call {
             Call::Split { .. } => Some(slot.lowered_marker(0, &*self.graphics.device)?),
@@ -101,7 +101,7 @@ impl Link {
 
         let inline = route.sync() == Synchronization::Inline;
         // An earlier attempt at this frame may hold copies that this one should find free.
-        planes.iter_mut().for_each(|plane| (plane.staging, plane.import) = (None, None));
+        planes.iter_mut().for_each(|plane| (plane.staging, plane.to_clear, plane.import) = (None, None, None));
         for plane in planes {
             let named = |error: Error, name: &str| error.during(format_args!("plane \"{name}\""));
             if let Path::Copied { memory, .. } = plane.path {
@@ -113,7 +113,10 @@ impl Link {
                 };
                 let sides = (&*self.graphics.device, self.compute.opened_context());
                 match self.planes.copy(plane.plane, sides, (kind, inline && !matches!(call, Call::Split { .. }))) {
-                    Ok(staging) => plane.staging = Some(staging),
+                    Ok(staging) => {
+                        plane.to_clear = staging.is_fresh.load(Ordering::Relaxed).then(|| staging.clone());
+                        plane.staging = Some(staging);
+                    }
                     Err(error) if kind == StagingKind::Shared && can_go_on(&error) => {
                         self.planes.get_mut(plane.plane)?.sharing_failed = Some(error.to_string());
                         return Err(Setback::RuledOut(error));

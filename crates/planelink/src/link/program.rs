@@ -1,4 +1,4 @@
-//! Decides where a program runs, and loads its kernels and its scratch there.
+//! Decides where a program runs, and loads its kernels, its shaders and its scratch there.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -14,7 +14,7 @@ use crate::{
     },
     error::lock,
     graphics::InlineKernel,
-    plan::{ArgumentKind, Grid, Loaded, ModuleCode, Placed, Placement, Program, Runner, allow_inline},
+    plan::{ArgumentKind, DispatchLayout, Grid, Loaded, ModuleCode, Placed, Placement, Program, Runner, allow_inline},
     route::Needs,
 };
 
@@ -25,6 +25,8 @@ struct Draft {
     kernels: Vec<Kernel>,
     /// For each launch, its kernel.
     kernel_of: Vec<usize>,
+    /// For each dispatch.
+    layouts: Vec<DispatchLayout>,
 }
 
 struct Kernel {
@@ -36,7 +38,20 @@ struct Kernel {
 }
 
 impl Link {
-    pub(super) fn load_program(&mut self, lowered: Lowered) -> Result<Work> {
+    /// Whether a program with this launch could run inline, as far as its module tells. The error says why not.
+    ///
+    /// The launch needs no arguments for this.
+    pub fn allows_inline(&self, launch: &Launch) -> Result<()> {
+        let on_cpu = launch.module.is_for_cpu();
+        let lowered = Lowered { launches: vec![launch.clone()], on_cpu, ..Lowered::default() };
+        self.check_inline_routes(on_cpu)?;
+        self.check_inline(&self.draft(lowered)?)
+    }
+
+    pub(super) fn load_program(&mut self, lowered: Lowered, why_stream: Option<&str>) -> Result<Work> {
+        if !lowered.dispatches.is_empty() {
+            return self.load_with_shaders(lowered);
+        }
         let draft = self.draft(lowered)?;
         if draft.lowered.on_cpu {
             let program = self.load_on_cpu(&draft)?;
@@ -45,7 +60,7 @@ impl Link {
             );
         }
         let forced_inline = self.options.route.is_some_and(|route| route.sync() == Synchronization::Inline);
-        let why_not_inline = match self.load_inline(&draft) {
+        let why_not_inline = match self.load_inline(&draft, why_stream) {
             Ok(kernels) => {
                 let program = self.pack_program(&draft, Runner::Inline, |_| None)?;
                 return Ok(self.work(draft.planes, Body::Inline(Loaded { program, kernels })));
@@ -62,6 +77,21 @@ impl Link {
             Arc::new(Task::StreamProgram(StreamProgram::new(self.compute.context()?, Loaded { program, kernels })?));
         self.frees.keep(&task);
         Ok(self.work(draft.planes, Body::Task(task, why_not_inline)))
+    }
+
+    fn load_with_shaders(&mut self, lowered: Lowered) -> Result<Work> {
+        let beside_shaders = |error: Error| error.during("a program with shaders runs inline, and its kernels cannot");
+        let has_kernels = !lowered.launches.is_empty();
+        if has_kernels {
+            self.shader_support()?;
+            self.check_inline_routes(lowered.on_cpu).map_err(beside_shaders)?;
+        }
+        let draft = self.draft(lowered)?;
+        let mut kernels =
+            if has_kernels { self.load_inline(&draft, None).map_err(beside_shaders)? } else { Vec::new() };
+        let program = self.pack_program(&draft, Runner::Inline, |_| None)?;
+        kernels.extend(self.graphics.device.load_shaders(&draft.layouts, self.options.frames_in_flight)?);
+        Ok(self.work(draft.planes, Body::Inline(Loaded { program, kernels })))
     }
 
     fn draft(&self, mut lowered: Lowered) -> Result<Draft> {
@@ -81,7 +111,16 @@ impl Link {
             let needs = |argument: &ArgumentKind| Some((argument.plane()?, needs_of(argument, compute)));
             grid.into_iter().chain(launch.arguments.iter().filter_map(needs))
         });
-        Ok(Draft { planes: self.planes.merge(uses)?, lowered, kernels, kernel_of })
+        let shape_of = |plane| self.planes.get(plane).map(|state| state.shape);
+        let layouts = lowered.dispatches.iter().map(|(_, dispatch)| {
+            let layout = self
+                .shader_support()
+                .and_then(|support| DispatchLayout::new(dispatch, &shape_of, &self.values, support));
+            layout.map_err(|error| dispatch.shader.blame(&error))
+        });
+        let layouts: Vec<_> = layouts.collect::<Result<_>>()?;
+        let planes = self.planes.merge(uses.chain(layouts.iter().flat_map(|layout| layout.needs.iter().copied())))?;
+        Ok(Draft { planes, lowered, kernels, kernel_of, layouts })
     }
 
     fn kernel(&self, Launch { module, entry, .. }: &Launch, compute: Compute) -> Result<Kernel> {
@@ -99,16 +138,28 @@ impl Link {
         Ok(Kernel { module: module.clone(), entry: entry.to_owned(), parameters: module.parameters(entry)?, demands })
     }
 
-    fn load_inline(&self, draft: &Draft) -> Result<Vec<Box<dyn InlineKernel>>> {
+    fn check_inline_routes(&self, on_cpu: bool) -> Result<()> {
         if let Some(route) = self.options.route.filter(|route| route.sync() != Synchronization::Inline) {
             return Err(Error::unavailable(format!("{route} was forced")));
         }
-        self.link_allows(Route::IMAGE_INLINE).map_err(Error::unavailable)?;
-        if let (Some(reason), None) = (&draft.lowered.why_stream, self.options.route)
+        if on_cpu {
+            return Err(Error::unavailable("the kernels run on the CPU"));
+        }
+        self.link_allows(Route::IMAGE_INLINE).map_err(Error::unavailable)
+    }
+
+    fn load_inline(&self, draft: &Draft, why_stream: Option<&str>) -> Result<Vec<Box<dyn InlineKernel>>> {
+        self.check_inline_routes(false)?;
+        if let (Some(reason), None) = (why_stream, self.options.route)
             && self.compute_device().is_ok()
         {
             return Err(Error::unavailable(format!("{reason}; force an inline route to have it inline")));
         }
+        self.check_inline(draft)?;
+        load_by_module(&draft.kernels, |code, entries| self.graphics.device.load_inline(code, entries))
+    }
+
+    fn check_inline(&self, draft: &Draft) -> Result<()> {
         for (launch, kernel) in draft.lowered.launches.iter().zip(&draft.kernel_of) {
             allow_inline(launch, draft.kernels[*kernel].demands.as_ref())
                 .map_err(|why| Error::unavailable(format!("kernel \"{}\" needs a stream: it {why}", launch.entry)))?;
@@ -118,7 +169,7 @@ impl Link {
         if draft.lowered.launches.iter().flat_map(scratch_of).any(on_stream) {
             return Err(Error::unavailable("it shares scratch memory with work that runs on a stream"));
         }
-        load_by_module(&draft.kernels, |code, entries| self.graphics.device.load_inline(code, entries))
+        Ok(())
     }
 
     fn load_on_stream(&mut self, draft: &Draft) -> Result<Vec<Function>> {
@@ -155,9 +206,17 @@ impl Link {
         from_driver: impl Fn(usize) -> Option<&'a [Parameter]>,
     ) -> Result<Program> {
         let planes: Vec<Plane> = draft.planes.iter().map(|(plane, _)| *plane).collect();
+        let most_groups = self.shader_support().map_or([0; 3], |support| support.workgroups);
         let pack = |values| {
-            let mut program = Program::default();
-            for (launch, &kernel) in draft.lowered.launches.iter().zip(&draft.kernel_of) {
+            let (mut program, launches) = (Program::default(), &draft.lowered.launches);
+            // A shader's place among the loaded code follows those of the kernels.
+            let mut dispatches =
+                draft.lowered.dispatches.iter().zip(&draft.layouts).zip(draft.kernels.len()..).peekable();
+            for index in 0..=launches.len() {
+                while let Some(((_, layout), place)) = dispatches.next_if(|(((before, _), _), _)| *before == index) {
+                    program.push_dispatch(layout, (place, most_groups), &planes, values)?;
+                }
+                let Some((launch, &kernel)) = launches.get(index).zip(draft.kernel_of.get(index)) else { break };
                 let parameters = from_driver(kernel).or(draft.kernels[kernel].parameters.as_deref());
                 program.push(launch, kernel, parameters, &planes, values).map_err(|error| in_kernel(launch, &error))?;
             }
@@ -166,7 +225,11 @@ impl Link {
         // A first pass finds what is wrong before any scratch has been tied to this link.
         let values = self.values.clone();
         pack(&values)?;
-        draft.lowered.launches.iter().flat_map(scratch_of).try_for_each(|scratch| self.place(scratch, runner))?;
+        let of_shaders =
+            draft.layouts.iter().flat_map(|layout| layout.dispatch.arguments.iter().filter_map(ArgumentKind::scratch));
+        let mut scratch =
+            draft.lowered.launches.iter().flat_map(scratch_of).chain(of_shaders.map(|range| &range.scratch));
+        scratch.try_for_each(|scratch| self.place(scratch, runner))?;
         pack(&values)
     }
 
@@ -183,23 +246,23 @@ impl Link {
         }
         let bytes = scratch.0.bytes.checked_next_multiple_of(16).filter(|bytes| (1..1 << 48).contains(bytes));
         let bytes = bytes.ok_or_else(|| Error::invalid(format!("scratch cannot have {} bytes", scratch.0.bytes)))?;
-        let (address, _memory): (u64, Box<dyn Send + Sync>) = match runner {
+        let (address, buffer, _memory): (u64, _, Option<Box<dyn Send + Sync>>) = match runner {
             Runner::Inline => {
                 let buffer = self.graphics.device.create_buffer(bytes, Placement::Private)?;
                 self.graphics.device.initialize(&*buffer, contents.as_deref())?;
-                (buffer.address(), buffer)
+                (buffer.address(), Some(buffer), None)
             }
             Runner::Stream => {
                 let buffer = stream_scratch(self.compute.context()?, bytes, contents.as_deref())?;
                 self.frees.keep(&scratch.0);
-                (buffer.address(), Box::new(buffer))
+                (buffer.address(), None, Some(Box::new(buffer)))
             }
             Runner::Cpu => {
                 let memory = CpuScratch::new(bytes, contents.as_deref().unwrap_or_default())?;
-                (memory.address(), Box::new(memory))
+                (memory.address(), None, Some(Box::new(memory)))
             }
         };
-        scratch.0.placed.get_or_init(|| Placed { link: self.number, runner, address, _memory });
+        scratch.0.placed.get_or_init(|| Placed { link: self.number, runner, address, buffer, _memory });
         *contents = None;
         Ok(())
     }
@@ -253,7 +316,7 @@ fn needs_of(argument: &ArgumentKind, compute: Compute) -> Needs {
         pointer: linear_header || matches!(argument, ArgumentKind::Pointer(_)),
         surface: matches!(argument, ArgumentKind::Surface(_)),
         texture: matches!(argument, ArgumentKind::Texture(..)),
-        array: false,
+        ..Needs::default()
     }
 }
 

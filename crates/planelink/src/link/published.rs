@@ -1,6 +1,9 @@
 //! Frames whose work is done by another process.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use super::{Link, Work, lane::Handover, planner::Call, slot::Flight, work::Body};
 use crate::{
@@ -74,8 +77,15 @@ impl Link {
     /// Every plane is copied, so that the consumer never has memory that the application uses.
     fn copy_path(&self, route: Route, plane: &PlaneUse) -> Result<Path> {
         let PlaneUse { shape, needs, .. } = *plane;
-        let request =
-            Request { shape, needs, facts: *plane.resource.facts(), late: true, import: Ok(()), staging: Ok(()) };
+        let request = Request {
+            shape,
+            needs,
+            facts: *plane.resource.facts(),
+            is_whole: false,
+            late: true,
+            import: Ok(()),
+            staging: Ok(()),
+        };
         path_on(route, true, &request, &Machine { import_buffers: Ok(()), ..self.machine() })
             .map_err(|reason| Error::unavailable(format!("{route} cannot work: plane \"{}\": {reason}", plane.name)))
     }
@@ -115,10 +125,14 @@ impl Link {
             plane.shape.validate(&plane.name)?;
             plane.path = self.copy_path(session.route, plane)?;
         }
-        let frame = (self.flights.next_frame().number, &self.frame_name);
+        let frame = (self.frame_number.unwrap_or(self.flights.next_frame().number), &self.frame_name);
         let mut parcel = session.pack(frame, &self.values, planes, &*self.graphics.device)?;
         for (index, plane) in planes.iter_mut().enumerate() {
-            plane.staging = Some(parcel.contents.staging(index).clone());
+            let staging = parcel.contents.staging(index);
+            // What a consumer leaves unwritten must not show an earlier frame. Host memory is cleared as it is mirrored.
+            let is_output = plane.shape.access == Access::Write && plane.path.memory() != Memory::Host;
+            plane.to_clear = (is_output || staging.is_fresh.load(Ordering::Relaxed)).then(|| staging.clone());
+            plane.staging = Some(staging.clone());
         }
         if session.only_reads() {
             for plane in planes.iter_mut().filter(|plane| plane.shape.access == Access::Write) {
@@ -153,7 +167,8 @@ fn show_newest_result(parcel: &mut Parcel, planes: &mut Vec<PlaneUse>, graphics:
             (_, None) => *plane = input,
             // It comes in through one buffer and goes out through another.
             (_, result) => {
-                (plane.path, plane.staging) = (Path::Copied { memory, inward: None, outward }, result);
+                (plane.path, plane.staging, plane.to_clear) =
+                    (Path::Copied { memory, inward: None, outward }, result, None);
                 planes.push(input);
             }
         }

@@ -47,6 +47,9 @@ impl Link {
     /// Refuses at once a forced route that no work could take on this machine.
     pub(super) fn check_forced_route(&self) -> Result<()> {
         let Some(route) = self.options.route else { return Ok(()) };
+        if self.shader_support().is_ok() {
+            return Ok(());
+        }
         self.link_allows(route).map_err(|reason| Error::unavailable(format!("{route} cannot work: {reason}")))
     }
 
@@ -82,13 +85,15 @@ impl Link {
     }
 
     fn work_allows<'a>(&'a self, route: Route, work: &'a Definition, call: Call) -> Verdict<'a> {
-        self.link_allows(route)?;
+        if route.sync() != Synchronization::Inline || work.inline_program().is_none() {
+            self.link_allows(route)?;
+        }
         match (route.sync(), &work.body) {
             (Synchronization::Inline, Body::Inline(_)) => Ok(()),
             (Synchronization::Inline, Body::Task(_, reason)) => Err(reason),
             (Synchronization::Inline, Body::Published(_)) => Err("another process cannot be inline"),
             _ if call == Call::Record => Err("only inline work can be recorded whole; use submit, or split the frame"),
-            (_, Body::Inline(_)) => Err("the work's kernels are loaded for inline use"),
+            (_, Body::Inline(_)) => Err("the work is loaded for inline use"),
             _ if work.is_on_cpu() && route != Route::HOST_WORKER => Err("a host callback works on host memory"),
             (Synchronization::Semaphore, _) => self.semaphore_kind().map(drop),
             (Synchronization::Worker, _) => Ok(()),
@@ -128,6 +133,7 @@ impl Link {
                     shape: plane.shape,
                     needs: plane.needs,
                     facts: *plane.resource.facts(),
+                    is_whole: plane.is_whole(),
                     late: call == Call::Split { late: true },
                     import: if let Some(Err(reason)) = &*import { Err(reason) } else { Ok(()) },
                     staging: state.and_then(|state| state.sharing_failed.as_deref()).map_or(Ok(()), Err),

@@ -8,6 +8,18 @@ use crate::{Plane, compute::Task, graphics::InlineProgram, plan::Program, publis
 #[derive(Clone)]
 pub struct Work(pub(super) Arc<Definition>);
 
+impl Work {
+    /// Whether it runs inline, and so can be [recorded](crate::Link::record).
+    pub fn is_inline(&self) -> bool {
+        self.0.inline_program().is_some()
+    }
+
+    /// Whether it is made of shaders alone, and so uses no compute back end.
+    pub fn has_only_shaders(&self) -> bool {
+        self.0.inline_program().is_some_and(|loaded| loaded.program.has_only_shaders())
+    }
+}
+
 impl fmt::Debug for Work {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Work").field("planes", &self.0.planes.len()).finish_non_exhaustive()

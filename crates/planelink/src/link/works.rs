@@ -59,22 +59,39 @@ impl Link {
         unsafe { self.program(launches.into_iter().map(Step::from)) }
     }
 
-    /// Work that runs `steps` one after another: launches, fills and copies. It can take every route.
+    /// Work that runs `steps` one after another: dispatches, launches, fills and copies.
     ///
-    /// It runs inline only if all that its kernels need is known to work there. Otherwise it takes a stream, and
+    /// With a shader among them it always runs inline, and so any kernels must be able to. Without one it can take every
+    /// route. It then runs inline only if all that its kernels need is known to work there. Otherwise it takes a stream, and
     /// [`explain`](Self::explain) says why. Where a module tells its kernels' parameters, the arguments are checked
     /// against them.
     ///
     /// # Safety
-    /// For every size and rectangle that is bound, each kernel ends, touches only the memory that its arguments give
-    /// it, and does not write a plane that is only read. Its block fits the registers that it uses.
+    /// For every size and rectangle that is bound, each kernel and shader ends, touches only the memory that its arguments give
+    /// it, and does not write a plane that is only read. A kernel's block fits the registers that it uses, and SPIR-V is
+    /// valid.
     pub unsafe fn program(&mut self, steps: impl IntoIterator<Item = Step>) -> Result<Work> {
+        // SAFETY: the caller's duties are the same.
+        unsafe { self.program_with(steps, None) }
+    }
+
+    /// A [`program`](Self::program) of kernels that is faster on a stream, and takes one where it can unless an inline
+    /// route is forced. [`explain`](Self::explain) gives `reason`.
+    ///
+    /// # Safety
+    /// As for [`program`](Self::program).
+    pub unsafe fn program_on_stream(&mut self, steps: impl IntoIterator<Item = Step>, reason: &str) -> Result<Work> {
+        // SAFETY: the caller's duties are the same.
+        unsafe { self.program_with(steps, Some(reason)) }
+    }
+
+    unsafe fn program_with(&mut self, steps: impl IntoIterator<Item = Step>, why_stream: Option<&str>) -> Result<Work> {
         let lowered = super::steps::lower(self, steps)?;
         for launch in &lowered.launches {
             // SAFETY: the caller vouches for the module's code.
             unsafe { launch.module.load() }?;
         }
-        self.load_program(lowered)
+        self.load_program(lowered, why_stream)
     }
 
     /// Work that queues whatever it likes on a CUDA or HIP stream: a library, a network, a graph.

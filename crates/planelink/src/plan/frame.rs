@@ -67,6 +67,8 @@ pub(crate) struct PlaneUse {
     pub import: Option<Arc<dyn Import>>,
     pub resource: Resource,
     pub staging: Option<Arc<Staging>>,
+    /// A copy of the plane to fill with zeros before all else, so that no texel can show what was there.
+    pub to_clear: Option<Arc<Staging>>,
     pub unconverted: Option<Arc<dyn Buffer>>,
     pub view: KernelPlane,
     pub filtered_texture: u64,
@@ -99,6 +101,11 @@ impl FramePlan {
 impl PlaneUse {
     pub fn texture(&self, filter: Filter) -> u64 {
         if filter == Filter::Linear { self.filtered_texture } else { self.view.texture }
+    }
+
+    /// Whether the frame uses all of a texture.
+    pub fn is_whole(&self) -> bool {
+        matches!(self.resource.facts().extent, Extent::Image { width, height, .. } if self.rect == Rect::new(0, 0, width, height))
     }
 
     /// Where the used rectangle starts in a bound buffer, and that buffer's pitch.

@@ -8,8 +8,8 @@ use std::{
 use bytemuck::NoUninit;
 use planelink_driver::Filter;
 
-use super::{Module, Scratch, ScratchRange};
-use crate::{Error, Plane, Result, error::lock};
+use super::{Module, Scratch, ScratchRange, kernel_frame::FrameValues};
+use crate::{Error, Plane, Result, Value, error::lock};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Grid {
@@ -107,7 +107,7 @@ impl Launch {
     }
 }
 
-/// An argument of a kernel. A [`Plane`] itself becomes the kernel header's `pl_plane`, which suits every route.
+/// An argument of a kernel or a shader. For a kernel, a [`Plane`] itself becomes the kernel header's `pl_plane`, which suits every route.
 #[derive(Clone, Debug)]
 pub struct Argument(pub(crate) ArgumentKind);
 
@@ -132,7 +132,9 @@ pub(crate) enum ArgumentKind {
         alignment: u32,
     },
     Value(String),
-    Frame,
+    /// The first of these values that a frame has, as the type of the default.
+    ValueOr(Vec<String>, Value),
+    Frame(FrameValues),
 }
 
 impl ArgumentKind {
@@ -146,7 +148,12 @@ impl ArgumentKind {
             | Self::Width(plane)
             | Self::Height(plane)
             | Self::Dense(_, plane) => Some(plane),
-            Self::Scratch(_) | Self::Constant { .. } | Self::Variable { .. } | Self::Value(_) | Self::Frame => None,
+            Self::Scratch(_)
+            | Self::Constant { .. }
+            | Self::Variable { .. }
+            | Self::Value(_)
+            | Self::ValueOr(..)
+            | Self::Frame(_) => None,
         }
     }
 
@@ -167,9 +174,22 @@ impl Argument {
         Self(ArgumentKind::Value(name.into()))
     }
 
+    /// The first of these values that the frame has, and otherwise `default`. It is converted to the type of `default`,
+    /// and a frame is refused if it has another count of numbers.
+    pub fn frame_value_or(names: impl IntoIterator<Item = impl Into<String>>, default: impl Into<Value>) -> Self {
+        Self(ArgumentKind::ValueOr(names.into_iter().map(Into::into).collect(), default.into()))
+    }
+
     /// The kernel header's `pl_frame`: the frame's number, and all of its values by name.
     pub fn frame() -> Self {
-        Self(ArgumentKind::Frame)
+        Self(ArgumentKind::Frame(FrameValues::default()))
+    }
+
+    /// The same, where a value named `SCOPE.NAME` is found as `NAME`, and an earlier scope's comes first. `defaults`
+    /// stand in for the values that a frame lacks.
+    pub fn frame_in(scopes: &[String], defaults: &[(String, Value)]) -> Self {
+        let scopes = scopes.iter().map(|scope| format!("{scope}.")).collect();
+        Self(ArgumentKind::Frame(FrameValues { scopes, defaults: defaults.to_vec() }))
     }
 }
 
@@ -214,7 +234,7 @@ impl Plane {
 
 /// A plain argument that can change between frames. Each frame takes the value that it has when the frame begins.
 ///
-/// It reaches kernels only. A [value](crate::Link::set_value) reaches every kind of work.
+/// It reaches kernels and shaders only. A [value](crate::Link::set_value) reaches every kind of work.
 #[derive(Clone, Debug)]
 pub struct Variable<T: ?Sized> {
     bytes: Arc<Mutex<Vec<u8>>>,

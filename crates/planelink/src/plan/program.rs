@@ -1,4 +1,4 @@
-//! Launches with their arguments packed once, and the list of what each frame patches.
+//! Launches and dispatches with their arguments packed once, and the list of what each frame patches.
 
 use std::{
     ops::Range,
@@ -8,7 +8,9 @@ use std::{
 use planelink_driver::{Filter, Parameter};
 
 use super::{
-    ArgumentKind, Grid, KernelPlane, Launch, PlaneUse, Scratch, Values, kernel_frame::KernelFrame, signature::Signature,
+    ArgumentKind, DispatchLayout, Given, Grid, KernelPlane, Launch, PlaneUse, Scratch, Value, Values,
+    kernel_frame::{FrameValues, KernelFrame},
+    signature::Signature,
 };
 use crate::{Error, Plane, Rect, Result, error::lock};
 
@@ -38,10 +40,21 @@ pub(crate) struct Program {
     scratch: Vec<Scratch>,
 }
 
-/// One launch.
+/// An argument, and its place among a step's packed ones.
+#[derive(Clone)]
+pub(crate) struct Piece {
+    pub offset: usize,
+    pub argument: ArgumentKind,
+    /// Of a value's bytes, where they do not all lie in a row.
+    pub part: Option<Range<usize>>,
+}
+
+/// One launch or dispatch.
+#[derive(Default)]
 pub(crate) struct Packed {
     pub kernel: usize,
     pub entry: String,
+    /// The threads of a launch's block, or the texels of a dispatch's workgroup.
     pub block: [u32; 3],
     pub shared_bytes: u32,
     pub cluster: Option<[u32; 3]>,
@@ -50,6 +63,8 @@ pub(crate) struct Packed {
     pub offsets: Vec<u32>,
     /// The grid, unless it is over a plane.
     blocks: [u32; 3],
+    most_blocks: [u32; 3],
+    is_shader: bool,
     over: Option<usize>,
     arguments: Range<usize>,
     is_patched: bool,
@@ -63,11 +78,11 @@ pub(crate) struct Call<'a, Kernel> {
     pub arguments: &'a [u8],
 }
 
-#[derive(Clone, Copy)]
 enum Source {
     Plane(usize, Form),
-    Value(usize),
-    Frame,
+    Value(usize, Range<usize>),
+    ValueOr(Vec<String>, Value, Range<usize>),
+    Frame(FrameValues),
 }
 
 #[derive(Clone, Copy)]
@@ -124,18 +139,70 @@ impl Program {
         planes: &[Plane],
         values: &Values,
     ) -> Result<()> {
-        let given = || launch.arguments.iter();
-        let sizes = given().map(|argument| size_and_alignment(argument, values));
+        let sizes = launch.arguments.iter().map(|argument| size_and_alignment(argument, values));
         let signature = Signature::new(&sizes.collect::<Result<Vec<_>>>()?, parameters)?;
-        let is_fixed = |argument| matches!(argument, &ArgumentKind::Constant { .. } | &ArgumentKind::Scratch(_));
-        let is_patched = !given().all(is_fixed);
+        let pieces = Vec::from_iter(launch.arguments.iter().zip(signature.arguments).map(|(argument, offset)| Piece {
+            offset: offset as usize,
+            argument: argument.clone(),
+            part: None,
+        }));
+        let Launch { block, shared_bytes, cluster, .. } = *launch;
+        let packed = Packed {
+            kernel,
+            entry: launch.entry.clone(),
+            block,
+            shared_bytes,
+            cluster,
+            cooperative: launch.cooperative == Some(true),
+            offsets: signature.parameters,
+            most_blocks: MOST_BLOCKS,
+            ..self.pack(&pieces, signature.bytes as usize, planes, values)?
+        };
+        self.append(packed, launch.grid, planes)
+    }
+
+    /// The same for a dispatch, on a device that allows `most_groups` along each axis.
+    pub fn push_dispatch(
+        &mut self,
+        layout: &DispatchLayout,
+        (kernel, most_groups): (usize, [u32; 3]),
+        planes: &[Plane],
+        values: &Values,
+    ) -> Result<()> {
+        for (.., given) in &layout.descriptors {
+            self.scratch.extend(if let Given::Scratch(range) = given { Some(range.scratch.clone()) } else { None });
+        }
+        let packed = Packed {
+            kernel,
+            entry: layout.dispatch.shader.name().to_owned(),
+            block: [layout.tile[0], layout.tile[1], 1],
+            most_blocks: most_groups,
+            is_shader: true,
+            ..self.pack(&layout.pieces, layout.packed_bytes, planes, values)?
+        };
+        self.append(packed, layout.dispatch.grid, planes)
+    }
+
+    fn append(&mut self, packed: Packed, grid: Grid, planes: &[Plane]) -> Result<()> {
+        let (blocks, over) = match grid {
+            Grid::Blocks(blocks) => (blocks, None),
+            Grid::Over(plane) => (packed.cluster.unwrap_or([1; 3]), Some(index_of(planes, plane)?)),
+        };
+        self.launches.push(Packed { blocks, over, ..packed });
+        Ok(())
+    }
+
+    /// Makes room for a step's arguments, writes those that are fixed, and lists the others.
+    fn pack(&mut self, pieces: &[Piece], bytes: usize, planes: &[Plane], values: &Values) -> Result<Packed> {
+        let is_fixed =
+            |piece: &Piece| matches!(piece.argument, ArgumentKind::Constant { .. } | ArgumentKind::Scratch(_));
+        let is_patched = !pieces.iter().all(is_fixed);
         let packed = if is_patched { &mut self.template } else { &mut self.fixed };
         let start = packed.len().next_multiple_of(16);
-        packed.resize(start + signature.bytes as usize, 0);
-        let arguments = start..packed.len();
+        packed.resize(start + bytes, 0);
 
-        for (argument, offset) in given().zip(signature.arguments) {
-            let at = start + offset as usize;
+        for Piece { offset, argument, part } in pieces {
+            let at = start + offset;
             let of_plane = |plane: &Plane, form| index_of(planes, *plane).map(|index| Source::Plane(index, form));
             self.scratch.extend(argument.scratch().map(|range| range.scratch.clone()));
             let source = match argument {
@@ -162,33 +229,17 @@ impl Program {
                 ArgumentKind::Width(plane) => of_plane(plane, Form::Width)?,
                 ArgumentKind::Height(plane) => of_plane(plane, Form::Height)?,
                 ArgumentKind::Dense(range, plane) => of_plane(plane, Form::Dense { address: range.address() })?,
-                ArgumentKind::Value(name) => Source::Value(values.position(name)?),
-                ArgumentKind::Frame => Source::Frame,
+                ArgumentKind::Value(name) => {
+                    Source::Value(values.position(name)?, part.clone().unwrap_or(0..values.value(name)?.bytes().len()))
+                }
+                ArgumentKind::ValueOr(names, default) => {
+                    Source::ValueOr(names.clone(), *default, part.clone().unwrap_or(0..default.bytes().len()))
+                }
+                ArgumentKind::Frame(seen) => Source::Frame(seen.clone()),
             };
             self.patches.push((at, source));
         }
-
-        let (blocks, over) = match launch.grid {
-            Grid::Blocks(blocks) => (blocks, None),
-            Grid::Over(plane) => (launch.cluster.unwrap_or([1; 3]), Some(index_of(planes, plane)?)),
-        };
-        let Launch { block, shared_bytes, cluster, .. } = *launch;
-        let (entry, cooperative, offsets) =
-            (launch.entry.clone(), launch.cooperative == Some(true), signature.parameters);
-        self.launches.push(Packed {
-            kernel,
-            entry,
-            block,
-            shared_bytes,
-            cluster,
-            cooperative,
-            offsets,
-            blocks,
-            over,
-            arguments,
-            is_patched,
-        });
-        Ok(())
+        Ok(Packed { arguments: start..start + bytes, is_patched, ..Packed::default() })
     }
 
     pub fn require(&mut self, check: Check<Plane>, planes: &[Plane]) -> Result<()> {
@@ -198,6 +249,10 @@ impl Program {
             Check::AtMost(plane, size) => Check::AtMost(index_of(planes, plane)?, size),
         });
         Ok(())
+    }
+
+    pub fn has_only_shaders(&self) -> bool {
+        self.launches.iter().all(|launch| launch.is_shader)
     }
 
     pub fn launch_count(&self) -> usize {
@@ -220,12 +275,17 @@ impl Program {
             places.iter().for_each(|at| put(arguments, *at, &bytes));
         }
         let mut frame = None;
-        for &(at, source) in &self.patches {
-            let mut put = |bytes: &[u8]| put(arguments, at, bytes);
+        for (at, source) in &self.patches {
+            let mut put = |bytes: &[u8]| put(arguments, *at, bytes);
+            let make = |seen| KernelFrame::new(number, values, seen);
             match source {
-                Source::Plane(index, form) => form.give(&planes[index], put),
-                Source::Value(index) => put(values.at(index).bytes()),
-                Source::Frame => put(bytemuck::bytes_of(frame.get_or_insert_with(|| KernelFrame::new(number, values)))),
+                Source::Plane(index, form) => form.give(&planes[*index], put),
+                Source::Value(index, part) => put(&values.at(*index).bytes()[part.clone()]),
+                Source::ValueOr(names, default, part) => put(&values.first_or(names, default)?.bytes()[part.clone()]),
+                Source::Frame(seen) if seen.are_plain() => {
+                    put(bytemuck::bytes_of(frame.get_or_insert_with(|| make(seen))))
+                }
+                Source::Frame(seen) => put(bytemuck::bytes_of(&make(seen))),
             }
         }
         Ok(())
@@ -258,11 +318,12 @@ impl Packed {
     }
 
     fn check_grid(&self, planes: &[PlaneUse]) -> Result<()> {
-        let (grid, entry) = (self.grid(planes), &self.entry);
-        if grid.iter().zip(MOST_BLOCKS).all(|(blocks, most)| (1..=most).contains(blocks)) {
+        let (grid, Self { entry, most_blocks, .. }) = (self.grid(planes), self);
+        if grid.iter().zip(most_blocks).all(|(blocks, most)| (1..=*most).contains(blocks)) {
             return Ok(());
         }
-        Err(Error::invalid(format!("kernel \"{entry}\": a grid of {grid:?} is not from 1 to {MOST_BLOCKS:?}")))
+        let kind = if self.is_shader { "shader" } else { "kernel" };
+        Err(Error::invalid(format!("{kind} \"{entry}\": a grid of {grid:?} is not from 1 to {most_blocks:?}")))
     }
 }
 
@@ -322,7 +383,8 @@ fn size_and_alignment(argument: &ArgumentKind, values: &Values) -> Result<(u32, 
         ArgumentKind::Value(name) => {
             values.value(name).map(|value| (value.bytes().len(), value.scalar().bytes() as u32))?
         }
-        ArgumentKind::Frame => (size_of::<KernelFrame>(), 4),
+        ArgumentKind::ValueOr(_, default) => (default.bytes().len(), default.scalar().bytes() as u32),
+        ArgumentKind::Frame(_) => (size_of::<KernelFrame>(), 4),
     };
     Ok((size.min(1 << 20) as u32, alignment))
 }

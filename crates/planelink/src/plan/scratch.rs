@@ -6,15 +6,17 @@ use std::{
     sync::{Arc, Mutex, OnceLock},
 };
 
+use super::Buffer;
 use crate::{Error, Result, error::lock};
 
-/// Memory that only kernels see, passed to them as a pointer: weights, history, or results between launches.
+/// Memory that only kernels and shaders see, as a pointer or a storage block: weights, history, or results between launches.
 ///
 /// It keeps its contents from frame to frame, and belongs to the first link whose work uses it.
 #[derive(Clone)]
 pub struct Scratch(pub(crate) Arc<ScratchState>);
 
 pub(crate) struct ScratchState {
+    /// Its memory has this many, rounded up to 16.
     pub bytes: u64,
     /// What it starts with, until it has been placed.
     pub contents: Mutex<Option<Vec<u8>>>,
@@ -33,7 +35,9 @@ pub(crate) struct Placed {
     pub link: u64,
     pub runner: Runner,
     pub address: u64,
-    pub _memory: Box<dyn Send + Sync>,
+    /// Its memory, for inline work and for any other.
+    pub buffer: Option<Box<dyn Buffer>>,
+    pub _memory: Option<Box<dyn Send + Sync>>,
 }
 
 /// Some of the bytes of a [`Scratch`]. As an argument it is a pointer to the first.
@@ -42,6 +46,8 @@ pub struct ScratchRange {
     pub(crate) scratch: Scratch,
     pub(crate) start: u64,
     pub(crate) end: u64,
+    /// It may reach into the bytes by which the memory was rounded up.
+    padded: bool,
 }
 
 impl Scratch {
@@ -69,7 +75,7 @@ impl Scratch {
             Bound::Excluded(end) => *end,
             Bound::Unbounded => self.0.bytes,
         };
-        ScratchRange { scratch: self.clone(), start, end }
+        ScratchRange { scratch: self.clone(), start, end, padded: false }
     }
 }
 
@@ -78,8 +84,19 @@ impl ScratchRange {
     pub(crate) fn bytes(&self) -> Result<u64> {
         let Self { start, end, .. } = *self;
         let whole = self.scratch.0.bytes;
+        let whole = if self.padded { whole.checked_next_multiple_of(16).unwrap_or(whole) } else { whole };
         let bytes = end.checked_sub(start).filter(|_| end <= whole);
         bytes.ok_or_else(|| Error::invalid(format!("bytes {start}..{end} do not lie in a scratch of {whole}")))
+    }
+
+    /// Another range of the same scratch, which may end with the 16 bytes that hold its last.
+    pub(crate) fn padded(&self, start: u64, end: u64) -> Self {
+        Self { scratch: self.scratch.clone(), start, end, padded: true }
+    }
+
+    /// The buffer of scratch that has been placed for inline work.
+    pub(crate) fn buffer(&self) -> Option<&dyn Buffer> {
+        self.scratch.0.placed.get()?.buffer.as_deref()
     }
 
     pub(crate) fn overlaps(&self, other: &Self) -> bool {

@@ -1,5 +1,7 @@
 //! Buffers of ours, and the copies of planes that they hold.
 
+use std::sync::atomic::AtomicBool;
+
 use crate::{plane::Footprint, resource::Object};
 
 /// Where a buffer of ours lives.
@@ -54,13 +56,17 @@ pub(crate) struct Staging {
     /// The size of the buffer, which may be more than the footprint.
     pub room: u64,
     pub kind: StagingKind,
+    /// It may still hold what its memory held before. Frames clear it until one of them has ended well.
+    pub is_fresh: AtomicBool,
 }
 
 impl Staging {
     pub fn new(kind: StagingKind, footprint: Footprint, buffer: Box<dyn Buffer>) -> Self {
         let address =
             if kind == StagingKind::Host { buffer.mapped().expose_provenance() as u64 } else { buffer.address() };
-        Self { _view: None, address, buffer, footprint, room: footprint.bytes, kind }
+        // Host memory is cleared as it is mapped.
+        let is_fresh = AtomicBool::new(kind.placement() != Placement::Host);
+        Self { _view: None, address, buffer, footprint, room: footprint.bytes, kind, is_fresh }
     }
 
     /// Has kernels find it at `address`, for as long as `view` lives.

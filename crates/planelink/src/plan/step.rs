@@ -1,21 +1,21 @@
 //! The steps of a program, as the caller describes them.
 
-use super::{Launch, Scratch, ScratchRange};
+use super::{Dispatch, Launch, Scratch, ScratchRange};
 use crate::Plane;
 
-/// One step of a [program](crate::Link::program): a [`Launch`], a fill or a copy.
+/// One step of a [program](crate::Link::program): a [`Dispatch`], a [`Launch`], a fill or a copy.
 #[derive(Clone, Debug)]
 pub struct Step(pub(crate) StepKind);
 
 #[derive(Clone, Debug)]
 pub(crate) enum StepKind {
     Launch(Launch),
+    Dispatch(Dispatch),
     Fill(ScratchRange, u32),
     Clear(Plane, [f32; 4]),
     Copy(PlaceKind, PlaceKind),
     Store(String, ScratchRange),
     AtMost(Plane, [u32; 2]),
-    PreferStream(String),
 }
 
 /// One end of a copy: a plane's used rectangle, or a range of scratch.
@@ -57,17 +57,17 @@ impl Step {
     pub fn at_most(plane: Plane, size: [u32; 2]) -> Self {
         Self(StepKind::AtMost(plane, size))
     }
-
-    /// For a model that is faster on a stream. It takes one unless an inline route is forced, with this reason.
-    #[doc(hidden)]
-    pub fn prefer_stream(reason: impl Into<String>) -> Self {
-        Self(StepKind::PreferStream(reason.into()))
-    }
 }
 
 impl From<Launch> for Step {
     fn from(launch: Launch) -> Self {
         Self(StepKind::Launch(launch))
+    }
+}
+
+impl From<Dispatch> for Step {
+    fn from(dispatch: Dispatch) -> Self {
+        Self(StepKind::Dispatch(dispatch))
     }
 }
 

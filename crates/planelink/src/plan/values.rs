@@ -8,6 +8,7 @@ use super::kernel_frame::{self, key_of};
 use crate::{Error, Result};
 
 const MOST_NUMBERS: usize = 16;
+pub(crate) const MOST_VALUE_BYTES: usize = 8 * MOST_NUMBERS;
 const LONGEST_NAME: usize = 64;
 
 /// The type of the numbers in a [`Value`].
@@ -102,22 +103,49 @@ impl Value {
         &bytemuck::cast_slice(&self.words)[..self.count() * self.scalar.bytes()]
     }
 
-    pub(super) fn count(&self) -> usize {
+    /// How many numbers it has.
+    pub fn count(&self) -> usize {
         self.sides[0] * self.sides[1]
     }
 
     /// Each number as the nearest float.
     pub(super) fn floats(&self) -> impl Iterator<Item = f32> {
+        self.numbers().map(|number| number as f32)
+    }
+
+    /// The same numbers as another type. An integer is the nearest that the type has.
+    pub fn converted(&self, scalar: Scalar) -> Self {
+        if scalar == self.scalar {
+            return *self;
+        }
+        let mut value = Self { scalar, words: [0; MOST_NUMBERS], ..*self };
+        for (place, number) in
+            bytemuck::cast_slice_mut::<_, u8>(&mut value.words).chunks_mut(scalar.bytes()).zip(self.numbers())
+        {
+            match scalar {
+                Scalar::F32 => place.copy_from_slice(&(number as f32).to_ne_bytes()),
+                Scalar::F64 => place.copy_from_slice(&number.to_ne_bytes()),
+                Scalar::I32 => place.copy_from_slice(&(number.round() as i32).to_ne_bytes()),
+                Scalar::U32 => place.copy_from_slice(&(number.round() as u32).to_ne_bytes()),
+                Scalar::I64 => place.copy_from_slice(&(number.round() as i64).to_ne_bytes()),
+                Scalar::U64 => place.copy_from_slice(&(number.round() as u64).to_ne_bytes()),
+            }
+        }
+        value
+    }
+
+    /// Each number as the nearest double, row by row.
+    pub fn numbers(&self) -> impl Iterator<Item = f64> {
         fn read<T: Pod>(bytes: &[u8]) -> T {
             bytemuck::pod_read_unaligned(bytes)
         }
         self.bytes().chunks(self.scalar.bytes()).map(|number| match self.scalar {
-            Scalar::F32 => read(number),
-            Scalar::F64 => read::<f64>(number) as f32,
-            Scalar::I32 => read::<i32>(number) as f32,
-            Scalar::U32 => read::<u32>(number) as f32,
-            Scalar::I64 => read::<i64>(number) as f32,
-            Scalar::U64 => read::<u64>(number) as f32,
+            Scalar::F32 => read::<f32>(number).into(),
+            Scalar::F64 => read(number),
+            Scalar::I32 => read::<i32>(number).into(),
+            Scalar::U32 => read::<u32>(number).into(),
+            Scalar::I64 => read::<i64>(number) as f64,
+            Scalar::U64 => read::<u64>(number) as f64,
         })
     }
 
@@ -179,6 +207,17 @@ impl Values {
             let names: Vec<_> = self.iter().map(|(name, _)| name).collect();
             Error::invalid(format!("no value is named \"{name}\"; there are {names:?}"))
         })
+    }
+
+    /// The first of these that there is, as the type of `default`.
+    pub(crate) fn first_or(&self, names: &[String], default: &Value) -> Result<Value> {
+        match names.iter().find_map(|wanted| self.iter().find(|(name, _)| name == wanted)) {
+            Some((_, value)) if value.count() == default.count() => Ok(value.converted(default.scalar)),
+            Some((name, value)) => {
+                Err(Error::invalid(format!("value {name:?} is {value:?}, where the work takes {default:?}")))
+            }
+            None => Ok(*default),
+        }
     }
 
     pub(crate) fn at(&self, index: usize) -> &Value {

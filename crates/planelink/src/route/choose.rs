@@ -26,6 +26,45 @@ pub(crate) struct Needs {
     pub surface: bool,
     pub texture: bool,
     pub array: bool,
+    pub shader: ShaderNeeds,
+    /// No kernel and no callback takes it.
+    pub only_shaders: bool,
+}
+
+/// How shaders take a plane: through `planelink.glsl`, or as an image that they declare themselves.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct ShaderNeeds {
+    pub reads: bool,
+    pub writes: bool,
+    pub sampled_image: bool,
+    pub storage_image: bool,
+    /// That storage image has another format than the plane.
+    pub other_format: bool,
+}
+
+impl Needs {
+    pub fn of_shader(shader: ShaderNeeds) -> Self {
+        Self { shader, only_shaders: true, ..Self::default() }
+    }
+
+    pub fn merge(&mut self, more: Self) {
+        self.pointer |= more.pointer;
+        self.surface |= more.surface;
+        self.texture |= more.texture;
+        self.array |= more.array;
+        self.shader.reads |= more.shader.reads;
+        self.shader.writes |= more.shader.writes;
+        self.shader.sampled_image |= more.shader.sampled_image;
+        self.shader.storage_image |= more.shader.storage_image;
+        self.shader.other_format |= more.shader.other_format;
+        self.only_shaders &= more.only_shaders;
+    }
+}
+
+impl ShaderNeeds {
+    fn has_image(self) -> bool {
+        self.sampled_image || self.storage_image
+    }
 }
 
 /// One plane of one frame.
@@ -34,6 +73,8 @@ pub(crate) struct Request<'a> {
     pub shape: Shape,
     pub needs: Needs,
     pub facts: Facts,
+    /// The frame uses all of the texture.
+    pub is_whole: bool,
     /// The texture changes while the work runs.
     pub late: bool,
     /// Whether importing this resource has worked so far.
@@ -143,6 +184,10 @@ fn as_image<'a>(plane: &Request<'a>, inline: bool, machine: &Machine<'a>) -> Res
         require(plain || !needs.texture, "a texture object over an imported image cannot decode this format")?;
         return Ok(Path::Surface);
     }
+    let for_shaders = in_place_for_shaders(plane)?;
+    if needs.only_shaders {
+        return Ok(for_shaders);
+    }
     machine.inline_images?;
     require(facts.sampled || !needs.texture, "the work takes it as a texture, which needs sampled usage")?;
     if facts.surface {
@@ -154,6 +199,33 @@ fn as_image<'a>(plane: &Request<'a>, inline: bool, machine: &Machine<'a>) -> Res
     let keeps_bits = shape.stored.encoding() == Encoding::Uint32;
     require(keeps_bits || !shape.exact, "the texture unit keeps values, not bits; an exact plane needs storage usage")?;
     Ok(Path::Texture)
+}
+
+fn in_place_for_shaders<'a>(plane: &Request<'a>) -> Result<Path, &'a str> {
+    let (Request { shape, is_whole, .. }, needs, views) = (plane, plane.needs.shader, plane.facts.views);
+    let (needs_bits, integer) = (shape.needs_bits(), usize::from(shape.stored.encoding() == Encoding::Uint32));
+    require(
+        !needs.reads || views.for_reading(false, true).is_some(),
+        "reading it in place needs sampled or storage usage",
+    )?;
+    require(!needs.writes || views.for_writing(false).is_some(), "writing it in place needs storage usage")?;
+    require(
+        (!needs.reads || views.for_reading(needs_bits, true).is_some())
+            && (!needs.writes || views.for_writing(needs_bits).is_some()),
+        "a shader keeps values, not bits; an exact plane needs integer views",
+    )?;
+    require(
+        *is_whole || !needs.has_image(),
+        "a shader's own image is all of a texture, and the frame uses only a part",
+    )?;
+    require(!needs.sampled_image || views.sampled[integer], "a shader samples it, which needs sampled usage")?;
+    require(
+        !needs.storage_image || views.stored[integer],
+        "a shader has it as a storage image, which needs storage usage",
+    )?;
+    require(!needs.other_format, "a shader has it as a storage image of another format")?;
+    let is_sampled = !shape.access.writes() && !needs.storage_image && views.for_reading(needs_bits, false).is_some();
+    Ok(if is_sampled { Path::Texture } else { Path::Surface })
 }
 
 fn linear<'a>(plane: &Request<'a>) -> Verdict<'a> {
@@ -169,7 +241,18 @@ fn as_buffer<'a>(plane: &Request<'a>, inline: bool, machine: &Machine<'a>) -> Re
     if !inline {
         machine.import_buffers?;
     }
-    let reachable = if inline { plane.facts.address != 0 } else { plane.facts.exportable && plane.import.is_ok() };
+    let Request { needs, facts, shape, .. } = plane;
+    if needs.shader.has_image() {
+        machine.shader_copies?;
+    }
+    let by_address = needs.only_shaders && !needs.pointer || facts.address != 0;
+    // A shader reads and writes whole words, and a smaller texel's word can reach past the buffer's end.
+    let by_block =
+        !(needs.shader.reads || needs.shader.writes) || facts.storage_block && shape.stored.texel_bytes() >= 4;
+    let reachable = match inline {
+        true => by_address && by_block && !needs.shader.has_image(),
+        false => facts.exportable && plane.import.is_ok(),
+    };
     if matches!(plane.facts.extent, Extent::Linear { .. }) && reachable && !plane.shape.is_converted() && !plane.late {
         return Ok(Path::Direct);
     }
@@ -181,6 +264,9 @@ fn as_buffer<'a>(plane: &Request<'a>, inline: bool, machine: &Machine<'a>) -> Re
 
 fn copied<'a>(plane: &Request<'a>, memory: Memory, machine: &Machine<'a>) -> Result<Path, &'a str> {
     let Request { shape, facts, .. } = plane;
+    if shape.temporary {
+        return Ok(Path::Copied { memory, inward: None, outward: None });
+    }
     let mover = |fidelity: Fidelity, transfer: bool, usage: &'a str| {
         let faithful = fidelity >= if shape.exact { Fidelity::Bits } else { Fidelity::Values };
         let shader = faithful && machine.shader_copies.is_ok();

@@ -38,8 +38,8 @@ prop_compose! {
             shader_write: shader[1],
             ..Facts::new(extent)
         };
-        let needs = Needs { pointer: rare[3], surface: rare[4], texture: rare[5], array: rare[6] };
-        Request { shape: desc.shape, needs, facts, late: rare[7], import: verdict(!rare[8]), staging: verdict(!rare[9]) }
+        let needs = Needs { pointer: rare[3], surface: rare[4], texture: rare[5], array: rare[6], ..Needs::default() };
+        Request { shape: desc.shape, needs, facts, is_whole: true, late: rare[7], import: verdict(!rare[8]), staging: verdict(!rare[9]) }
     }
 }
 

@@ -4,7 +4,7 @@ mod choose;
 
 use std::{fmt, str::FromStr};
 
-pub(crate) use choose::{Machine, Mover, Needs, Path, Refusal, Request, Verdict, path_on};
+pub(crate) use choose::{Machine, Mover, Needs, Path, Refusal, Request, ShaderNeeds, Verdict, path_on};
 
 use crate::Error;
 
@@ -24,7 +24,7 @@ pub enum Memory {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Synchronization {
-    /// The kernels are recorded among the graphics commands.
+    /// The shaders and kernels are recorded among the graphics commands.
     Inline,
     /// Both sides wait on the GPU.
     Semaphore,

@@ -119,6 +119,12 @@ impl AsRef<Resource> for Texture {
     }
 }
 
+pub const HAS_INTEGER_VIEWS: bool = false;
+
+pub fn exact_texture(gpu: &Headless, format: Format, width: u32, height: u32) -> Result<Texture> {
+    gpu.texture(format, width, height)
+}
+
 pub struct Readback(Vec<u8>);
 
 impl Readback {

@@ -21,6 +21,8 @@ mod machine;
 mod manners;
 #[path = "../suite/programs.rs"]
 mod programs;
+#[path = "../suite/shaders.rs"]
+mod shaders;
 #[path = "../suite/shapes.rs"]
 mod shapes;
 mod soundness;
@@ -89,6 +91,26 @@ mod unshared {
 
 mod es_unshared {
     on_any_back_end!(Cpu);
+}
+
+macro_rules! with_shaders {
+    ($(#[$attribute:meta])*) => {
+        cases!($(#[$attribute])* Shaders:
+            formats::values_reach_the_work
+            shapes::only_the_rectangle_is_touched
+            calls::frames_in_flight_keep_their_own_data
+            shaders::a_chain_runs_in_order_with_each_frames_values
+            shaders::results_pass_through_the_links_own_textures
+        );
+    };
+}
+
+mod with_shaders {
+    with_shaders!();
+}
+
+mod gpu_shaders {
+    with_shaders!(#[ignore = "needs a GPU"]);
 }
 
 mod cuda_stand_in {

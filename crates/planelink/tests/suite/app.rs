@@ -16,6 +16,12 @@ pub const TRANSFERS: vk::ImageUsageFlags = vk::ImageUsageFlags::from_raw(3);
 
 type Cleanup = Box<dyn FnOnce(&ash::Device)>;
 
+pub const HAS_INTEGER_VIEWS: bool = true;
+
+pub fn exact_texture(gpu: &Headless, format: Format, width: u32, height: u32) -> planelink::Result<Texture> {
+    gpu.exact_texture(format, width, height)
+}
+
 pub struct App<'a> {
     gpu: &'a Headless,
     pub device: &'a ash::Device,

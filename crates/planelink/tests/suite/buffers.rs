@@ -18,6 +18,7 @@ pub fn buffers_are_planes_too(machine: &Machine) {
         let work = machine.work(&mut link, Job::Stir, plane, plane);
         let buffers = [
             app.wrap_buffer(app.buffer(bytes, vk::BufferUsageFlags::empty())),
+            app.wrap_buffer(app.buffer(bytes, vk::BufferUsageFlags::STORAGE_BUFFER)),
             app.wrap_buffer(app.buffer(bytes, vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS).pitch(pitch)),
         ];
         let shared = app.shared_buffer(bytes);

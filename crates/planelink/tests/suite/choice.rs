@@ -73,7 +73,9 @@ pub fn a_forced_route_never_falls_back(machine: &Machine) {
             let frame = link.submit(&work, &[input.bind(&source), output.bind(&target)])?;
             link.wait(frame)
         });
-        if machine.routes.contains(route) && (IS_OPENGL || !needs_shared_textures(*route)) {
+        if (machine.routes.contains(route) || *route == Route::HOST_WORKER)
+            && (IS_OPENGL || !needs_shared_textures(*route))
+        {
             assert_eq!(attempt.unwrap().route, *route);
         } else {
             assert_refused(attempt, ErrorKind::Unavailable, &format!("{route} cannot work: "));

@@ -69,6 +69,13 @@ fn for_every_format(
                 Err(error) if route == Route::IMAGE_INLINE && writes && !storage => {
                     assert_eq!(error.kind(), ErrorKind::Unavailable)
                 }
+                Err(error)
+                    if route == Route::IMAGE_INLINE
+                        && !crate::app::HAS_INTEGER_VIEWS
+                        && machine.kind == Kind::Shaders =>
+                {
+                    assert!(error.to_string().contains("an exact plane needs integer views"), "{error}")
+                }
                 other => other.unwrap_or_else(|error| panic!("{route}, {format:?}: {error}")),
             }
         }

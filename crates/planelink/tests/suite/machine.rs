@@ -6,7 +6,8 @@ use std::{
 };
 
 use planelink::{
-    Compute, Format, Launch, Link, Memory, Module, Options, Plane, Resource, Route, Synchronization, Work,
+    Compute, Dispatch, Format, Launch, Link, Memory, Module, Options, Plane, Resource, Route, Shader, Synchronization,
+    Work,
 };
 #[cfg(target_os = "linux")]
 use planelink_test_driver::{Flavour, StandIn};
@@ -28,6 +29,8 @@ pub enum Kind {
     HipStandIn,
     ZludaStandIn,
     Nvidia,
+    /// Shaders, on whatever device comes first.
+    Shaders,
 }
 
 /// What the work does with its two planes.
@@ -57,6 +60,7 @@ impl Machine {
     pub fn run_with(kind: Kind, mut builder: HeadlessBuilder, false_alarms: &'static [&str], case: impl FnOnce(&Self)) {
         let (compute, routes): (_, &[Route]) = match kind {
             Kind::Cpu | Kind::CpuKernels => (Compute::Cpu, &[Route::HOST_WORKER]),
+            Kind::Shaders => (Compute::Cpu, &[Route::IMAGE_INLINE, Route::BUFFER_INLINE]),
             Kind::Nvidia if cfg!(windows) => (Compute::Cuda, PROTON_ROUTES),
             Kind::CudaStandIn | Kind::Nvidia => (Compute::Cuda, Route::ALL),
             Kind::HipStandIn => (Compute::Hip, &[Route::BUFFER_WORKER, Route::HOST_WORKER]),
@@ -68,7 +72,7 @@ impl Machine {
             Kind::CudaStandIn => Some(Flavour::Cuda),
             Kind::HipStandIn => Some(Flavour::Hip7),
             Kind::ZludaStandIn => Some(Flavour::Zluda),
-            Kind::Cpu | Kind::CpuKernels | Kind::Nvidia => None,
+            Kind::Cpu | Kind::CpuKernels | Kind::Nvidia | Kind::Shaders => None,
         }
         .map(StandIn::new);
         #[cfg(target_os = "linux")]
@@ -140,7 +144,11 @@ impl Machine {
 
     /// A texture that can take `route`, holding `contents`.
     pub fn texture(&self, route: Route, format: Format, [width, height]: [u32; 2], contents: &[u8]) -> Texture {
-        let create = if needs_shared_textures(route) { Headless::shared_texture } else { Headless::texture };
+        let create = match self.kind {
+            _ if needs_shared_textures(route) => Headless::shared_texture,
+            Kind::Shaders => crate::app::exact_texture,
+            _ => Headless::texture,
+        };
         let texture = create(&self.gpu, format, width, height).unwrap();
         self.gpu.write(&texture, contents).unwrap();
         texture
@@ -174,12 +182,18 @@ impl Machine {
         Launch::new(&self.module(), entry)
     }
 
-    /// The job as a kernel, or on the CPU back end as a callback.
+    /// The job as a kernel or a shader, or on the CPU back end as a callback.
     pub fn work(&self, link: &mut Link, job: Job, input: Plane, output: Plane) -> Work {
-        if self.kind == Kind::Cpu {
+        if self.kind == Kind::Cpu || self.kind == Kind::Shaders && link.forced_route() == Some(Route::HOST_WORKER) {
             return host_work(link, job, input, output);
         }
         let entry = ["copy_bits", "copy_values", "resample", "stir"][job as usize];
+        if self.kind == Kind::Shaders {
+            let shader = Shader::glsl_with(entry, planelink_test_kernels::SUITE_SHADERS, &[], &[(entry, "1")]).unwrap();
+            // SAFETY: the header keeps every access within the planes.
+            return unsafe { link.program([Dispatch::new(&shader).over(output).input(input).output(output).into()]) }
+                .unwrap();
+        }
         // SAFETY: the kernel header keeps every access within the planes.
         unsafe { link.kernels([self.launch(entry).over(output).argument(input).argument(output)]) }.unwrap()
     }

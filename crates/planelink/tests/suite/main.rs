@@ -21,6 +21,7 @@ mod machine;
 #[cfg(target_os = "linux")]
 mod present;
 mod programs;
+mod shaders;
 mod shapes;
 #[cfg(not(windows))]
 mod vulkan;
@@ -48,6 +49,7 @@ macro_rules! on_any_back_end {
             calls::a_cancelled_frame_frees_its_slot
             calls::a_frame_reports_its_route_and_time
             works::sampling_is_bilinear
+            works::unwritten_texels_show_no_other_memory
             works::a_host_callback_runs_on_any_back_end
             programs::fills_and_copies_touch_only_their_ranges
             programs::planes_are_cleared_and_copied_across_formats
@@ -96,10 +98,41 @@ macro_rules! with_inline_kernels {
         with_a_driver!($(#[$attribute])* $kind);
         cases!($(#[$attribute])* $kind:
             calls::recorded_frames_run_in_place
+            shaders::shaders_and_inline_kernels_share_a_program
         );
         #[cfg(not(windows))]
         cases!($(#[$attribute])* $kind: choice::memory_is_chosen_plane_by_plane);
     };
+}
+
+macro_rules! with_shaders {
+    ($(#[$attribute:meta])*) => {
+        on_any_back_end!($(#[$attribute])* Shaders);
+        cases!($(#[$attribute])* Shaders:
+            calls::recorded_frames_run_in_place
+            shaders::a_chain_runs_in_order_with_each_frames_values
+            shaders::blocks_take_values_number_by_number
+            shaders::a_shaders_own_images_are_any_plane
+            shaders::results_pass_through_the_links_own_textures
+            shaders::what_the_device_cannot_run_is_refused
+            shaders::bad_arguments_are_refused
+        );
+    };
+}
+
+#[cfg(not(windows))]
+mod with_shaders {
+    with_shaders!();
+}
+
+#[cfg(not(windows))]
+mod gpu_shaders {
+    with_shaders!(#[ignore = "needs a GPU"]);
+}
+
+#[cfg(windows)]
+mod proton_shaders {
+    with_shaders!(#[ignore = "needs vkd3d-proton"]);
 }
 
 mod cpu {

@@ -1,13 +1,13 @@
 //! Both kinds of work, and every kind of argument.
 
 use planelink::{
-    Filter, Format, Launch, Link, Memory, Plane, PlaneDesc, Route, Scratch, Synchronization, Variable, View, Work,
-    driver,
+    Dispatch, Filter, Format, Launch, Link, Memory, Plane, PlaneDesc, Route, Scratch, Shader, Synchronization,
+    Variable, View, Work, driver,
 };
 
 use crate::{
     data::{any_texels, assert_close, assert_same, converted, noise, stirred},
-    machine::{Job, Machine, host_work},
+    machine::{Job, Kind, Machine, host_work},
 };
 
 const WORDS: Format = Format::R32Uint;
@@ -50,6 +50,32 @@ fn words(bytes: &[u8]) -> Vec<u32> {
 
 fn floats(values: impl IntoIterator<Item = f32>) -> Vec<u8> {
     values.into_iter().flat_map(f32::to_le_bytes).collect()
+}
+
+/// The work writes only a corner. The memory of the planes before it is free, and a driver is likely to give it again.
+pub fn unwritten_texels_show_no_other_memory(machine: &Machine) {
+    for (route, mut link) in machine.links_by_memory().filter(|(route, _)| route.memory() != Memory::Image) {
+        let earlier = planes(&mut link, WORDS);
+        let work = machine.work(&mut link, Job::Stir, earlier.0, earlier.1);
+        assert_stirs(machine, (route, &mut link), &work, earlier);
+        drop(work);
+        [earlier.0, earlier.1].into_iter().for_each(|plane| link.remove(plane).unwrap());
+        link.drain().unwrap();
+
+        let (input, output) = planes(&mut link, WORDS);
+        let work = match machine.kind {
+            Kind::Cpu => link.host_callback(&[output], move |frame| Ok(frame.output(output).map(drop)?)),
+            Kind::Shaders => {
+                let shader = Shader::glsl_with("stir", planelink_test_kernels::SUITE_SHADERS, &[], &[("stir", "1")]);
+                // SAFETY: the header keeps every access within the planes.
+                unsafe { link.program([Dispatch::new(&shader.unwrap()).input(input).output(output).into()]) }
+            }
+            // SAFETY: as above.
+            _ => unsafe { link.kernels([machine.launch("stir").argument(input).argument(output)]) },
+        };
+        let got = run(machine, (route, &mut link), &work.unwrap(), (input, output), WORDS, &any_texels(WORDS, SIZE, 2));
+        assert!(got[8 * 4 * SIZE[0] as usize..].iter().all(|byte| *byte == 0), "{route}");
+    }
 }
 
 pub fn sampling_is_bilinear(machine: &Machine) {

@@ -48,7 +48,7 @@ pub fn frames_follow_each_other_with_no_wait(machine: &Machine) {
     let fastest = match machine.kind {
         Kind::Cpu | Kind::D3d12 => Route::HOST_WORKER,
         Kind::HipStandIn => Route::BUFFER_WORKER,
-        Kind::CudaStandIn | Kind::Nvidia => Route::IMAGE_INLINE,
+        Kind::CudaStandIn | Kind::Nvidia | Kind::Shaders => Route::IMAGE_INLINE,
     };
     assert_eq!(run_frames(machine, &mut machine.free_stir(), [&source, &target], 2), fastest);
 }
@@ -106,7 +106,10 @@ pub fn a_borrowed_device_works(machine: &Machine) {
     let wrapped = [&source, &target].map(|texture| borrowed.gpu.wrap_texture(texture).unwrap());
     let frame = link.submit(&work, &[input.bind(&wrapped[0]), output.bind(&wrapped[1])]).unwrap();
     assert_eq!(borrowed.read(target.as_image_copy()), stirred(&pattern(1), WIDTH));
-    let fastest =
-        if matches!(machine.kind, Kind::Cpu | Kind::D3d12) { Route::HOST_WORKER } else { Route::BUFFER_WORKER };
+    let fastest = match machine.kind {
+        Kind::Cpu | Kind::D3d12 => Route::HOST_WORKER,
+        Kind::Shaders => Route::IMAGE_INLINE,
+        _ => Route::BUFFER_WORKER,
+    };
     assert_eq!(link.wait(frame).unwrap().route, fastest);
 }

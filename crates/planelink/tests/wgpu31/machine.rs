@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use planelink::{
-    Compute, Format, Launch, Link, Module, Options, Plane, PlaneDesc, Route, Work,
+    Compute, Dispatch, Format, Launch, Link, Module, Options, Plane, PlaneDesc, Route, Shader, Work,
     wgpu31::{
         Device,
         wgpu::{self, BufferUsages, TextureFormat, TextureUsages as Usage},
@@ -28,6 +28,8 @@ pub enum Kind {
     CudaStandIn,
     HipStandIn,
     Nvidia,
+    /// Shaders, on lavapipe.
+    Shaders,
     /// The CPU back end, on wgpu's Direct3D 12 back end, with no validation.
     #[cfg_attr(not(all(windows, feature = "d3d12")), allow(dead_code))]
     D3d12,
@@ -63,6 +65,7 @@ impl Machine {
         use Route as R;
         let (compute, routes): (_, &[Route]) = match kind {
             Kind::Cpu | Kind::D3d12 => (Compute::Cpu, &[R::HOST_WORKER]),
+            Kind::Shaders => (Compute::Cpu, &[R::IMAGE_INLINE, R::BUFFER_INLINE]),
             Kind::HipStandIn => (Compute::Hip, &[R::BUFFER_WORKER, R::HOST_WORKER]),
             _ => (
                 Compute::Cuda,
@@ -75,7 +78,7 @@ impl Machine {
         let stand_in = match kind {
             Kind::CudaStandIn => Some(StandIn::new(Flavour::Cuda)),
             Kind::HipStandIn => Some(StandIn::new(Flavour::Hip7)),
-            Kind::Cpu | Kind::D3d12 | Kind::Nvidia => None,
+            Kind::Cpu | Kind::D3d12 | Kind::Nvidia | Kind::Shaders => None,
         };
         #[cfg(target_os = "linux")]
         let (layer, options) = match &stand_in {
@@ -163,8 +166,16 @@ impl Machine {
         Stir { link, work, input, output }
     }
 
-    /// One of the suite's kernels, unless this is the CPU back end.
+    /// One of the suite's kernels or shaders, unless this is the CPU back end.
     pub fn kernel(&self, link: &mut Link, entry: &str, input: Plane, output: Plane) -> Option<Work> {
+        if self.kind == Kind::Shaders {
+            let shader = Shader::glsl_with(entry, planelink_test_kernels::SUITE_SHADERS, &[], &[(entry, "1")]).unwrap();
+            // SAFETY: the header keeps every access within the planes.
+            return Some(
+                unsafe { link.program([Dispatch::new(&shader).over(output).input(input).output(output).into()]) }
+                    .unwrap(),
+            );
+        }
         let suite = planelink_test_kernels::SUITE;
         let code = planelink::Builds::new(suite.ptx, suite.linear_ptx, suite.amd).code(link.compute())?;
         let launch = Launch::new(&Module::new(code).unwrap(), entry).over(output).argument(input).argument(output);

@@ -14,6 +14,7 @@ use machine::{Kind, Machine};
 macro_rules! cases {
     (every_api: $every:tt, vulkan: $vulkan:tt) => {
         cases!(@on cpu, Cpu, [], $every $vulkan);
+        cases!(@on shaders, Shaders, [], $every $vulkan);
         #[cfg(target_os = "linux")]
         cases!(@on cuda_stand_in, CudaStandIn, [], $every $vulkan);
         cases!(@on gpu, Nvidia, [ignore = "needs an NVIDIA GPU"], $every $vulkan);

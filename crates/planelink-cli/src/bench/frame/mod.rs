@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use super::results::{self, Gap, WARM_UP_SHARE};
 use crate::{
-    choices::{ComputeChoice, route_parser},
+    choices::{ComputeChoice, WorkKind, route_parser},
     graphics::{self, Graphics},
     output::{self, Status},
     report::{Report, Row, figure},
@@ -26,8 +26,8 @@ const CPU_FRAMES: u32 = 16;
 
 /// Time the reference frame on every route
 ///
-/// Colour and depth at a third of the size, and motion at full size, go to a kernel that writes the output. The gap is
-/// the GPU time from the end of the pass that draws the inputs to the start of the pass that reads the output, kernel
+/// Colour and depth at a third of the size, and motion at full size, go to a shader or a kernel that writes the output. The gap is
+/// the GPU time from the end of the pass that draws the inputs to the start of the pass that reads the output, work
 /// included. One texel of every frame is checked, and all of the last.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -38,7 +38,7 @@ pub struct Args {
     /// The output's size: 1080p, 1440p, 4K, 8K or WIDTHxHEIGHT
     #[arg(long, default_value = "1440p")]
     size: Size,
-    /// The back end
+    /// The back end of the kernels
     #[arg(long, value_enum, default_value_t = ComputeChoice::Auto)]
     compute: ComputeChoice,
     #[command(flatten)]
@@ -75,6 +75,7 @@ enum Call {
 
 /// One row to measure.
 struct Case {
+    work: WorkKind,
     route: Route,
     call: Call,
     size: Size,
@@ -94,6 +95,7 @@ type Results = results::Results<Timed, Absent>;
 
 #[derive(Serialize)]
 struct Timed {
+    work: WorkKind,
     #[serde(serialize_with = "as_text")]
     route: Route,
     call: Call,
@@ -105,6 +107,7 @@ struct Timed {
 
 #[derive(Serialize)]
 struct Absent {
+    work: WorkKind,
     #[serde(serialize_with = "as_text")]
     route: Route,
     call: Call,
@@ -131,24 +134,28 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         (Results::new(gpu.api(), &link, args.size, frames), link.context().ok())
     };
 
-    for &route in Route::ALL.iter().filter(|route| args.route.is_empty() || args.route.contains(route)) {
+    let is_wanted = |(work, route): &(WorkKind, Route)| {
+        (args.route.is_empty() || args.route.contains(route)) && (*work == WorkKind::Kernel || args.publish.is_none())
+    };
+    for (work, route) in WorkKind::with_routes().filter(is_wanted) {
         let inline = route.sync() == Synchronization::Inline;
         for call in [Call::Record, Call::Submit].into_iter().filter(|call| inline || *call == Call::Submit) {
-            let case = Case { route, call, size: args.size, frames: results.frames, separate: args.separate };
+            let case = Case { work, route, call, size: args.size, frames: results.frames, separate: args.separate };
             match time(&gpu, options.clone().route(route), &case, &args) {
+                Ok(timed) if work == WorkKind::Shader => results.shaders.push(timed),
                 Ok(timed) => results.routes.push(timed),
                 Err(error) => {
                     let absent = error
                         .downcast_ref()
                         .is_some_and(|error: &planelink::Error| error.kind() == ErrorKind::Unavailable);
                     let status = if absent { Status::Unavailable } else { Status::Fail };
-                    results.unavailable.push(Absent { route, call, status, reason: output::one_line(&error) });
+                    results.unavailable.push(Absent { work, route, call, status, reason: output::one_line(&error) });
                 }
             }
         }
     }
 
-    let has_failed = results.routes.iter().any(|timed| timed.wrong_frames > 0)
+    let has_failed = results.shaders.iter().chain(&results.routes).any(|timed| timed.wrong_frames > 0)
         || results.unavailable.iter().any(|absent| absent.status == Status::Fail);
     results.finish(&results.report(), args.json, args.plot.as_deref(), has_failed)
 }
@@ -158,7 +165,10 @@ fn time(gpu: &Graphics, options: Options, case: &Case, args: &Args) -> anyhow::R
     if let Some(name) = args.publish.as_deref() {
         output::note(format_args!("note: waiting for planelink.connect(\"{name}\")"));
     }
-    let reference = Reference::new(&mut link, case.size, case.route, args.publish.as_deref())?;
+    let reference = match case.work {
+        WorkKind::Shader => Reference::with_shader(&mut link, case.size)?,
+        WorkKind::Kernel => Reference::new(&mut link, case.size, case.route, args.publish.as_deref())?,
+    };
     let mut samples = match gpu {
         Graphics::Vulkan(gpu) => vulkan::measure(gpu, &mut link, &reference, case)?,
         #[cfg(windows)]
@@ -174,6 +184,7 @@ impl Samples {
         let timed = &self.stamps_us[self.stamps_us.len() / WARM_UP_SHARE..];
         self.cpu_us.sort_by(f64::total_cmp);
         Timed {
+            work: case.work,
             route: case.route,
             call: case.call,
             gap_us: Gap::of(timed.iter().map(|[start, end]| end - start)),
@@ -187,15 +198,18 @@ impl Samples {
 impl Results {
     fn report(&self) -> Report {
         let headings = ["route", "gap µs", "p99 µs", "period µs", "CPU µs", "wrong"];
-        let mut report = Report::new("GPU time from inputs drawn to output ready, kernel included", "µs", &headings)
+        let mut report = Report::new("GPU time from inputs drawn to output ready, work included", "µs", &headings)
             .subtitle(self.subtitle());
-        let label = |route: Route, call| match (route.sync(), call) {
-            (Synchronization::Inline, Call::Record) => format!("{route}, record"),
-            (Synchronization::Inline, Call::Submit) => format!("{route}, submit"),
-            _ => route.to_string(),
+        let label = |work, route: Route, call| {
+            let call = if call == Call::Record { "record" } else { "submit" };
+            match (work, route.sync()) {
+                (WorkKind::Shader, _) => format!("{route}, {call}, shader"),
+                (_, Synchronization::Inline) => format!("{route}, {call}"),
+                _ => route.to_string(),
+            }
         };
         let slowest = self.routes.iter().find(|timed| timed.route == Route::HOST_WORKER);
-        for timed in &self.routes {
+        for timed in self.shaders.iter().chain(&self.routes) {
             let figures = [timed.gap_us.median, timed.gap_us.p99, timed.period_us, timed.cpu_us].map(figure);
             let cells = figures.into_iter().chain([timed.wrong_frames.to_string()]);
             let group = match timed.route.sync() {
@@ -203,7 +217,8 @@ impl Results {
                 Synchronization::Semaphore => "semaphore: waits on the GPU",
                 _ => "worker: a thread waits",
             };
-            let row = Row::measured(label(timed.route, timed.call), timed.gap_us.median, cells).group(group);
+            let row =
+                Row::measured(label(timed.work, timed.route, timed.call), timed.gap_us.median, cells).group(group);
             report.push(match slowest.map(|host| host.gap_us.median / timed.gap_us.median) {
                 Some(times) if times >= 2.0 => row.remark(format!("{times:.0}× faster than host+worker")),
                 _ => row,
@@ -213,7 +228,10 @@ impl Results {
         for absent in &self.unavailable {
             let reason = absent.reason.trim_start_matches(&format!("{} cannot work: ", absent.route));
             let repeated = std::mem::replace(&mut previous, reason) == reason;
-            report.push(Row::absent(label(absent.route, absent.call), if repeated { "the same" } else { reason }));
+            report.push(Row::absent(
+                label(absent.work, absent.route, absent.call),
+                if repeated { "the same" } else { reason },
+            ));
         }
         report
     }

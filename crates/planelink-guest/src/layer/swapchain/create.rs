@@ -75,7 +75,7 @@ impl Request<'_> {
         let enabled = device.enabled.as_ref().ok().filter(|_| has_format);
         let can_view = |mutable| mutable || for_shader(info.image_format).0 == info.image_format;
         let can_shade = enabled
-            .is_some_and(|enabled| enabled.writes_any_format && can_view(enabled.mutable_swapchains))
+            .is_some_and(|enabled| enabled.writes_any_format() && can_view(enabled.mutable_swapchains))
             && for_view.contains(Feature::STORAGE_IMAGE | Feature::SAMPLED_IMAGE_FILTER_LINEAR);
         let can_blit = (is_scaled || enabled.is_some()) && for_blit.contains(Feature::BLIT_SRC | Feature::BLIT_DST);
         let offered = |method: &CopyMethod| surface.supported_usage_flags.contains(self.added_usage(*method, size));

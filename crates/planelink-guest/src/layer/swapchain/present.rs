@@ -14,7 +14,8 @@ use ash::{
     prelude::VkResult,
     vk::{self, Handle},
 };
-use planelink::{Synchronization, vulkan::Submission};
+use planelink::vulkan::Submission;
+use planelink_effects::{COLOUR_SPACE, TIME};
 
 use super::{
     formats,
@@ -32,7 +33,7 @@ use crate::{
     settings::{self, Settings},
     switch,
     sync::lock,
-    work::{Engine, Failure, FrameDesc, Runner},
+    work::{Engine, Failure, FrameDesc, ReadyWork},
 };
 
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -157,8 +158,8 @@ impl Present<'_> {
             let gpu = gpu.clone();
             move |options| gpu.link(options)
         };
-        let Some((lease, is_new)) = engine.runner(desc, open) else { return Ok(false) };
-        let runner = &mut *lease.lock();
+        let Some((lease, is_new)) = engine.ready(desc, open) else { return Ok(false) };
+        let ready = &mut *lease.lock();
         if resources.planes.is_none()
             && let Err(why) = resources.make_planes(format)
         {
@@ -169,16 +170,15 @@ impl Present<'_> {
         if let Some(planes) =
             resources.planes.as_mut().filter(|planes| is_new || !was_ready || planes.is_inline.is_none())
         {
-            let bindings = [runner.planes[0].bind(&planes.colour), runner.planes[1].bind(&planes.output)];
-            let route = runner.link.explain(&runner.work, &bindings).map(|choice| choice.route);
-            planes.is_inline = Some(route.as_ref().is_ok_and(|route| route.sync() == Synchronization::Inline));
-            route.into_iter().for_each(|route| log_once(runner.describe(route)));
+            let bindings = [ready.planes[0].bind(&planes.colour), ready.planes[1].bind(&planes.output)];
+            let route = ready.runner.explain(&ready.link, &bindings).map(|choice| choice.route);
+            planes.is_inline = Some(route.is_ok() && ready.runner.inline_work().is_some());
+            route.into_iter().for_each(|route| log_once(ready.describe(route)));
         }
         self.hand_over(resources, index)?;
-        let set =
-            runner.set("time", START.elapsed().as_secs_f32()).and(runner.set("colour_space", images.colour_space));
+        let set = ready.set(TIME, START.elapsed().as_secs_f32()).and(ready.set(COLOUR_SPACE, images.colour_space));
         let (is_shown, outcome) = match set {
-            Ok(()) => self.run(resources, index, runner)?,
+            Ok(()) => self.run(resources, index, ready)?,
             Err(error) => (false, Err(error)),
         };
         match outcome.err().map(|error| Failure::of(&error, self.settings, is_shown)) {
@@ -213,14 +213,14 @@ impl Present<'_> {
         &mut self,
         resources: &mut FrameResources,
         index: usize,
-        runner: &mut Runner,
+        ready: &mut ReadyWork,
     ) -> VkResult<(bool, planelink::Result<()>)> {
-        let (colour, output, finished) = (runner.planes[0], runner.planes[1], resources.frames[index].finished);
-        let Runner { link, work, .. } = runner;
+        let (colour, output, finished) = (ready.planes[0], ready.planes[1], resources.frames[index].finished);
+        let ReadyWork { link, runner, .. } = ready;
         let Some(planes) = &resources.planes else { return Ok((false, Ok(()))) };
         let (around, start) = (&planes.frames[index], Submission::new().wait(&self.waits));
         let (before, after, after_failure) = ([around.before], around.after, around.after_failure);
-        if planes.is_inline == Some(true) {
+        if let Some(work) = runner.inline_work().filter(|_| planes.is_inline == Some(true)) {
             let (before, source, target, after) = match around.direct.clone() {
                 Some(direct) => (&[][..], direct.colour, direct.output, direct.after),
                 None => (&before[..], planes.colour.clone(), planes.output.clone(), Some(after)),
@@ -237,14 +237,18 @@ impl Present<'_> {
             return Ok((submitted.is_ok(), submitted.map(drop)));
         }
         let bindings = [colour.bind(&planes.colour), output.bind(&planes.output)];
-        // SAFETY: as above.
-        let frame = match unsafe { link.submit_with(start.before(&before), work, &bindings) } {
-            Ok(frame) => frame,
-            Err(error) => return Ok((false, Err(error))),
-        };
+        let mut has_begun = false;
+        let frame = runner.submit_by(link, |link, place, work| {
+            let first = if place == 0 { start.before(&before) } else { Submission::new() };
+            // SAFETY: as above.
+            unsafe { link.submit_with(first, work, &bindings) }.inspect(|_| has_begun = true)
+        });
+        if !has_begun {
+            return Ok((false, frame.map(drop)));
+        }
         self.note_submitted(None);
         // Such work can fail, and its output is shown only once it is known to be good.
-        let outcome = guarded(|| runner.wait(frame));
+        let outcome = guarded(|| runner.wait_until_known(link, &frame?));
         // SAFETY: they are this image's commands.
         unsafe { self.finish(resources, index, if matches!(outcome, Some(Ok(()))) { after } else { after_failure }) }?;
         Ok((true, outcome.unwrap_or(Ok(()))))

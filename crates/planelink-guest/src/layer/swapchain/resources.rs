@@ -113,12 +113,12 @@ impl FrameResources {
     /// # Safety
     /// The images are as they say, on the queue's device, and outlive the result's use. The queue has what their method
     /// needs, and `lasting` outlives the result's use too.
-    pub unsafe fn new(images: &Images, queue: Arc<Queue>, lasting: &mut Objects) -> VkResult<Self> {
+    pub unsafe fn new(images: &Images, queue: Arc<Queue>, lasting: &mut Objects) -> Result<Self, Box<dyn Error>> {
         let device = &queue.device;
         let (mut objects, mut frames, format) = (Objects::new(device), Vec::new(), images.format);
         // SAFETY: the caller's promise.
         unsafe {
-            let recorder = Recorder::new(&device.raw, &mut objects, queue.family, images.method)?;
+            let recorder = Recorder::new(device, &mut objects, queue.family, images.method)?;
             for (drawn, shown) in images.drawn.iter().zip(&images.shown) {
                 let mut frame = Frame {
                     drawn: picture(&mut objects, images.method, *drawn, format, images.drawn_size)?,

@@ -3,16 +3,18 @@
 //! A swapchain's few images are known from the start, so each command buffer is recorded once and submitted at every
 //! present of its image.
 
-use ash::{
-    prelude::VkResult,
-    vk::{self, AccessFlags as Access, DescriptorType, ImageLayout, ImageUsageFlags as Usage, PipelineStageFlags},
-};
+use std::error::Error;
 
-use crate::layer::objects::{Objects, WHOLE};
+use ash::vk::{self, AccessFlags as Access, ImageLayout, ImageUsageFlags as Usage, PipelineStageFlags};
+use planelink::vulkan::{Descriptor, Pass, PassDesc};
+
+use crate::layer::{
+    device::Device,
+    objects::{Objects, WHOLE},
+};
 
 /// The texels that a workgroup of the shader fills.
 const GROUP: [u32; 2] = [32, 16];
-const BINDINGS: [DescriptorType; 2] = [DescriptorType::COMBINED_IMAGE_SAMPLER, DescriptorType::STORAGE_IMAGE];
 
 /// How a swapchain's images are read and written.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,68 +61,46 @@ pub struct Recorder {
 }
 
 struct Shader {
-    set_layout: vk::DescriptorSetLayout,
-    layout: vk::PipelineLayout,
-    pipeline: vk::Pipeline,
+    pass: Pass,
+    sampler: vk::Sampler,
 }
 
 impl Shader {
     /// # Safety
-    /// The device has Vulkan 1.2, and writes images with no format.
-    unsafe fn new(device: &ash::Device, objects: &mut Objects) -> VkResult<Self> {
-        let (edge, stage) = (vk::SamplerAddressMode::CLAMP_TO_EDGE, vk::ShaderStageFlags::COMPUTE);
-        // SAFETY: the caller's promise, and the layouts are the shader's.
+    /// The result outlives the commands that it records.
+    unsafe fn new(device: &Device, objects: &mut Objects) -> Result<Self, Box<dyn Error>> {
+        let edge = vk::SamplerAddressMode::CLAMP_TO_EDGE;
+        let info =
+            vk::SamplerCreateInfo::default().mag_filter(vk::Filter::LINEAR).address_mode_u(edge).address_mode_v(edge);
+        let code =
+            ash::util::read_spv(&mut std::io::Cursor::new(include_bytes!("../../../shaders/generated/transfer.spv")))?;
+        // SAFETY: the caller's promise, the code is our own, and the sampler has just been made.
         unsafe {
-            let info = vk::SamplerCreateInfo::default()
-                .mag_filter(vk::Filter::LINEAR)
-                .address_mode_u(edge)
-                .address_mode_v(edge);
-            let sampler = [objects.keep(device.create_sampler(&info, None), ash::Device::destroy_sampler)?];
-            let binding = |index: u32| {
-                let binding =
-                    vk::DescriptorSetLayoutBinding::default().binding(index).descriptor_count(1).stage_flags(stage);
-                binding.descriptor_type(BINDINGS[index as usize])
-            };
-            let bindings = [binding(0).immutable_samplers(&sampler), binding(1)];
-            let made = device
-                .create_descriptor_set_layout(&vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings), None);
-            let sets = [objects.keep(made, ash::Device::destroy_descriptor_set_layout)?];
-            let options = [vk::PushConstantRange::default().stage_flags(stage).size(4)];
-            let made = device.create_pipeline_layout(
-                &vk::PipelineLayoutCreateInfo::default().set_layouts(&sets).push_constant_ranges(&options),
-                None,
-            );
-            let layout = objects.keep(made, ash::Device::destroy_pipeline_layout)?;
-            let pipeline = objects.pipeline(layout, include_bytes!("../../../shaders/generated/transfer.spv"))?;
-            Ok(Self { set_layout: sets[0], layout, pipeline })
+            let sampler = objects.keep(device.raw.create_sampler(&info, None), ash::Device::destroy_sampler)?;
+            Ok(Self { pass: Pass::new(&device.shaders()?, PassDesc::new(&code))?, sampler })
         }
     }
 
     unsafe fn fill(
         &self,
-        device: &ash::Device,
         objects: &mut Objects,
         commands: vk::CommandBuffer,
-        pictures: [Picture; 2],
-    ) -> VkResult<()> {
-        let sizes = BINDINGS.map(|ty| vk::DescriptorPoolSize { ty, descriptor_count: 1 });
-        let views = pictures.map(|picture| {
-            [vk::DescriptorImageInfo::default().image_view(picture.view).image_layout(ImageLayout::GENERAL)]
-        });
-        // SAFETY: the caller vouches for the pictures and the open command buffer.
+        [from, to]: [Picture; 2],
+    ) -> planelink::Result<()> {
+        let source = vk::DescriptorImageInfo {
+            sampler: self.sampler,
+            image_view: from.view,
+            image_layout: ImageLayout::GENERAL,
+        };
+        let swaps = u32::from(from.is_swapped != to.is_swapped);
+        let groups = [to.size.width.div_ceil(GROUP[0]), to.size.height.div_ceil(GROUP[1]), 1];
+        // SAFETY: the caller vouches for the pictures and the open command buffer, which `objects` outlive.
         unsafe {
-            let sets = [objects.descriptor_set(self.set_layout, &sizes)?];
-            let writes = [0, 1].map(|index| {
-                let write = vk::WriteDescriptorSet::default().dst_set(sets[0]).dst_binding(index as u32);
-                write.descriptor_type(BINDINGS[index]).image_info(&views[index])
-            });
-            device.update_descriptor_sets(&writes, &[]);
-            device.cmd_bind_pipeline(commands, vk::PipelineBindPoint::COMPUTE, self.pipeline);
-            device.cmd_bind_descriptor_sets(commands, vk::PipelineBindPoint::COMPUTE, self.layout, 0, &sets, &[]);
-            let swaps = u32::from(pictures[0].is_swapped != pictures[1].is_swapped);
-            device.cmd_push_constants(commands, self.layout, vk::ShaderStageFlags::COMPUTE, 0, &swaps.to_ne_bytes());
-            let size = pictures[1].size;
-            device.cmd_dispatch(commands, size.width.div_ceil(GROUP[0]), size.height.div_ceil(GROUP[1]), 1);
+            let mut descriptors = self.pass.descriptors()?;
+            self.pass.write(&mut descriptors, 0, 0, Descriptor::Image(source));
+            self.pass.write(&mut descriptors, 0, 1, Descriptor::image(to.view, ImageLayout::GENERAL));
+            self.pass.record(commands, &descriptors, &swaps.to_ne_bytes(), groups);
+            objects.hold(descriptors);
         }
         Ok(())
     }
@@ -134,13 +114,19 @@ fn change(image: vk::Image, old: ImageLayout, new: ImageLayout) -> vk::ImageMemo
 
 impl Recorder {
     /// # Safety
-    /// The device and the family have what the method needs. `objects` outlives the result.
-    pub unsafe fn new(device: &ash::Device, objects: &mut Objects, family: u32, method: CopyMethod) -> VkResult<Self> {
+    /// The device and the family have what the method needs. `objects` outlives the result, and that
+    /// outlives the commands that it records.
+    pub unsafe fn new(
+        device: &Device,
+        objects: &mut Objects,
+        family: u32,
+        method: CopyMethod,
+    ) -> Result<Self, Box<dyn Error>> {
         // SAFETY: the caller's promise.
         unsafe {
             let pool = objects.command_pool(family, Default::default())?;
             let shader = (method == CopyMethod::Shader).then(|| Shader::new(device, objects)).transpose()?;
-            Ok(Self { device: device.clone(), pool, shader })
+            Ok(Self { device: device.raw.clone(), pool, shader })
         }
     }
 
@@ -152,7 +138,7 @@ impl Recorder {
         &self,
         objects: &mut Objects,
         list: impl IntoIterator<Item = &'a Command>,
-    ) -> VkResult<vk::CommandBuffer> {
+    ) -> Result<vk::CommandBuffer, Box<dyn Error>> {
         let (device, one) =
             (&self.device, vk::CommandBufferAllocateInfo::default().command_pool(self.pool).command_buffer_count(1));
         // SAFETY: the caller's promise.
@@ -164,13 +150,11 @@ impl Recorder {
                 match (command, &self.shader) {
                     (Command::Barrier(changes), _) => self.barrier(commands, changes),
                     (Command::Leave(images), _) => self.leave(commands, images),
-                    (Command::Fill { from, to }, Some(shader)) => {
-                        shader.fill(device, objects, commands, [*from, *to])?
-                    }
+                    (Command::Fill { from, to }, Some(shader)) => shader.fill(objects, commands, [*from, *to])?,
                     (Command::Fill { from, to }, None) => self.blit(commands, from, to),
                 }
             }
-            device.end_command_buffer(commands).map(|()| commands)
+            Ok(device.end_command_buffer(commands).map(|()| commands)?)
         }
     }
 

@@ -51,7 +51,7 @@ impl Device {
         let layer = layer
             .ok_or("this library is not the game's Vulkan layer too; start the game with planelink attach --ngx")?;
         layer.open_for_ngx()?;
-        // SAFETY: the layer has just found that the device has what they need.
+        // SAFETY: the layer closes its client before it destroys the device.
         let passes = unsafe { Passes::new(&layer.device) }?;
         let device = Arc::new(Self { passes, layer, on_destroy, queues: Mutex::default() });
         device.layer.lists.set_client(device.clone());

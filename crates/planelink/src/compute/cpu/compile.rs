@@ -6,16 +6,18 @@
 use std::{
     ffi::OsString,
     fs, io,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
-use super::{
-    cache::{Cache, is_whole},
-    source,
+use super::source;
+use crate::{
+    Error, ErrorKind, KERNEL_HEADER, Module, Result,
+    cache::{self, Cache},
+    plan::CpuCode,
 };
-use crate::{Error, ErrorKind, KERNEL_HEADER, Module, Result, plan::CpuCode};
 
+const MOST_BUILDS: usize = 256;
 const CPU_HEADER: &str = include_str!("../../../kernels/planelink_cpu.h");
 /// Without contraction a kernel computes the same floats on every CPU.
 const OPTIONS: &str = "-std=c++17 -O3 -w -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti -fno-strict-aliasing \
@@ -24,9 +26,25 @@ const OPTIONS: &str = "-std=c++17 -O3 -w -fPIC -fvisibility=hidden -fno-exceptio
 const STANDARD_HEADERS: &str =
     "algorithm array cassert cfloat climits cmath complex cstddef cstdint functional limits tuple type_traits utility";
 
+/// The folder of one build, which goes when the build ends.
+struct Workshop(PathBuf);
+
+impl Workshop {
+    fn within(folder: &Path) -> io::Result<Self> {
+        let path = folder.join(cache::unique_name());
+        fs::create_dir(&path).map(|()| Self(path))
+    }
+}
+
+impl Drop for Workshop {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.0);
+    }
+}
+
 pub(crate) fn compile(name: &str, text: &str) -> Result<Module> {
-    let (cache, compiler) = (Cache::open()?, Compiler::find()?);
-    let workshop = &*cache.workshop;
+    let (cache, workshop) = Cache::open("cpu-kernels", MOST_BUILDS, Workshop::within)?;
+    let (workshop, compiler) = (&*workshop.0, Compiler::find()?);
     let cannot_write = |error: io::Error| Error::unavailable(format!("{}: {error}", workshop.display()));
     write_sources(workshop, name, text).map_err(cannot_write)?;
 
@@ -37,14 +55,16 @@ pub(crate) fn compile(name: &str, text: &str) -> Result<Module> {
         .extend(path.as_deref().and_then(Path::parent).into_iter().flat_map(|folder| ["-I".into(), folder.into()]));
     let prepared = source::prepare(&compiler.run(workshop, &preprocess)?);
 
-    let place = prepared.has_kernels.then(|| cache.place_of((&compiler.version, &options, &prepared.text)));
-    if let Some(place) = place.as_deref().filter(|place| !is_whole(place)) {
+    let key = (&compiler.version, &options, &prepared.text);
+    let place = prepared.has_kernels.then(|| cache.place_of(key, std::env::consts::DLL_EXTENSION));
+    // Loading a library that was cut short can end the process.
+    if let Some(place) = place.as_deref().filter(|place| cache::read(place).is_none()) {
         fs::write(workshop.join("source.ii"), &prepared.text).map_err(cannot_write)?;
         // With no undefined symbol allowed, a function that was only declared is named now.
         let checked = cfg!(target_os = "linux").then_some("-Wl,-z,defs");
         options.extend(["-shared", "source.ii", "-o", "kernels.lib"].into_iter().chain(checked).map(OsString::from));
         compiler.run(workshop, &options)?;
-        cache.keep(&workshop.join("kernels.lib"), place).map_err(cannot_write)?;
+        fs::read(workshop.join("kernels.lib")).and_then(|built| cache.write(place, &built)).map_err(cannot_write)?;
     }
     let refusal = |(name, why)| (name, Err(Error::unavailable(format!("the CPU back end cannot run it: it {why}"))));
     Ok(CpuCode::new(prepared.refused.into_iter().map(refusal).collect(), place).into())

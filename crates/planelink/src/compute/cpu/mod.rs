@@ -1,6 +1,5 @@
 //! Runs a program on all of the CPU's cores.
 
-mod cache;
 mod compile;
 mod pool;
 mod source;

@@ -110,6 +110,17 @@ impl Subject {
         resource.shared.owner.get()?.downcast_ref()
     }
 
+    pub fn attach(
+        to: &Resource,
+        queue: &Arc<Queue>,
+        raw: &ID3D12Resource,
+        subresource: Option<Subresource>,
+        state: State,
+    ) {
+        let subject = Self { queue: queue.clone(), raw: raw.clone(), subresource, state, introduced: false.into() };
+        to.shared.owner.get_or_init(|| Box::new(subject));
+    }
+
     pub fn held(&self, state: State) -> Held<'_> {
         Held { resource: &self.raw, subresource: self.subresource.map(|subresource| subresource.index), state }
     }
@@ -203,7 +214,7 @@ impl Device {
             // SAFETY: passed on to the caller.
             Backend::Proton(proton) => unsafe { proton.wrap_buffer(&raw, bytes, pitch) }?,
         };
-        self.own(&resource, &raw, None, state);
+        Subject::attach(&resource, &self.queue, &raw, None, state);
         Ok(Buffer { resource, raw, bytes })
     }
 
@@ -215,7 +226,7 @@ impl Device {
         let Backend::Native(native) = &self.backend else { return Err(Error::unavailable(NO_SHARED_RESOURCES)) };
         let (raw, resource) =
             native.create_shared(&com::checked_buffer_desc(bytes)?, Extent::Linear { bytes, pitch }, self.export)?;
-        self.own(&resource, &raw, None, State::COMMON);
+        Subject::attach(&resource, &self.queue, &raw, None, State::COMMON);
         Ok(Buffer { resource, raw, bytes })
     }
 
@@ -224,12 +235,6 @@ impl Device {
         // Under vkd3d-proton the barriers are Vulkan's, and any queue can make them.
         // SAFETY: the call only reads.
         if self.is_proton() { Ok(()) } else { state.check_queue(is_texture, unsafe { self.queue.raw.GetDesc() }.Type) }
-    }
-
-    fn own(&self, resource: &Resource, raw: &ID3D12Resource, subresource: Option<Subresource>, state: State) {
-        let subject =
-            Subject { queue: self.queue.clone(), raw: raw.clone(), subresource, state, introduced: false.into() };
-        resource.shared.owner.get_or_init(|| Box::new(subject));
     }
 
     fn texture(
@@ -242,7 +247,7 @@ impl Device {
         let Extent::Image { format, width, height } = resource.facts().extent else {
             return Err(Error::invalid("the resource is not a texture"));
         };
-        self.own(&resource, &raw, Some(subresource), state);
+        Subject::attach(&resource, &self.queue, &raw, Some(subresource), state);
         Ok(Texture { resource, device: self.clone(), raw, format, size: [width, height] })
     }
 }

@@ -64,7 +64,8 @@ fn wrapped(resource: &Resource) -> Result<&Wrapped> {
 impl Recorder {
     fn uses(&self, scope: &Scope<'_>, planes: &[PlaneUse]) -> Result<Vec<Use>> {
         let mut uses: Vec<Use> = Vec::new();
-        for plane in planes {
+        let planes = || planes.iter().filter(|plane| !plane.resource.facts().is_private);
+        for plane in planes() {
             let image = wrapped(&plane.resource)?.look_again(scope);
             let image = image.map_err(|error| error.during(format_args!("plane \"{}\"", plane.name)))?;
             let (access, has_copy) = (plane.shape.access, plane.path.memory() != Memory::Image);
@@ -76,7 +77,7 @@ impl Recorder {
                     && !Arc::ptr_eq(&used.resource.shared, &plane.resource.shared)
                     && (is_written || used.is_written)
             };
-            if planes.iter().zip(&uses).any(clashes) {
+            if planes().zip(&uses).any(clashes) {
                 let name = &plane.name;
                 return Err(Error::invalid(format!(
                     "plane \"{name}\" has the same resource as another; use one in-out plane"
@@ -96,7 +97,9 @@ impl Recorder {
 
 impl Record for Recorder {
     fn prepare(&mut self, plane: &mut PlaneUse, inline: bool) -> Result<()> {
-        if let (Err(reason), false) = (&wrapped(&plane.resource)?.shadow.sharing, self.allow_host) {
+        if !plane.resource.facts().is_private
+            && let (Err(reason), false) = (&wrapped(&plane.resource)?.shadow.sharing, self.allow_host)
+        {
             return Err(Error::unavailable(format!("host memory was forbidden, and {reason}")));
         }
         self.beneath.prepare(plane, inline)

@@ -141,6 +141,7 @@ impl Device {
         let facts = Facts {
             // SAFETY: the caller vouches for the buffer and its usage.
             address: if addressable { desc.offset + unsafe { self.0.address_of(desc.buffer) } } else { 0 },
+            storage_block: desc.usage.contains(Usage::STORAGE_BUFFER),
             transfer_read: desc.usage.contains(Usage::TRANSFER_SRC),
             transfer_write: desc.usage.contains(Usage::TRANSFER_DST),
             ..Facts::new(Extent::Linear { bytes: desc.bytes, pitch: desc.pitch })
@@ -163,10 +164,16 @@ impl Device {
         if !allowed.contains(desc.usage) {
             return Err(Error::invalid(format!("a shared buffer cannot have the usage {:?}", desc.usage & !allowed)));
         }
-        let purpose = Purpose { host_visible: desc.host_visible, export: Some(desc.handle), dedicated: desc.dedicated };
+        let purpose = Purpose {
+            host_visible: desc.host_visible,
+            export: Some(desc.handle),
+            dedicated: desc.dedicated,
+            ..Purpose::GPU
+        };
         let owned = OwnedBuffer::new(&self.0, desc.bytes, desc.usage, purpose)?;
         let facts = Facts {
             address: owned.address,
+            storage_block: true,
             exportable: true,
             transfer_read: true,
             transfer_write: true,

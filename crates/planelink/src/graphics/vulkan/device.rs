@@ -2,20 +2,22 @@
 
 use std::{
     any::Any,
+    collections::HashMap,
     ffi::{CStr, CString, c_void},
     fmt,
-    sync::Arc,
+    sync::{Arc, Mutex, Weak},
 };
 
 use ash::vk::{self, Handle};
 use planelink_driver::SemaphoreKind;
 
 use super::{
-    ForeignQueue, HandleKind, QueueLock, Requirements, export,
+    ForeignQueue, HandleKind, Pass, QueueLock, Requirements, ShaderDevice, export,
+    owned::Retiring,
     queue::{CurrentQueue, Queue},
     requirements::{INLINE_EXTENSIONS, identify},
 };
-use crate::{Error, GraphicsInfo, Result, graphics::Abilities};
+use crate::{Error, GraphicsInfo, Result, ShaderFeatures, graphics::Abilities};
 
 /// Lets the copy shader move whole 16-byte texels, and keeps most widths free of padding.
 const PITCH_ALIGNMENT: u32 = 16;
@@ -28,10 +30,10 @@ pub struct DeviceDesc {
     queue: vk::Queue,
     family: u32,
     extensions: Vec<CString>,
-    buffer_device_address: bool,
-    storage_write_without_format: bool,
+    features: ShaderFeatures,
+    loader: Option<vk::PFN_vkGetInstanceProcAddr>,
     lock: Option<Arc<dyn QueueLock>>,
-    pub(super) validated: Option<Arc<std::sync::Mutex<vk::Queue>>>,
+    pub(super) validated: Option<Arc<Mutex<vk::Queue>>>,
     pub(crate) foreign: Option<Arc<dyn ForeignQueue>>,
     /// Taking the lock waits for earlier submissions, and so can last as long as the queue is held up.
     pub(crate) lock_drains_queue: bool,
@@ -58,8 +60,8 @@ impl DeviceDesc {
             queue,
             family,
             extensions: Vec::new(),
-            buffer_device_address: false,
-            storage_write_without_format: false,
+            features: ShaderFeatures::empty(),
+            loader: None,
             lock: None,
             validated: None,
             foreign: None,
@@ -87,23 +89,36 @@ impl DeviceDesc {
             return Err(Error::invalid("a Vulkan handle, or vkGetInstanceProcAddr, is null"));
         }
         // SAFETY: the caller vouches for the function and the handles.
-        let (instance, device) = unsafe {
+        let (instance, device, loader) = unsafe {
             let get_instance_proc_addr =
                 std::mem::transmute::<*const c_void, vk::PFN_vkGetInstanceProcAddr>(get_instance_proc_addr);
             let instance =
                 ash::Instance::load(&ash::StaticFn { get_instance_proc_addr }, Handle::from_raw(instance as u64));
             let device = ash::Device::load(instance.fp_v1_0(), Handle::from_raw(device as u64));
-            (instance, device)
+            (instance, device, get_instance_proc_addr)
         };
-        Ok(Self::new(&instance, Handle::from_raw(physical as u64), &device, Handle::from_raw(queue as u64), family))
+        Ok(Self::new(&instance, Handle::from_raw(physical as u64), &device, Handle::from_raw(queue as u64), family)
+            .loader(loader))
     }
 
     /// Says that the device was created with all that `requirements` asked for.
     #[must_use]
     pub fn enabled(self, requirements: &Requirements) -> Self {
-        self.extensions(requirements.extensions.iter().copied())
-            .buffer_device_address(requirements.buffer_device_address)
-            .storage_write_without_format(requirements.storage_write_without_format)
+        self.extensions(requirements.extensions.iter().copied()).features(requirements.features)
+    }
+
+    /// Names features that are enabled. A shader can use only those.
+    #[must_use]
+    pub fn features(mut self, enabled: ShaderFeatures) -> Self {
+        self.features |= enabled;
+        self
+    }
+
+    /// The instance's `vkGetInstanceProcAddr`. Without it, shaders cannot have cooperative matrices.
+    #[must_use]
+    pub fn loader(mut self, get_instance_proc_addr: vk::PFN_vkGetInstanceProcAddr) -> Self {
+        self.loader = Some(get_instance_proc_addr);
+        self
     }
 
     /// Names device extensions that are enabled.
@@ -116,14 +131,14 @@ impl DeviceDesc {
     /// Whether `bufferDeviceAddress` is enabled. Inline kernels and shader copies need it.
     #[must_use]
     pub fn buffer_device_address(mut self, enabled: bool) -> Self {
-        self.buffer_device_address = enabled;
+        self.features.set(ShaderFeatures::ADDRESSES, enabled);
         self
     }
 
     /// Whether `shaderStorageImageWriteWithoutFormat` is enabled. It lets a shader copy write BGRA.
     #[must_use]
     pub fn storage_write_without_format(mut self, enabled: bool) -> Self {
-        self.storage_write_without_format = enabled;
+        self.features.set(ShaderFeatures::WRITE_WITHOUT_FORMAT, enabled);
         self
     }
 
@@ -158,7 +173,11 @@ pub(super) struct Gpu {
     pub largest_allocation: u64,
     pub memory_types: Vec<vk::MemoryPropertyFlags>,
     pub buffer_device_address: bool,
-    pub storage_write_without_format: bool,
+    pub shaders: ShaderDevice,
+    /// Whether the link can record shaders, or why not.
+    pub runs_shaders: Result<(), &'static str>,
+    /// By the digest of their description.
+    pub passes: Mutex<HashMap<String, Weak<Retiring<Pass>>>>,
     pub exporter: export::Exporter,
     pub binary_import: ash::nvx::binary_import::Device,
     pub view_handles: ash::nvx::image_view_handle::Device,
@@ -202,7 +221,8 @@ impl Device {
             true => Ok(()),
             false => Err(format!("{} is not enabled on {}", name.to_string_lossy(), info.name)),
         };
-        let shader_copies = match (family.queue_flags.contains(vk::QueueFlags::COMPUTE), desc.buffer_device_address) {
+        let buffer_device_address = desc.features.contains(ShaderFeatures::ADDRESSES);
+        let shader_copies = match (family.queue_flags.contains(vk::QueueFlags::COMPUTE), buffer_device_address) {
             (false, _) => Err("the queue cannot run compute shaders".to_owned()),
             (_, false) => Err("the bufferDeviceAddress feature is not enabled".to_owned()),
             _ => Ok(()),
@@ -228,6 +248,16 @@ impl Device {
             timelines_are_fences: false,
             pitch_alignment: PITCH_ALIGNMENT,
         };
+        let runs_shaders =
+            match (family.queue_flags.contains(vk::QueueFlags::COMPUTE), has_heaps && desc.keeps_heaps_bound) {
+                (false, _) => Err("the queue cannot run compute shaders"),
+                (_, true) => {
+                    Err("VK_EXT_descriptor_heap is enabled, and a shader would unbind the application's heaps")
+                }
+                _ => Ok(()),
+            };
+        // SAFETY: the caller vouches for the description.
+        let shaders = unsafe { ShaderDevice::new(&instance, physical, &raw, desc.features, desc.loader) }?;
         let mut queue = Queue::new(&raw, desc.queue, desc.family, desc.lock)?;
         (queue.validated, queue.foreign, queue.current) = (desc.validated, desc.foreign, desc.current_queue);
         // Only an inline kernel is known to lose a device silently. A foreign queue takes no fence, synchronization
@@ -242,8 +272,10 @@ impl Device {
             limits: properties.properties.limits,
             largest_allocation: vulkan11.max_memory_allocation_size,
             memory_types: memory.memory_types_as_slice().iter().map(|kind| kind.property_flags).collect(),
-            buffer_device_address: desc.buffer_device_address,
-            storage_write_without_format: desc.storage_write_without_format,
+            buffer_device_address,
+            shaders,
+            runs_shaders,
+            passes: Mutex::default(),
             exporter,
             binary_import: ash::nvx::binary_import::Device::new(&instance, &raw),
             view_handles: ash::nvx::image_view_handle::Device::new(&instance, &raw),
@@ -257,6 +289,11 @@ impl Device {
     /// What the device is.
     pub fn info(&self) -> &GraphicsInfo {
         &self.0.info
+    }
+
+    /// What a [`Pass`] on this device is made from.
+    pub fn shaders(&self) -> &ShaderDevice {
+        &self.0.shaders
     }
 
     /// Returns a progress value that follows all that has been submitted.

@@ -4,7 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use ash::vk::{self, FormatFeatureFlags as Feature, ImageLayout, ImageUsageFlags as Usage};
 
-use super::{Device, HandleKind, Texture, barriers::Barriers, error::Call, image::Image, owned::Owned};
+use super::{
+    Device, HandleKind, Texture, barriers::Barriers, error::Call, image::Image, owned::Owned, texture::Creation,
+};
 use crate::{Error, Result};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -39,7 +41,9 @@ impl Device {
             usage |= if features.contains(feature) { allowed } else { Usage::empty() };
         }
         let (extent, export) = (vk::Extent2D { width, height }, shared.then_some(HandleKind::Native));
-        Texture::create(&self.0, format, extent, usage, ImageLayout::GENERAL, export)
+        let mut creation = Creation::new(format, extent, usage);
+        creation.export = export;
+        Texture::create(&self.0, creation)
     }
 }
 

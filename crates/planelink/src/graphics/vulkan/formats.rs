@@ -1,49 +1,41 @@
-//! Formats in Vulkan's and SPIR-V's terms.
+//! Formats in Vulkan's terms.
 
 use ash::vk;
 
 use crate::Format;
 
-/// SPIR-V's `Unknown` image format.
-pub(super) const NO_IMAGE_FORMAT: u32 = 0;
-
-/// The Vulkan format, and the SPIR-V image format of a storage view of it.
-const fn names(format: Format) -> (vk::Format, u32) {
-    use vk::Format as Vk;
-    match format {
-        Format::R8Unorm => (Vk::R8_UNORM, 15),
-        Format::R8Srgb => (Vk::R8_SRGB, NO_IMAGE_FORMAT),
-        Format::Rg8Unorm => (Vk::R8G8_UNORM, 13),
-        Format::Rg8Srgb => (Vk::R8G8_SRGB, NO_IMAGE_FORMAT),
-        Format::Rgba8Unorm => (Vk::R8G8B8A8_UNORM, 4),
-        Format::Rgba8Srgb => (Vk::R8G8B8A8_SRGB, NO_IMAGE_FORMAT),
-        Format::Bgra8Unorm => (Vk::B8G8R8A8_UNORM, NO_IMAGE_FORMAT),
-        Format::Bgra8Srgb => (Vk::B8G8R8A8_SRGB, NO_IMAGE_FORMAT),
-        Format::R16Unorm => (Vk::R16_UNORM, 14),
-        Format::Rg16Unorm => (Vk::R16G16_UNORM, 12),
-        Format::Rgba16Unorm => (Vk::R16G16B16A16_UNORM, 10),
-        Format::R16Snorm => (Vk::R16_SNORM, 19),
-        Format::Rg16Snorm => (Vk::R16G16_SNORM, 17),
-        Format::Rgba16Snorm => (Vk::R16G16B16A16_SNORM, 16),
-        Format::R16Float => (Vk::R16_SFLOAT, 9),
-        Format::Rg16Float => (Vk::R16G16_SFLOAT, 7),
-        Format::Rgba16Float => (Vk::R16G16B16A16_SFLOAT, 2),
-        Format::R32Float => (Vk::R32_SFLOAT, 3),
-        Format::Rg32Float => (Vk::R32G32_SFLOAT, 6),
-        Format::Rgba32Float => (Vk::R32G32B32A32_SFLOAT, 1),
-        Format::R32Uint => (Vk::R32_UINT, 33),
-        Format::Rgb10A2Unorm => (Vk::A2B10G10R10_UNORM_PACK32, 11),
-        Format::Rg11B10Float => (Vk::B10G11R11_UFLOAT_PACK32, 8),
-        Format::D16Unorm => (Vk::D16_UNORM, NO_IMAGE_FORMAT),
-        Format::D24UnormS8 => (Vk::D24_UNORM_S8_UINT, NO_IMAGE_FORMAT),
-        Format::D32Float => (Vk::D32_SFLOAT, NO_IMAGE_FORMAT),
-        Format::D32FloatS8 => (Vk::D32_SFLOAT_S8_UINT, NO_IMAGE_FORMAT),
-    }
-}
-
 /// The Vulkan format for `format`.
 pub const fn format_to_vk(format: Format) -> vk::Format {
-    names(format).0
+    use vk::Format as Vk;
+    match format {
+        Format::R8Unorm => Vk::R8_UNORM,
+        Format::R8Srgb => Vk::R8_SRGB,
+        Format::Rg8Unorm => Vk::R8G8_UNORM,
+        Format::Rg8Srgb => Vk::R8G8_SRGB,
+        Format::Rgba8Unorm => Vk::R8G8B8A8_UNORM,
+        Format::Rgba8Srgb => Vk::R8G8B8A8_SRGB,
+        Format::Bgra8Unorm => Vk::B8G8R8A8_UNORM,
+        Format::Bgra8Srgb => Vk::B8G8R8A8_SRGB,
+        Format::R16Unorm => Vk::R16_UNORM,
+        Format::Rg16Unorm => Vk::R16G16_UNORM,
+        Format::Rgba16Unorm => Vk::R16G16B16A16_UNORM,
+        Format::R16Snorm => Vk::R16_SNORM,
+        Format::Rg16Snorm => Vk::R16G16_SNORM,
+        Format::Rgba16Snorm => Vk::R16G16B16A16_SNORM,
+        Format::R16Float => Vk::R16_SFLOAT,
+        Format::Rg16Float => Vk::R16G16_SFLOAT,
+        Format::Rgba16Float => Vk::R16G16B16A16_SFLOAT,
+        Format::R32Float => Vk::R32_SFLOAT,
+        Format::Rg32Float => Vk::R32G32_SFLOAT,
+        Format::Rgba32Float => Vk::R32G32B32A32_SFLOAT,
+        Format::R32Uint => Vk::R32_UINT,
+        Format::Rgb10A2Unorm => Vk::A2B10G10R10_UNORM_PACK32,
+        Format::Rg11B10Float => Vk::B10G11R11_UFLOAT_PACK32,
+        Format::D16Unorm => Vk::D16_UNORM,
+        Format::D24UnormS8 => Vk::D24_UNORM_S8_UINT,
+        Format::D32Float => Vk::D32_SFLOAT,
+        Format::D32FloatS8 => Vk::D32_SFLOAT_S8_UINT,
+    }
 }
 
 /// The format for a Vulkan format, if a plane can have it. 24-bit depth is one format, with stencil or without.
@@ -54,14 +46,13 @@ pub fn format_from_vk(format: vk::Format) -> Option<Format> {
     Format::ALL.iter().copied().find(|known| format_to_vk(*known) == format)
 }
 
-/// The Vulkan and SPIR-V formats of a view: the texture's own, or unsigned integers of the same size.
-pub(super) const fn view_format(format: Format, integer: bool) -> (vk::Format, u32) {
+/// Unsigned integers of the same size as a texel.
+pub(super) const fn integer_format(format: Format) -> vk::Format {
     match format.texel_bytes() {
-        _ if !integer => names(format),
-        1 => (vk::Format::R8_UINT, 39),
-        2 => (vk::Format::R16_UINT, 38),
-        4 => (vk::Format::R32_UINT, 33),
-        8 => (vk::Format::R32G32_UINT, 35),
-        _ => (vk::Format::R32G32B32A32_UINT, 30),
+        1 => vk::Format::R8_UINT,
+        2 => vk::Format::R16_UINT,
+        4 => vk::Format::R32_UINT,
+        8 => vk::Format::R32G32_UINT,
+        _ => vk::Format::R32G32B32A32_UINT,
     }
 }

@@ -5,9 +5,11 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use ash::vk::{self, ImageUsageFlags as Usage};
+use ash::vk;
 
-use super::{Device, DeviceDesc, QueueLock, Requirements, Texture, error::Call, format_to_vk, requirements::identify};
+use super::{
+    Device, DeviceDesc, QueueLock, Requirements, Texture, error::Call, requirements::identify, texture::Creation,
+};
 use crate::{Error, Format, GraphicsInfo, Result};
 
 type Listener = Box<dyn Fn(&str, &str) + Send + Sync>;
@@ -85,7 +87,7 @@ impl HeadlessBuilder {
         let index = preferred
             .or(self.device)
             .or_else(|| devices.iter().position(|(.., info)| info.name.to_lowercase().contains(&named)));
-        let Some((physical, requirements, _)) =
+        let Some((physical, mut requirements, _)) =
             index.filter(|index| *index < devices.len()).map(|index| devices.remove(index))
         else {
             let names: Vec<_> = devices.iter().map(|(.., info)| &info.name).collect();
@@ -102,23 +104,19 @@ impl HeadlessBuilder {
         let family = with(vk::QueueFlags::GRAPHICS | vk::QueueFlags::COMPUTE).or(with(vk::QueueFlags::COMPUTE));
         let family = family.ok_or_else(|| Error::unavailable("the Vulkan device has no compute queue"))? as u32;
         let queues = [vk::DeviceQueueCreateInfo::default().queue_family_index(family).queue_priorities(&[1.0])];
-        let extensions = pointers(requirements.extensions().iter().copied(), &self.device_extensions);
-        let (mut features, mut vulkan12) = Default::default();
-        requirements.enable(&mut features, &mut vulkan12);
-        let info = vk::DeviceCreateInfo::default()
-            .queue_create_infos(&queues)
-            .enabled_extension_names(&extensions)
-            .enabled_features(&features)
-            .push_next(&mut vulkan12);
+        let extensions = pointers([], &self.device_extensions);
+        let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues).enabled_extension_names(&extensions);
         // SAFETY: the device offers these features and this queue.
         let (raw, queue) = unsafe {
-            let raw = instance.raw.create_device(physical, &info, None).of("vkCreateDevice")?;
+            let raw = requirements.merge(&info, |info| instance.raw.create_device(physical, info, None));
+            let raw = raw.of("vkCreateDevice")?;
             let queue = raw.get_device_queue(family, 0);
             (raw, queue)
         };
         let owner = Arc::new(OwnDevice { raw, queue: Arc::new(Mutex::new(queue)), instance });
         let mut desc = DeviceDesc::new(&owner.instance.raw, physical, &owner.raw, queue, family)
             .enabled(&requirements)
+            .loader(owner.instance.entry.static_fn().get_instance_proc_addr)
             .queue_lock(owner.queue.clone() as Arc<dyn QueueLock>)
             .owner(owner.clone());
         desc.validated = owner.instance.listener.is_some().then(|| owner.queue.clone());
@@ -308,25 +306,23 @@ impl Headless {
         submit(*crate::error::lock(&self.owner.queue))
     }
 
-    /// An ordinary texture in the `GENERAL` layout, with transfer usage, and sampled and storage usage where the
+    /// An ordinary texture of zeros in the `GENERAL` layout, with transfer usage, and sampled and storage usage where the
     /// format has them.
     pub fn texture(&self, format: Format, width: u32, height: u32) -> Result<Texture> {
-        let (usage, extent) = (self.usage_for(format), vk::Extent2D { width, height });
-        Texture::create(&self.device.0, format_to_vk(format), extent, usage, vk::ImageLayout::GENERAL, None)
+        Texture::create(&self.device.0, Creation::for_shaders(&self.device.0, format, [width, height]))
     }
 
-    /// The same, created exportable, so that it can take the `image+semaphore` and `image+worker` routes too.
+    /// The same, with [integer views](super::TextureDesc::integer_views), so that shaders use an exact plane in place.
+    pub fn exact_texture(&self, format: Format, width: u32, height: u32) -> Result<Texture> {
+        let creation = Creation::for_shaders(&self.device.0, format, [width, height]);
+        Texture::create(&self.device.0, Creation { integer_views: !format.is_depth(), ..creation })
+    }
+
+    /// An ordinary texture, but exportable, so that it can take the `image+semaphore` and `image+worker` routes too.
     pub fn shared_texture(&self, format: Format, width: u32, height: u32) -> Result<Texture> {
+        let Creation { usage, layout, .. } = Creation::for_shaders(&self.device.0, format, [width, height]);
         // SAFETY: every usage allows this layout, and only unsafe code can change it.
-        unsafe { self.device.shared_texture(format, width, height, self.usage_for(format), vk::ImageLayout::GENERAL) }
-    }
-
-    fn usage_for(&self, format: Format) -> Usage {
-        use vk::FormatFeatureFlags as Feature;
-        let features = self.device.0.format_features(format_to_vk(format), false);
-        let usage = |feature, usage| if features.contains(feature) { usage } else { Usage::empty() };
-        let storage = if format.is_depth() { Usage::empty() } else { usage(Feature::STORAGE_IMAGE, Usage::STORAGE) };
-        usage(Feature::SAMPLED_IMAGE, Usage::SAMPLED) | storage
+        unsafe { self.device.shared_texture(format, width, height, usage, layout) }
     }
 }
 

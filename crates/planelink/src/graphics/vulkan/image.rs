@@ -5,32 +5,24 @@ use std::sync::{Arc, Mutex, OnceLock};
 use ash::vk::{self, FormatFeatureFlags as Feature, ImageAspectFlags as Aspect, ImageLayout, ImageUsageFlags as Usage};
 
 use super::{
-    Revocable, TextureDesc,
+    Descriptors, Revocable, TextureDesc,
     device::Gpu,
     error::Call,
     foreign::while_alive,
-    formats::{NO_IMAGE_FORMAT, view_format},
+    formats::integer_format,
     memory::{Allocation, not_shared},
-    owned::Owned,
+    owned::{Owned, Retiring},
 };
 use crate::{
-    Error, Format, Rect, Result,
+    Error, Format, Rect, Result, ShaderFeatures,
     error::lock,
-    resource::{ExportedMemory, Extent, Facts, Fidelity, Object},
+    plan::PlaneUse,
+    resource::{ExportedMemory, Extent, Facts, Fidelity, Object, ViewKind, Views},
 };
-
-/// How a shader or an inline kernel looks at an image.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct ViewKind {
-    /// As a storage image, and otherwise as a sampled one.
-    pub storage: bool,
-    /// As raw bits, and otherwise as values.
-    pub integer: bool,
-}
 
 impl ViewKind {
     /// The layout in which to use the view, given the one that the image is in.
-    pub fn layout(self, current: ImageLayout) -> ImageLayout {
+    pub(super) fn layout(self, current: ImageLayout) -> ImageLayout {
         match current {
             _ if self.storage => ImageLayout::GENERAL,
             ImageLayout::GENERAL | ImageLayout::DEPTH_STENCIL_READ_ONLY_OPTIMAL => current,
@@ -39,13 +31,13 @@ impl ViewKind {
     }
 
     fn format(self, desc: &TextureDesc, format: Format) -> vk::Format {
-        if self.integer { view_format(format, true).0 } else { desc.view_format }
+        if self.integer { integer_format(format) } else { desc.view_format }
     }
 }
 
 pub(super) struct View {
     /// The copy shader's descriptor sets, by image layout.
-    pub sets: Vec<(ImageLayout, vk::DescriptorSet, Owned<vk::DescriptorPool>)>,
+    pub sets: Vec<(ImageLayout, Retiring<Descriptors>)>,
     /// An inline kernel's handles: a surface twice, or an unfiltered and a filtered texture.
     pub handles: Option<[u64; 2]>,
     pub raw: Owned<vk::ImageView>,
@@ -66,6 +58,11 @@ pub(super) struct Image {
     pub shader_write: Option<ViewKind>,
     pub surface: Option<ViewKind>,
     pub sampled: Option<ViewKind>,
+    for_shaders: Views,
+}
+
+pub(super) fn image_of(plane: &PlaneUse) -> Option<&Image> {
+    plane.resource.object::<Arc<Image>>().map(|image| &**image)
 }
 
 impl Image {
@@ -88,7 +85,12 @@ impl Image {
             (allowed && desc.usage.contains(usage) && supported).then_some(kind)
         };
         let storage = view(true, false).filter(|_| !format.is_depth());
-        let has_image_format = view_format(format, false).1 != NO_IMAGE_FORMAT;
+        let has_image_format = format.storage_format(false).is_some();
+        let writes_any_format = gpu.shaders.support.features.contains(ShaderFeatures::WRITE_WITHOUT_FORMAT);
+        let (loaded, stored) =
+            (storage.filter(|_| has_image_format), storage.filter(|_| has_image_format || writes_any_format));
+        let [sampled, loaded_ones, stored_ones] = [(view(false, false), false), (loaded, true), (stored, true)]
+            .map(|(values, storage)| [values.is_some(), view(storage, true).is_some()]);
         Self {
             views: Mutex::default(),
             owned,
@@ -97,11 +99,9 @@ impl Image {
             desc,
             format,
             size,
-            shader_read: view(false, true)
-                .or(view(true, true))
-                .or(view(false, false))
-                .or(storage.filter(|_| has_image_format)),
-            shader_write: view(true, true).or(storage.filter(|_| has_image_format || gpu.storage_write_without_format)),
+            for_shaders: Views { sampled, loaded: loaded_ones, stored: stored_ones },
+            shader_read: view(false, true).or(view(true, true)).or(view(false, false)).or(loaded),
+            shader_write: view(true, true).or(stored),
             surface: storage.or(view(true, true)),
             sampled: view(false, is_integer),
         }
@@ -117,6 +117,8 @@ impl Image {
         let transfers = transfer_usage(usage, self.format, self.gpu.family.queue_flags);
         Facts {
             unit_range: matches!(self.format, Format::D32Float | Format::D32FloatS8),
+            views: self.for_shaders,
+            is_private: self.desc.is_private,
             surface: self.surface.is_some(),
             sampled: self.sampled.is_some(),
             // No compute driver imports depth.
@@ -129,6 +131,12 @@ impl Image {
             transfer_write: transfers.contains(Usage::TRANSFER_DST),
             ..Facts::new(Extent::Image { format: self.format, width: self.size[0], height: self.size[1] })
         }
+    }
+
+    /// Whether a sampler may blend the texels of this view.
+    pub fn can_filter(&self, view: ViewKind) -> bool {
+        let features = self.gpu.format_features(view.format(&self.desc, self.format), self.desc.linear_tiling);
+        features.contains(Feature::SAMPLED_IMAGE_FILTER_LINEAR)
     }
 
     fn aspect(&self) -> Aspect {

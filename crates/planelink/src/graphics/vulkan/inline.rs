@@ -9,13 +9,8 @@ use std::{
 use ash::vk;
 use planelink_driver::Code;
 
-use super::{
-    device::Gpu,
-    error::Call,
-    image::{Image, ViewKind},
-    owned::Owned,
-};
-use crate::{Error, Result, graphics::InlineKernel, plan};
+use super::{device::Gpu, error::Call, image::Image, owned::Owned};
+use crate::{Error, Result, graphics::InlineKernel, plan, resource::ViewKind};
 
 // The keys of a CUDA launch's `extra` list.
 const BUFFER_POINTER: usize = 1;
@@ -110,25 +105,12 @@ impl Handles {
                 return Ok(*view.handles.insert([handle(info.descriptor_type(vk::DescriptorType::STORAGE_IMAGE)); 2]));
             }
             if self.samplers.is_empty() {
-                self.samplers = vec![sampler(gpu, vk::Filter::NEAREST)?, sampler(gpu, vk::Filter::LINEAR)?];
+                let filters = [vk::Filter::NEAREST, vk::Filter::LINEAR].into_iter();
+                self.samplers = filters.map(|filter| gpu.sampler(filter, true).map(Arc::new)).collect::<Result<_>>()?;
             }
             view.samplers.clone_from(&self.samplers);
             let info = info.descriptor_type(vk::DescriptorType::COMBINED_IMAGE_SAMPLER);
             Ok(*view.handles.insert([0, 1].map(|filter| handle(info.sampler(**self.samplers[filter])))))
         })
     }
-}
-
-/// Clamped, with coordinates in texels, like a CUDA texture object by default.
-fn sampler(gpu: &Arc<Gpu>, filter: vk::Filter) -> Result<Arc<Owned<vk::Sampler>>> {
-    let clamp = vk::SamplerAddressMode::CLAMP_TO_EDGE;
-    let info = vk::SamplerCreateInfo::default()
-        .mag_filter(filter)
-        .min_filter(filter)
-        .address_mode_u(clamp)
-        .address_mode_v(clamp)
-        .address_mode_w(clamp)
-        .unnormalized_coordinates(true);
-    // SAFETY: this meets every rule for unnormalised coordinates.
-    Ok(Arc::new(gpu.own(unsafe { gpu.raw.create_sampler(&info, None) }.of("vkCreateSampler")?)))
 }

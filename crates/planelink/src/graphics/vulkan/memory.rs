@@ -1,6 +1,6 @@
 //! Memory, and the buffers that we create in it.
 
-use std::sync::Arc;
+use std::{any::Any, sync::Arc};
 
 use ash::vk::{self, MemoryPropertyFlags as Property};
 
@@ -15,16 +15,24 @@ use crate::{
 #[derive(Clone, Copy)]
 pub(super) struct Purpose {
     pub host_visible: bool,
+    /// It is host-visible, but the host only writes it and the GPU must read it quickly.
+    pub is_upload: bool,
     pub export: Option<HandleKind>,
     pub dedicated: bool,
 }
 
 impl Purpose {
+    pub const GPU: Self = Self { host_visible: false, is_upload: false, export: None, dedicated: true };
+    pub const HOST: Self = Self { host_visible: true, dedicated: false, ..Self::GPU };
+    pub const UPLOAD: Self = Self { is_upload: true, ..Self::HOST };
+
     /// GPU memory is always dedicated. On NVIDIA, buffers that are not make some inline frames a tenth slower.
     pub fn of(placement: Placement) -> Self {
-        let host_visible = placement == Placement::Host;
-        let export = (placement == Placement::Shared).then_some(HandleKind::Native);
-        Self { host_visible, export, dedicated: !host_visible }
+        match placement {
+            Placement::Private => Self::GPU,
+            Placement::Shared => Self { export: Some(HandleKind::Native), ..Self::GPU },
+            Placement::Host => Self::HOST,
+        }
     }
 }
 
@@ -44,7 +52,7 @@ impl Allocation {
         purpose: Purpose,
     ) -> Result<Self> {
         gpu.check_size(needs.size)?;
-        let kind = memory_type(&gpu.memory_types, needs.memory_type_bits, purpose.host_visible).ok_or_else(|| {
+        let kind = memory_type(&gpu.memory_types, needs.memory_type_bits, purpose).ok_or_else(|| {
             let wanted = if purpose.host_visible { "coherent host" } else { "device-local" };
             Error::unavailable(format!("the Vulkan driver offers no {wanted} memory for this"))
         })?;
@@ -98,9 +106,11 @@ impl Gpu {
 }
 
 /// GPU memory must be device-local, or sharing it would hide a trip across the bus.
-fn memory_type(types: &[Property], allowed: u32, host_visible: bool) -> Option<u32> {
-    let (required, wanted, unwanted) = match host_visible {
-        true => (Property::HOST_VISIBLE | Property::HOST_COHERENT, Property::HOST_CACHED, Property::DEVICE_LOCAL),
+fn memory_type(types: &[Property], allowed: u32, purpose: Purpose) -> Option<u32> {
+    let mapped = Property::HOST_VISIBLE | Property::HOST_COHERENT;
+    let (required, wanted, unwanted) = match purpose.host_visible {
+        true if purpose.is_upload => (mapped, Property::DEVICE_LOCAL, Property::HOST_CACHED),
+        true => (mapped, Property::HOST_CACHED, Property::DEVICE_LOCAL),
         false => (Property::DEVICE_LOCAL, Property::empty(), Property::HOST_VISIBLE),
     };
     let special = Property::PROTECTED | Property::LAZILY_ALLOCATED | Property::DEVICE_COHERENT_AMD;
@@ -165,7 +175,7 @@ impl OwnedBuffer {
     }
 
     pub fn on_host(gpu: &Arc<Gpu>, bytes: u64) -> Result<Self> {
-        Self::new(gpu, bytes, vk::BufferUsageFlags::empty(), Purpose::of(Placement::Host))
+        Self::new(gpu, bytes, vk::BufferUsageFlags::empty(), Purpose::HOST)
     }
 
     /// A host buffer of `bytes` that starts with `contents`, to upload from.
@@ -175,6 +185,10 @@ impl OwnedBuffer {
         unsafe { plan::Buffer::mapped(&buffer).copy_from_nonoverlapping(contents.as_ptr(), contents.len()) };
         Ok(buffer)
     }
+}
+
+pub(super) fn as_owned(buffer: &dyn plan::Buffer) -> Result<&OwnedBuffer> {
+    (buffer as &dyn Any).downcast_ref().ok_or_else(|| Error::invalid("a buffer belongs to another graphics API"))
 }
 
 impl Object for OwnedBuffer {
@@ -214,9 +228,10 @@ mod tests {
             Property::DEVICE_LOCAL,
             host | Property::HOST_CACHED,
         ];
-        assert_eq!(memory_type(&types, !0, false), Some(3));
-        assert_eq!(memory_type(&types, 0b00111, false), Some(2));
-        assert_eq!(memory_type(&types, 0b10011, false), None);
-        assert_eq!(memory_type(&types, !0, true), Some(4));
+        assert_eq!(memory_type(&types, !0, Purpose::GPU), Some(3));
+        assert_eq!(memory_type(&types, 0b00111, Purpose::GPU), Some(2));
+        assert_eq!(memory_type(&types, 0b10011, Purpose::GPU), None);
+        assert_eq!(memory_type(&types, !0, Purpose::HOST), Some(4));
+        assert_eq!(memory_type(&types, !0, Purpose::UPLOAD), Some(2));
     }
 }

@@ -1,10 +1,14 @@
 //! Adds a link's requirements to a request for a device that someone else wrote.
 
-use std::{ffi::CStr, ptr};
+use std::ffi::CStr;
 
 use ash::vk::{self, TaggedStructure};
 
-use super::Requirements;
+use super::{
+    Requirements,
+    features::{self, Chain},
+};
+use crate::ShaderFeatures;
 
 /// The features that were turned on in the caller's structures, which are turned off again on drop.
 struct Changed(Vec<*mut vk::Bool32>);
@@ -12,10 +16,10 @@ struct Changed(Vec<*mut vk::Bool32>);
 impl Changed {
     /// # Safety
     /// The feature can be written until this is dropped.
-    unsafe fn turn_on(&mut self, feature: *mut vk::Bool32, is_wanted: bool) {
+    unsafe fn turn_on(&mut self, feature: *mut vk::Bool32) {
         // SAFETY: the caller's promise.
         unsafe {
-            if is_wanted && *feature == vk::FALSE {
+            if *feature == vk::FALSE {
                 *feature = vk::TRUE;
                 self.0.push(feature);
             }
@@ -55,53 +59,36 @@ impl Requirements {
         info: &vk::DeviceCreateInfo<'_>,
         create: impl FnOnce(&vk::DeviceCreateInfo<'_>) -> T,
     ) -> T {
-        let mut timeline = vk::PhysicalDeviceTimelineSemaphoreFeatures::default().timeline_semaphore(true);
-        let mut address = vk::PhysicalDeviceBufferDeviceAddressFeatures::default().buffer_device_address(true);
-        let (mut merged, mut changed) = (*info, Changed(Vec::new()));
+        let (mut merged, mut chain, mut changed) = (*info, Chain::before(info.p_next), Changed(Vec::new()));
         // SAFETY: the caller's promise. What `merged` points to outlives the call of `create`.
         unsafe {
             let mut names = Vec::from_iter(
                 (0..info.enabled_extension_count as usize).map(|index| *info.pp_enabled_extension_names.add(index)),
             );
             let has = |names: &[_], wanted: &CStr| names.iter().any(|name| CStr::from_ptr(*name) == wanted);
-            self.buffer_device_address &= !has(&names, ash::ext::buffer_device_address::NAME);
+            self.features = self.offered;
+            if has(&names, ash::ext::buffer_device_address::NAME) {
+                self.features -= ShaderFeatures::ADDRESSES;
+            }
+            let wanted = || features::ALL.iter().filter(|feature| self.features.contains(feature.flag));
+            for extension in wanted().filter_map(|feature| feature.extension) {
+                self.extensions.extend((!self.extensions.contains(&extension)).then_some(extension));
+            }
             for wanted in &self.extensions {
                 names.extend((!has(&names, wanted)).then_some(wanted.as_ptr()));
             }
 
-            let mut features = info.p_enabled_features.as_ref().copied().unwrap_or_default();
-            let core = match find::<vk::PhysicalDeviceFeatures2<'_>>(info) {
-                Some(own) => &raw mut (*own).features,
-                None => {
-                    let own = &raw mut features;
-                    merged.p_enabled_features = own;
-                    own
-                }
-            };
-            changed
-                .turn_on(&raw mut (*core).shader_storage_image_write_without_format, self.storage_write_without_format);
-
-            // Vulkan forbids the structure of version 1.2 beside those of its single features.
-            if let Some(own) = find::<vk::PhysicalDeviceVulkan12Features<'_>>(info) {
-                changed.turn_on(&raw mut (*own).timeline_semaphore, true);
-                changed.turn_on(&raw mut (*own).buffer_device_address, self.buffer_device_address);
-            } else {
-                match find::<vk::PhysicalDeviceTimelineSemaphoreFeatures<'_>>(info) {
-                    Some(own) => changed.turn_on(&raw mut (*own).timeline_semaphore, true),
-                    None => {
-                        timeline.p_next = merged.p_next.cast_mut();
-                        merged.p_next = ptr::from_ref(&timeline).cast();
-                    }
-                }
-                match find::<vk::PhysicalDeviceBufferDeviceAddressFeatures<'_>>(info) {
-                    Some(own) => changed.turn_on(&raw mut (*own).buffer_device_address, self.buffer_device_address),
-                    None if self.buffer_device_address => {
-                        address.p_next = merged.p_next.cast_mut();
-                        merged.p_next = ptr::from_ref(&address).cast();
-                    }
-                    None => {}
-                }
+            let features = info.p_enabled_features.as_ref().copied().unwrap_or_default();
+            let mut beside_chain = vk::PhysicalDeviceFeatures2::default().features(features);
+            let core = find::<vk::PhysicalDeviceFeatures2<'_>>(info).unwrap_or_else(|| {
+                let core = &raw mut beside_chain;
+                merged.p_enabled_features = &raw const (*core).features;
+                core
+            });
+            for feature in wanted().chain([&features::TIMELINES]) {
+                changed.turn_on(if feature.is_core() { feature.single.within(core) } else { chain.place_of(feature) });
             }
+            merged.p_next = chain.0;
             let made = create(&merged.enabled_extension_names(&names));
             drop(changed);
             made
@@ -115,7 +102,8 @@ mod tests {
 
     fn all() -> Requirements {
         let extensions = vec![ash::nvx::binary_import::NAME, ash::khr::external_memory_fd::NAME];
-        Requirements { extensions, buffer_device_address: true, storage_write_without_format: true }
+        let offered = ShaderFeatures::ADDRESSES | ShaderFeatures::WRITE_WITHOUT_FORMAT;
+        Requirements { extensions, features: offered, offered }
     }
 
     #[test]
@@ -169,7 +157,27 @@ mod tests {
                     );
                 })
             };
-            assert_eq!(needs.buffer_device_address, names.is_empty());
+            assert_eq!(needs.features.contains(ShaderFeatures::ADDRESSES), names.is_empty());
+        }
+    }
+
+    #[test]
+    fn every_feature_is_reached_whatever_the_chain_has() {
+        let (mut vulkan11, mut vulkan13) =
+            (vk::PhysicalDeviceVulkan11Features::default(), vk::PhysicalDeviceVulkan13Features::default());
+        let bare = vk::DeviceCreateInfo::default();
+        for info in [bare, bare.push_next(&mut vulkan11).push_next(&mut vulkan13)] {
+            let mut needs = Requirements { offered: ShaderFeatures::all(), ..all() };
+            // SAFETY: the chain is of this function's own variables.
+            unsafe {
+                needs.merge(&info, |merged| {
+                    assert_eq!(ShaderFeatures::enabled_by(merged), ShaderFeatures::all());
+                    let single = find::<vk::PhysicalDevice16BitStorageFeatures<'_>>(merged);
+                    assert_eq!(single.is_some(), info.p_next.is_null());
+                });
+                assert!(ShaderFeatures::enabled_by(&info).is_empty());
+            }
+            assert!(needs.extensions().contains(&ash::khr::cooperative_matrix::NAME));
         }
     }
 }

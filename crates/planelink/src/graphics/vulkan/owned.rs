@@ -1,6 +1,7 @@
 //! Destroys our objects once the queue is past them.
 
 use std::{
+    mem::ManuallyDrop,
     ops::Deref,
     sync::{Arc, atomic::Ordering},
     time::Duration,
@@ -14,7 +15,21 @@ use crate::{Error, ErrorKind, Result, error::lock};
 /// How long letting go of a device waits for its queue.
 const PARTING_PATIENCE: Duration = Duration::from_secs(10);
 
+/// What waits for the queue to pass it. If the queue never does, it is leaked.
+pub(super) enum Retired {
+    Handle(ObjectType, u64),
+    Object(ManuallyDrop<Box<dyn Send>>),
+}
+
 impl Gpu {
+    pub fn retiring<T: Send>(self: &Arc<Self>, object: T) -> Retiring<T> {
+        Retiring { gpu: self.clone(), object: ManuallyDrop::new(object) }
+    }
+
+    fn retire(&self, retired: Retired) {
+        lock(&self.queue.retired).push_back((self.queue.submitted.load(Ordering::SeqCst) + 1, retired));
+    }
+
     pub fn own<H: Handle + Copy>(self: &Arc<Self>, handle: H) -> Owned<H> {
         Owned { gpu: self.clone(), handle }
     }
@@ -38,9 +53,12 @@ impl Gpu {
 
     fn destroy_up_to(&self, reached: u64) {
         let mut retired = lock(&self.queue.retired);
-        while let Some((_, kind, handle)) = retired.pop_front_if(|(value, ..)| *value <= reached) {
-            // SAFETY: its owner was dropped, and the queue is past its last use.
-            unsafe { self.destroy(kind, handle) };
+        while let Some((_, object)) = retired.pop_front_if(|(value, _)| *value <= reached) {
+            match object {
+                // SAFETY: its owner was dropped, and the queue is past its last use.
+                Retired::Handle(kind, handle) => unsafe { self.destroy(kind, handle) },
+                Retired::Object(object) => drop(ManuallyDrop::into_inner(object)),
+            }
         }
     }
 
@@ -82,18 +100,13 @@ impl Gpu {
                 ObjectType::CU_MODULE_NVX => {
                     (nvx.destroy_cu_module_nvx)(device.handle(), typed(handle), std::ptr::null())
                 }
-                ObjectType::DESCRIPTOR_POOL => device.destroy_descriptor_pool(typed(handle), None),
-                ObjectType::DESCRIPTOR_SET_LAYOUT => device.destroy_descriptor_set_layout(typed(handle), None),
                 ObjectType::DEVICE_MEMORY => device.free_memory(typed(handle), None),
                 ObjectType::EVENT => device.destroy_event(typed(handle), None),
                 ObjectType::IMAGE => device.destroy_image(typed(handle), None),
                 ObjectType::IMAGE_VIEW => device.destroy_image_view(typed(handle), None),
-                ObjectType::PIPELINE => device.destroy_pipeline(typed(handle), None),
-                ObjectType::PIPELINE_LAYOUT => device.destroy_pipeline_layout(typed(handle), None),
                 ObjectType::QUERY_POOL => device.destroy_query_pool(typed(handle), None),
                 ObjectType::SAMPLER => device.destroy_sampler(typed(handle), None),
                 ObjectType::SEMAPHORE => device.destroy_semaphore(typed(handle), None),
-                ObjectType::SHADER_MODULE => device.destroy_shader_module(typed(handle), None),
                 other => log::error!("a {other:?} is leaked"),
             }
         }
@@ -116,8 +129,28 @@ impl<H: Handle + Copy> Deref for Owned<H> {
 
 impl<H: Handle + Copy> Drop for Owned<H> {
     fn drop(&mut self) {
-        let queue = &self.gpu.queue;
-        let mut retired = lock(&queue.retired);
-        retired.push_back((queue.submitted.load(Ordering::SeqCst) + 1, H::TYPE, self.handle.as_raw()));
+        self.gpu.retire(Retired::Handle(H::TYPE, self.handle.as_raw()));
+    }
+}
+
+/// The same for something that destroys its own objects when it is dropped.
+pub(super) struct Retiring<T: Send + 'static> {
+    gpu: Arc<Gpu>,
+    object: ManuallyDrop<T>,
+}
+
+impl<T: Send> Deref for Retiring<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.object
+    }
+}
+
+impl<T: Send> Drop for Retiring<T> {
+    fn drop(&mut self) {
+        // SAFETY: this is the field's last use.
+        let object = unsafe { ManuallyDrop::take(&mut self.object) };
+        self.gpu.retire(Retired::Object(ManuallyDrop::new(Box::new(object))));
     }
 }

@@ -9,9 +9,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ash::vk::{self, ObjectType};
+use ash::vk;
 
-use super::{ForeignQueue, device::Gpu, error::Call, loss::LossProbe, owned::Owned};
+use super::{
+    ForeignQueue,
+    device::Gpu,
+    error::Call,
+    loss::LossProbe,
+    owned::{Owned, Retired},
+};
 use crate::{Error, ErrorKind, Result, error::lock};
 
 /// How long a wait of our own lasts before it asks whether the device is lost.
@@ -50,7 +56,7 @@ pub(super) struct Queue {
     /// With one, we never submit ourselves.
     pub foreign: Option<Arc<dyn ForeignQueue>>,
     /// Dropped objects, each with the progress value after which nothing can use it.
-    pub retired: Mutex<VecDeque<(u64, ObjectType, u64)>>,
+    pub retired: Mutex<VecDeque<(u64, Retired)>>,
     pub loss: LossProbe,
 }
 

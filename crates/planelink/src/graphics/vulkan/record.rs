@@ -7,23 +7,24 @@ use ash::vk::{self, ImageLayout};
 use super::{
     barriers::{Barriers, Families, Scope},
     buffer::Range,
-    copy::{Copier, Dispatch, End},
+    copy::{Copier, End, TexelCopy},
     device::Gpu,
     foreign::while_alive,
-    image::Image,
+    image::image_of,
     inline::Function,
-    memory::OwnedBuffer,
+    memory::as_owned,
+    shader_step::{ShaderStep, layout_in_place},
     texture::layouts_of,
 };
 use crate::{
-    Access, Error, Memory, Rect, Result,
+    Access, Memory, Rect, Result,
     graphics::{Recording, Steps},
-    plan::{Buffer, PlaneUse, StagingKind},
+    plan::{PlaneUse, StagingKind},
     plane::Footprint,
-    route::{Mover, Path},
+    route::Mover,
 };
 
-/// Which way a copy goes. It indexes [`Path::movers`].
+/// Which way a copy goes. It indexes [`Path::movers`](crate::route::Path::movers).
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Way {
     In,
@@ -39,15 +40,7 @@ pub(super) struct Move {
     layouts: [ImageLayout; 2],
     /// The buffer of ours that a transfer reads or writes, and its pitch.
     transfer: Option<(vk::Buffer, u32)>,
-    dispatch: Option<Dispatch>,
-}
-
-pub(super) fn image_of(plane: &PlaneUse) -> Option<&Image> {
-    plane.resource.object::<Arc<Image>>().map(|image| &**image)
-}
-
-pub(super) fn own_buffer(buffer: &dyn Buffer) -> Result<&OwnedBuffer> {
-    (buffer as &dyn Any).downcast_ref().ok_or_else(|| Error::invalid("a buffer belongs to another graphics API"))
+    dispatch: Option<TexelCopy>,
 }
 
 /// The alpha of the first input that has one, among planes that are tensors.
@@ -81,14 +74,14 @@ impl StepWriter {
         let mut planned =
             Move { plane: index, way, layouts: [current, transfer_layout], transfer: None, dispatch: None };
 
-        let shared_buffer = own_buffer(&*staging.buffer)?;
+        let shared_buffer = as_owned(&*staging.buffer)?;
         let clamped = way == Way::Out && plane.resource.facts().unit_range;
         let mut stored = End { clamped, ..End::new(plane.shape.stored) };
         let (mut stored_linear, mut image) = ((0, Footprint::default()), None);
         match (mover, &plane.unconverted, image_of(plane)) {
             (Mover::TransferAndConvert, Some(unconverted), _) => {
                 let (buffer, footprint) =
-                    (own_buffer(&**unconverted)?, plane.shape.stored_footprint(gpu.abilities.pitch_alignment));
+                    (as_owned(&**unconverted)?, plane.shape.stored_footprint(gpu.abilities.pitch_alignment));
                 planned.transfer = Some((*buffer.raw, footprint.pitch));
                 stored_linear = (buffer.address, footprint);
             }
@@ -114,7 +107,7 @@ impl StepWriter {
             ends.reverse();
             linear.reverse();
         }
-        planned.dispatch = Some(self.copier.dispatch(gpu, ends, linear, image, plane.rect)?);
+        planned.dispatch = Some(self.copier.copy(gpu, ends, linear, image, plane.rect)?);
         Ok(Some(planned))
     }
 
@@ -132,6 +125,11 @@ impl StepWriter {
                 self.moves.extend(planned);
             }
         }
+        for call in frame.calls().filter(|_| steps.launch) {
+            if let Some(step) = (&**call.kernel as &dyn Any).downcast_ref::<ShaderStep>() {
+                step.prepare(frame.slot, &frame.plan.planes, call.arguments, &mut self.copier)?;
+            }
+        }
         Ok(())
     }
 
@@ -142,27 +140,30 @@ impl StepWriter {
         let Self { moves, barriers, rows, .. } = self;
         let is_mapped = |plane: &PlaneUse| plane.resource.object::<Arc<Range>>().is_some_and(|range| range.is_mapped());
         barriers.host = frame.plan.route.memory() == Memory::Host || frame.planes.iter().any(is_mapped);
-        let mut pass = Pass { gpu, commands, planes: frame.planes, barriers, rows, last: None, follows_barrier };
+        let mut writing = Writing { gpu, commands, planes: frame.planes, barriers, rows, last: None, follows_barrier };
         let family = gpu.queue.family;
-        pass.copy(moves, Way::In);
+        if steps.copy_in {
+            writing.clear_copies();
+        }
+        writing.copy(moves, Way::In);
         if steps.release {
-            pass.transfer_ownership([family, vk::QUEUE_FAMILY_EXTERNAL]);
+            writing.transfer_ownership([family, vk::QUEUE_FAMILY_EXTERNAL]);
         }
         if steps.launch {
-            pass.launch(frame);
+            writing.launch(frame);
         }
         if steps.acquire {
-            pass.transfer_ownership([vk::QUEUE_FAMILY_EXTERNAL, family]);
+            writing.transfer_ownership([vk::QUEUE_FAMILY_EXTERNAL, family]);
         }
-        pass.copy(moves, Way::Out);
-        if pass.last.is_some() || !pass.barriers.is_empty() {
-            pass.barrier(Scope::Anything);
+        writing.copy(moves, Way::Out);
+        if writing.last.is_some() || !writing.barriers.is_empty() {
+            writing.barrier(Scope::Anything);
         }
     }
 }
 
 /// Commands being recorded. It exists only within [`StepWriter::record`], whose caller vouches for them.
-struct Pass<'a> {
+struct Writing<'a> {
     gpu: &'a Gpu,
     commands: vk::CommandBuffer,
     planes: &'a [PlaneUse],
@@ -173,7 +174,7 @@ struct Pass<'a> {
     follows_barrier: bool,
 }
 
-impl Pass<'_> {
+impl Writing<'_> {
     /// Comes before each group of commands, and after the last. The barriers chain, so each names only its neighbours.
     /// One that leads to anything waits for anything, which costs no more and leans on no guess about inline kernels.
     fn barrier(&mut self, next: Scope) {
@@ -183,6 +184,18 @@ impl Pass<'_> {
         }
         // SAFETY: see the type.
         unsafe { self.barriers.flush_between(self.gpu, self.commands, before, next) };
+    }
+
+    fn clear_copies(&mut self) {
+        let planes = self.planes;
+        let buffers = planes.iter().filter_map(|plane| as_owned(&*plane.to_clear.as_ref()?.buffer).ok());
+        for (index, buffer) in buffers.enumerate() {
+            if index == 0 {
+                self.barrier(Scope::Anything);
+            }
+            // SAFETY: see the type. The frame holds the buffer.
+            unsafe { self.gpu.raw.cmd_fill_buffer(self.commands, *buffer.raw, 0, vk::WHOLE_SIZE, 0) };
+        }
     }
 
     fn copy(&mut self, moves: &[Move], way: Way) {
@@ -257,7 +270,7 @@ impl Pass<'_> {
             let [before, after] = layouts_of(&plane.resource);
             match (&plane.staging, image_of(plane), plane.resource.object::<Arc<Range>>()) {
                 (Some(staging), ..) if staging.kind != StagingKind::Shared => {}
-                (Some(staging), ..) => own_buffer(&*staging.buffer)
+                (Some(staging), ..) => as_owned(&*staging.buffer)
                     .iter()
                     .for_each(|buffer| self.barriers.transfer_buffer(*buffer.raw, families)),
                 (_, Some(image), _) if families[1] == vk::QUEUE_FAMILY_EXTERNAL => {
@@ -275,8 +288,7 @@ impl Pass<'_> {
         let in_place = || {
             planes.iter().filter(|plane| plane.path.memory() == Memory::Image).filter_map(|plane| {
                 let (image, [before, after]) = (image_of(plane)?, layouts_of(&plane.resource));
-                let view = if plane.path == Path::Surface { image.surface } else { image.sampled };
-                Some((image, before, view?.layout(before), after))
+                Some((image, before, layout_in_place(plane), after))
             })
         };
         for (image, before, during, _) in in_place() {
@@ -285,9 +297,18 @@ impl Pass<'_> {
         if frame.program.is_none_or(|loaded| loaded.program.launch_count() == 0) {
             self.barrier(Scope::Compute);
         }
-        for call in frame.program.iter().flat_map(|loaded| loaded.calls(&frame.plan.planes, &frame.plan.arguments)) {
-            self.barrier(Scope::Compute);
-            if let Some(function) = (&**call.kernel as &dyn Any).downcast_ref::<Function>() {
+        for call in frame.calls() {
+            let code = &**call.kernel as &dyn Any;
+            if let Some(step) = code.downcast_ref::<ShaderStep>() {
+                // SAFETY: see the type. The step has been prepared, and the images are in their layouts after a barrier.
+                unsafe {
+                    step.record(self.commands, frame.slot, (call.arguments, call.grid), |undefined| {
+                        undefined.iter().for_each(|stand_in| stand_in.discard(self.barriers));
+                        self.barrier(Scope::Compute);
+                    });
+                }
+            } else if let Some(function) = code.downcast_ref::<Function>() {
+                self.barrier(Scope::Compute);
                 // SAFETY: see the type. Whoever made the work vouched for its kernels.
                 unsafe { function.launch(self.commands, &call) };
             }

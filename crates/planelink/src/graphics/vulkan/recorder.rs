@@ -7,9 +7,10 @@ use ash::vk::{self, Handle, PipelineStageFlags as Stage};
 use super::{
     device::Gpu,
     error::{Call, foreign_object},
+    image::image_of,
     inline::Handles,
     owned::Owned,
-    record::{StepWriter, Way, image_of},
+    record::{StepWriter, Way},
     reuse::Contents,
     semaphore::Event,
 };
@@ -86,7 +87,8 @@ impl Record for Recorder {
     fn prepare(&mut self, plane: &mut PlaneUse, inline: bool) -> Result<()> {
         // A split frame must not learn only at its outputs that it cannot copy them.
         self.writer.plan_move(&self.gpu, 0, plane, Way::Out)?;
-        let Some(image) = image_of(plane).filter(|_| inline && plane.path.memory() == Memory::Image) else {
+        let is_for_kernels = inline && !plane.needs.only_shaders && plane.path.memory() == Memory::Image;
+        let Some(image) = image_of(plane).filter(|_| is_for_kernels) else {
             return Ok(());
         };
         let surface = image.surface.filter(|_| plane.path == Path::Surface);

@@ -5,19 +5,22 @@ use std::ffi::CStr;
 use ash::vk;
 use planelink_driver::PciAddress;
 
-use super::{error::Call, export};
-use crate::{Error, GraphicsInfo, Result};
+use super::{error::Call, export, features};
+use crate::{Error, GraphicsInfo, Result, ShaderFeatures};
 
 pub(super) const INLINE_EXTENSIONS: [&CStr; 2] = [ash::nvx::binary_import::NAME, ash::nvx::image_view_handle::NAME];
 
-/// The extensions and features that give a link every route that a physical device has.
+/// The extensions and features that give a link every route that a physical device has, and its shaders all
+/// that they can use.
 ///
-/// The instance must be of Vulkan 1.2 or later. Only timeline semaphores are a must; without the rest, routes close.
+/// The instance must be of Vulkan 1.2 or later. Only timeline semaphores are a must; without the rest, routes close
+/// and networks are slower.
 #[derive(Clone, Debug)]
 pub struct Requirements {
     pub(super) extensions: Vec<&'static CStr>,
-    pub(crate) buffer_device_address: bool,
-    pub(super) storage_write_without_format: bool,
+    /// Those that `enable` reaches, and after `merge` all that it has enabled.
+    pub(super) features: ShaderFeatures,
+    pub(super) offered: ShaderFeatures,
 }
 
 impl Requirements {
@@ -26,24 +29,29 @@ impl Requirements {
     /// # Safety
     /// `physical` belongs to `instance`, which is alive and of Vulkan 1.2 or later.
     pub unsafe fn query(instance: &ash::Instance, physical: vk::PhysicalDevice) -> Result<Self> {
-        let mut vulkan12 = vk::PhysicalDeviceVulkan12Features::default();
         // SAFETY: the caller vouches for the handles, and the version is checked before features of 1.2 are asked for.
-        let (offered, features) = unsafe {
+        let (extensions, offered) = unsafe {
             let properties = instance.get_physical_device_properties(physical);
             if properties.api_version < vk::API_VERSION_1_2 {
                 let name = text(properties.device_name_as_c_str());
                 return Err(Error::unavailable(format!("{name} does not have Vulkan 1.2; update its driver")));
             }
-            let mut features = vk::PhysicalDeviceFeatures2::default().push_next(&mut vulkan12);
-            instance.get_physical_device_features2(physical, &mut features);
-            (offered_extensions(instance, physical)?, features.features)
+            let extensions = offered_extensions(instance, physical)?;
+            let offered = features::offered(instance, physical, |name| has_extension(&extensions, name));
+            (extensions, offered)
         };
         let wanted = [export::MEMORY_EXTENSION, export::SEMAPHORE_EXTENSION].into_iter().chain(INLINE_EXTENSIONS);
+        let reached = features::ALL.iter().filter(|feature| feature.is_core() || feature.is_of_vulkan12());
         Ok(Self {
-            extensions: wanted.filter(|name| has_extension(&offered, name)).collect(),
-            buffer_device_address: vulkan12.buffer_device_address == vk::TRUE,
-            storage_write_without_format: features.shader_storage_image_write_without_format == vk::TRUE,
+            extensions: wanted.filter(|name| has_extension(&extensions, name)).collect(),
+            features: reached.map(|feature| feature.flag & offered).collect(),
+            offered,
         })
+    }
+
+    /// Every feature of the device's that shaders can use. [`merge`](Self::merge) enables them all.
+    pub fn shader_features(&self) -> ShaderFeatures {
+        self.offered
     }
 
     /// The device extensions to enable.
@@ -51,19 +59,31 @@ impl Requirements {
         &self.extensions
     }
 
-    /// Turns on the features to enable, and leaves the others as they are.
+    /// Turns on the features to enable that these two structures have, and leaves the others as they are.
+    ///
+    /// [`merge`](Self::merge) also reaches the rest, such as cooperative matrices.
     pub fn enable(
         &self,
         features: &mut vk::PhysicalDeviceFeatures,
         vulkan12: &mut vk::PhysicalDeviceVulkan12Features<'_>,
     ) {
         vulkan12.timeline_semaphore = vk::TRUE;
-        vulkan12.buffer_device_address |= u32::from(self.buffer_device_address);
-        features.shader_storage_image_write_without_format |= u32::from(self.storage_write_without_format);
+        let mut core = vk::PhysicalDeviceFeatures2::default().features(*features);
+        for feature in features::ALL.iter().filter(|feature| self.features.contains(feature.flag)) {
+            // SAFETY: each place is taken within a structure of its own type.
+            unsafe {
+                match feature.versioned {
+                    Some(place) if feature.is_of_vulkan12() => *place.within(&raw mut *vulkan12) = vk::TRUE,
+                    _ if feature.is_core() => *feature.single.within(&raw mut core) = vk::TRUE,
+                    _ => {}
+                }
+            }
+        }
+        *features = core.features;
     }
 }
 
-unsafe fn offered_extensions(
+pub(super) unsafe fn offered_extensions(
     instance: &ash::Instance,
     physical: vk::PhysicalDevice,
 ) -> Result<Vec<vk::ExtensionProperties>> {

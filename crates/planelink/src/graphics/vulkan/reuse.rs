@@ -29,11 +29,12 @@ struct Recorded {
 
 impl Recorded {
     fn of(plane: &PlaneUse) -> Self {
-        // Every field is named, so that a new one must be thought about. Those left out matter only to the work.
+        // Every field is named, so that a new one must be thought about. Those left out matter only to the work,
+        // or keep the commands from being remembered.
         #[rustfmt::skip]
         let PlaneUse {
             resource, staging, unconverted, rect, path, shape,
-            plane: _, name: _, needs: _, import: _, view: _, filtered_texture: _,
+            to_clear: _, plane: _, name: _, needs: _, import: _, view: _, filtered_texture: _,
         } = plane;
         Self {
             resource: Arc::downgrade(&resource.shared),
@@ -49,10 +50,17 @@ impl Recorded {
     }
 }
 
+fn clears(planes: &[PlaneUse]) -> bool {
+    planes.iter().any(|plane| plane.to_clear.is_some())
+}
+
 impl Contents {
     pub fn are(&self, steps: Steps, planes: &[PlaneUse]) -> bool {
         let same = |(old, new): (&Recorded, &PlaneUse)| old.key() == Recorded::of(new).key();
-        self.steps == Some(steps) && self.planes.len() == planes.len() && self.planes.iter().zip(planes).all(same)
+        !clears(planes)
+            && self.steps == Some(steps)
+            && self.planes.len() == planes.len()
+            && self.planes.iter().zip(planes).all(same)
     }
 
     pub fn forget(&mut self) {
@@ -62,7 +70,7 @@ impl Contents {
 
     /// Inline launches are never reused, since their arguments are among the commands.
     pub fn remember(&mut self, steps: Steps, planes: &[PlaneUse]) {
-        if steps.launch {
+        if steps.launch || clears(planes) {
             return;
         }
         self.steps = Some(steps);

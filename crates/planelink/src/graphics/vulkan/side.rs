@@ -6,21 +6,22 @@ use ash::vk;
 use planelink_driver::{Code, SemaphoreKind};
 
 use super::{
-    Device, HandleKind, SharedSemaphore,
+    Device, HandleKind, SharedSemaphore, Texture,
     barriers::Barriers,
     buffer::Range,
     image::Image,
     inline,
-    memory::{OwnedBuffer, Purpose},
-    record::own_buffer,
+    memory::{OwnedBuffer, Purpose, as_owned},
     recorder::Recorder,
     semaphore::Event,
+    shader_step,
     submission::Submitter,
+    texture::Creation,
 };
 use crate::{
-    Options, Resource, Result,
+    Format, Options, Resource, Result, ShaderSupport,
     graphics::{Abilities, Create, GraphicsSide, InlineKernel},
-    plan::{Buffer, Placement},
+    plan::{Buffer, DispatchLayout, Placement},
     timeline::{Marker, Semaphore},
 };
 
@@ -53,22 +54,26 @@ impl Create for Device {
     }
 
     fn initialize(&self, buffer: &dyn Buffer, contents: Option<&[u8]>) -> Result<()> {
-        let (gpu, target) = (&self.0, *own_buffer(buffer)?.raw);
+        let (gpu, target, bytes) = (&self.0, *as_owned(buffer)?.raw, as_owned(buffer)?.bytes);
         let source = contents.map(|contents| OwnedBuffer::holding(gpu, contents)).transpose()?;
         // SAFETY: the target is no shorter than the source, and both are retired only after the commands.
         let record = |commands| unsafe {
-            match &source {
-                Some(source) => gpu.raw.cmd_copy_buffer(
-                    commands,
-                    *source.raw,
-                    target,
-                    &[vk::BufferCopy::default().size(source.bytes)],
-                ),
-                None => gpu.raw.cmd_fill_buffer(commands, target, 0, vk::WHOLE_SIZE, 0),
+            if source.as_ref().is_none_or(|source| source.bytes < bytes) {
+                gpu.raw.cmd_fill_buffer(commands, target, 0, vk::WHOLE_SIZE, 0);
+            }
+            if let Some(source) = &source {
+                Barriers::default().flush(gpu, commands);
+                gpu.raw.cmd_copy_buffer(commands, *source.raw, target, &[vk::BufferCopy::default().size(source.bytes)]);
             }
             Barriers::default().flush(gpu, commands);
         };
         gpu.run_once(record).map(drop)
+    }
+
+    fn create_texture(&self, format: Format, size: [u32; 2], exportable: bool) -> Result<Resource> {
+        let export = exportable.then_some(HandleKind::Native);
+        let creation = Creation { export, is_private: true, ..Creation::for_shaders(&self.0, format, size) };
+        Ok(Texture::create(&self.0, creation)?.as_ref().clone())
     }
 
     fn create_semaphore(&self, kind: SemaphoreKind, exportable: bool) -> Result<Arc<dyn Semaphore>> {
@@ -81,5 +86,13 @@ impl Create for Device {
 
     fn load_inline(&self, code: &Code, entries: &[&str]) -> Result<Vec<Box<dyn InlineKernel>>> {
         inline::load(&self.0, code, entries)
+    }
+
+    fn shader_support(&self) -> Result<&ShaderSupport, &str> {
+        self.0.runs_shaders.map(|()| self.0.shaders.support())
+    }
+
+    fn load_shaders(&self, layouts: &[DispatchLayout], slots: usize) -> Result<Vec<Box<dyn InlineKernel>>> {
+        shader_step::load(&self.0, layouts, slots)
     }
 }

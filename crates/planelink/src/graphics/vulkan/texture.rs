@@ -28,6 +28,7 @@ pub struct TextureDesc {
     pub(super) layer: u32,
     pub(super) integer_views: bool,
     pub(super) linear_tiling: bool,
+    pub(super) is_private: bool,
 }
 
 impl TextureDesc {
@@ -45,6 +46,7 @@ impl TextureDesc {
             layer: 0,
             integer_views: false,
             linear_tiling: false,
+            is_private: false,
         }
     }
 
@@ -141,13 +143,40 @@ impl Device {
             ));
         }
         self.0.abilities.export_memory.get().map_err(Error::unavailable)?;
-        Texture::create(
-            &self.0,
+        let creation = Creation::new(format_to_vk(format), vk::Extent2D { width, height }, usage);
+        Texture::create(&self.0, Creation { layout, export: Some(HandleKind::Native), ..creation })
+    }
+}
+
+/// Describes a texture of ours.
+#[derive(Clone, Copy)]
+pub(super) struct Creation {
+    pub format: vk::Format,
+    pub extent: vk::Extent2D,
+    /// Besides that for transfers.
+    pub usage: Usage,
+    pub layout: ImageLayout,
+    pub export: Option<HandleKind>,
+    pub integer_views: bool,
+    pub is_private: bool,
+}
+
+impl Creation {
+    pub fn new(format: vk::Format, extent: vk::Extent2D, usage: Usage) -> Self {
+        let layout = ImageLayout::GENERAL;
+        Self { format, extent, usage, layout, export: None, integer_views: false, is_private: false }
+    }
+
+    /// With sampled and storage usage, where the format has them.
+    pub fn for_shaders(gpu: &Gpu, format: Format, [width, height]: [u32; 2]) -> Self {
+        use vk::FormatFeatureFlags as Feature;
+        let features = gpu.format_features(format_to_vk(format), false);
+        let usage = |feature, usage| if features.contains(feature) { usage } else { Usage::empty() };
+        let storage = if format.is_depth() { Usage::empty() } else { usage(Feature::STORAGE_IMAGE, Usage::STORAGE) };
+        Self::new(
             format_to_vk(format),
             vk::Extent2D { width, height },
-            usage,
-            layout,
-            Some(HandleKind::Native),
+            usage(Feature::SAMPLED_IMAGE, Usage::SAMPLED) | storage,
         )
     }
 }
@@ -173,14 +202,29 @@ impl Texture {
         Ok(Self { resource: Resource::new(image.clone(), image.facts(), states(desc.layouts)?), image })
     }
 
-    pub(super) fn create(
-        gpu: &Arc<Gpu>,
-        format: vk::Format,
-        extent: vk::Extent2D,
-        usage: Usage,
-        layout: ImageLayout,
-        export: Option<HandleKind>,
-    ) -> Result<Self> {
+    /// A texture of zeros, in its layout.
+    pub(super) fn create(gpu: &Arc<Gpu>, creation: Creation) -> Result<Self> {
+        let (texture, mut barriers) = (Self::allocate(gpu, creation)?, Barriers::default());
+        let (image, clearing) = (&*texture.image, ImageLayout::TRANSFER_DST_OPTIMAL);
+        let (raw, range) = (image.desc.image, [image.barrier_range()]);
+        // SAFETY: the commands are open, the image has transfer usage, and it is retired only after them.
+        gpu.run_once(|commands| unsafe {
+            barriers.transition(image, ImageLayout::UNDEFINED, clearing);
+            barriers.flush(gpu, commands);
+            if !image.format.is_depth() {
+                gpu.raw.cmd_clear_color_image(commands, raw, clearing, &Default::default(), &range);
+            } else if gpu.family.queue_flags.contains(vk::QueueFlags::GRAPHICS) {
+                gpu.raw.cmd_clear_depth_stencil_image(commands, raw, clearing, &Default::default(), &range);
+            }
+            barriers.transition(image, clearing, creation.layout);
+            barriers.flush(gpu, commands);
+        })?;
+        Ok(texture)
+    }
+
+    /// A texture that has no layout yet. It does not touch the queue.
+    pub(super) fn allocate(gpu: &Arc<Gpu>, creation: Creation) -> Result<Self> {
+        let Creation { format, extent, usage, layout, export, integer_views, is_private } = creation;
         let usage = usage | Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
         let mut external = vk::ExternalMemoryImageCreateInfo::default();
         let mut info = vk::ImageCreateInfo::default()
@@ -191,6 +235,9 @@ impl Texture {
             .array_layers(1)
             .samples(vk::SampleCountFlags::TYPE_1)
             .usage(usage);
+        if integer_views {
+            info.flags = vk::ImageCreateFlags::MUTABLE_FORMAT;
+        }
         check_support(gpu, &info, export)?;
         if let Some(handle) = export {
             external.handle_types = handle.of_memory();
@@ -201,17 +248,14 @@ impl Texture {
             let image = gpu.own(gpu.raw.create_image(&info, None).of("vkCreateImage")?);
             let (needs, owner) =
                 (gpu.raw.get_image_memory_requirements(*image), vk::MemoryDedicatedAllocateInfo::default());
-            let purpose = Purpose { host_visible: false, export, dedicated: true };
+            let purpose = Purpose { export, ..Purpose::GPU };
             let allocation = Allocation::new(gpu, needs, owner.image(*image), purpose)?;
             gpu.raw.bind_image_memory(*image, *allocation.memory, 0).of("vkBindImageMemory")?;
             (image, allocation)
         };
-        let texture = Self::new(gpu, TextureDesc::new(*owned.0, info.format, extent, usage, layout), Some(owned))?;
-        let mut barriers = Barriers::default();
-        barriers.transition(&texture.image, ImageLayout::UNDEFINED, layout);
-        // SAFETY: the commands are open, and the image is retired only after them.
-        gpu.run_once(|commands| unsafe { barriers.flush(gpu, commands) })?;
-        Ok(texture)
+        let desc =
+            TextureDesc { integer_views, is_private, ..TextureDesc::new(*owned.0, info.format, extent, usage, layout) };
+        Self::new(gpu, desc, Some(owned))
     }
 
     /// The same texture, and the same cached views, with other layouts before and after a frame.
@@ -253,8 +297,11 @@ fn check_support(gpu: &Gpu, image: &vk::ImageCreateInfo<'_>, export: Option<Hand
     let core_usage = Usage::from_raw(0xff) & !Usage::TRANSIENT_ATTACHMENT;
     let mut external = vk::PhysicalDeviceExternalImageFormatInfo::default();
     let mut external_properties = vk::ExternalImageFormatProperties::default();
-    let mut info =
-        vk::PhysicalDeviceImageFormatInfo2::default().format(image.format).ty(image.image_type).usage(image.usage);
+    let mut info = vk::PhysicalDeviceImageFormatInfo2::default()
+        .format(image.format)
+        .ty(image.image_type)
+        .usage(image.usage)
+        .flags(image.flags);
     let mut properties = vk::ImageFormatProperties2::default();
     if let Some(handle) = export {
         external.handle_type = handle.of_memory();

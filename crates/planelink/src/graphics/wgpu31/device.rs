@@ -11,7 +11,7 @@ use super::{
     side::{self, Around, Carrier},
     wgpu,
 };
-use crate::{Error, ErrorKind, GraphicsInfo, Options, Resource, Result, graphics::GraphicsSide};
+use crate::{Error, ErrorKind, GraphicsInfo, Options, Resource, Result, ShaderFeatures, graphics::GraphicsSide};
 
 /// The graphics API beneath wgpu.
 pub(super) trait Backend: Send + Sync {
@@ -50,22 +50,34 @@ pub(super) fn not_opened(kind: ErrorKind, cause: &dyn fmt::Display) -> Error {
 impl Device {
     /// Does what `Adapter::request_device` does, and also enables all that gives a link its routes.
     pub fn open(adapter: &wgpu::Adapter, desc: &wgpu::DeviceDescriptor<'_>) -> Result<Self> {
-        let (device, queue) = match adapter.get_info().backend {
+        let (device, queue, added) = match adapter.get_info().backend {
             #[cfg(all(windows, feature = "d3d12"))]
-            wgpu::Backend::Dx12 => on_d3d12::open(adapter, desc)?,
+            wgpu::Backend::Dx12 => {
+                on_d3d12::open(adapter, desc).map(|(device, queue)| (device, queue, ShaderFeatures::empty()))?
+            }
             _ => on_vulkan::open(adapter, desc)?,
         };
-        Self::new(adapter, &device, &queue)
+        Self::with_features(adapter, &device, &queue, added)
     }
 
     /// Borrows a device that an engine has opened already. On Vulkan, unless that enabled more than wgpu does by
-    /// itself, the fastest routes are closed.
+    /// itself, shaders run inline and kernels do not.
     pub fn new(adapter: &wgpu::Adapter, device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Self> {
+        Self::with_features(adapter, device, queue, ShaderFeatures::empty())
+    }
+
+    /// `added` are enabled besides the features that wgpu knows of.
+    fn with_features(
+        adapter: &wgpu::Adapter,
+        device: &wgpu::Device,
+        queue: &wgpu::Queue,
+        added: ShaderFeatures,
+    ) -> Result<Self> {
         let queue = Arc::new(WgpuQueue::new(device.clone(), queue.clone()));
         let backend: Arc<dyn Backend> = match adapter.get_info().backend {
             #[cfg(all(windows, feature = "d3d12"))]
             wgpu::Backend::Dx12 => Arc::new(on_d3d12::OnD3d12::new(&queue)?),
-            _ => Arc::new(on_vulkan::OnVulkan::new(adapter, &queue)?),
+            _ => Arc::new(on_vulkan::OnVulkan::new(adapter, &queue, added)?),
         };
         Ok(Self { backend, readers: Arc::default(), queue })
     }

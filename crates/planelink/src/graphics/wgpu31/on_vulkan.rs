@@ -14,7 +14,7 @@ use super::{
     wgpu,
 };
 use crate::{
-    Error, ErrorKind, GraphicsInfo, Options, Resource, Result,
+    Error, ErrorKind, GraphicsInfo, Options, Resource, Result, ShaderFeatures,
     graphics::GraphicsSide,
     vulkan::{self, Revocable},
 };
@@ -43,7 +43,11 @@ fn requirements(adapter: &wgpu::hal::vulkan::Adapter) -> Result<vulkan::Requirem
     unsafe { vulkan::Requirements::query(instance.raw_instance(), adapter.raw_physical_device()) }
 }
 
-pub(super) fn open(adapter: &wgpu::Adapter, desc: &wgpu::DeviceDescriptor<'_>) -> Result<(wgpu::Device, wgpu::Queue)> {
+/// Also returns the features that it has enabled, of which wgpu knows only its own.
+pub(super) fn open(
+    adapter: &wgpu::Adapter,
+    desc: &wgpu::DeviceDescriptor<'_>,
+) -> Result<(wgpu::Device, wgpu::Queue, ShaderFeatures)> {
     // SAFETY: it is used only to open a device.
     let raw = unsafe { adapter.as_hal::<Vulkan>() }.ok_or_else(|| not_vulkan(adapter))?;
     let core = adapter.as_core().ok_or_else(|| not_vulkan(adapter))?;
@@ -55,28 +59,36 @@ pub(super) fn open(adapter: &wgpu::Adapter, desc: &wgpu::DeviceDescriptor<'_>) -
         ..desc.clone()
     };
 
-    let wanted = requirements(&raw)?;
-    let addresses =
-        wanted.buffer_device_address && raw.physical_device_capabilities().supports_extension(DEVICE_ADDRESS);
-    let add_ours = |args: wgpu::hal::vulkan::CreateDeviceCallbackArgs<'_, '_, '_>| {
-        for name in wanted.extensions().iter().copied().chain(addresses.then_some(DEVICE_ADDRESS)) {
-            if !args.extensions.contains(&name) {
-                args.extensions.push(name);
-            }
-        }
-        *args.device_features = raw.physical_device_features(args.extensions, desc.required_features);
-    };
-    // SAFETY: wgpu has checked the descriptor, and the callback adds only what the device offers.
+    let (mut wanted, features) = (requirements(&raw)?, desc.required_features);
+    let mut extensions = raw.required_device_extensions(features);
+    let has_addresses = wanted.shader_features().contains(ShaderFeatures::ADDRESSES)
+        && raw.physical_device_capabilities().supports_extension(DEVICE_ADDRESS);
+    extensions.extend((has_addresses && !extensions.contains(&DEVICE_ADDRESS)).then_some(DEVICE_ADDRESS));
+    let mut wgpu_features = raw.physical_device_features(&extensions, features);
+    let names = Vec::from_iter(extensions.iter().map(|name| name.as_ptr()));
+    let queues = [vk::DeviceQueueCreateInfo::default().queue_priorities(&[1.0])];
+    let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues).enabled_extension_names(&names);
+    // SAFETY: wgpu has checked the descriptor, this is the device that it would ask for, and what is added is offered.
     unsafe {
-        let (features, limits) = (desc.required_features, &desc.required_limits);
-        let opened = raw.open_with_callback(features, limits, &desc.memory_hints, Some(Box::new(add_ours)));
+        let instance = raw.shared_instance().raw_instance();
+        let (created, enabled) = wanted.merge(&wgpu_features.add_to_device_create(info), |info| {
+            (instance.create_device(raw.raw_physical_device(), info, None), ShaderFeatures::enabled_by(info))
+        });
+        let created = created.map_err(|error| not_opened(ErrorKind::Driver, &error))?;
+        for name in wanted.extensions() {
+            extensions.extend((!extensions.contains(name)).then_some(name));
+        }
+        let (limits, hints) = (&desc.required_limits, &desc.memory_hints);
+        let opened = raw.device_from_raw(created, None, &extensions, features, limits, hints, 0, 0);
         let opened = opened.map_err(|error| not_opened(ErrorKind::Driver, &error))?;
-        adapter.create_device_from_hal(opened, &desc).map_err(|error| not_opened(ErrorKind::Driver, &error))
+        let opened = adapter.create_device_from_hal(opened, &desc);
+        let (device, queue) = opened.map_err(|error| not_opened(ErrorKind::Driver, &error))?;
+        Ok((device, queue, enabled))
     }
 }
 
 impl OnVulkan {
-    pub fn new(adapter: &wgpu::Adapter, owner: &Arc<WgpuQueue>) -> Result<Self> {
+    pub fn new(adapter: &wgpu::Adapter, owner: &Arc<WgpuQueue>, added: ShaderFeatures) -> Result<Self> {
         let WgpuQueue { device, queue, .. } = &**owner;
         // SAFETY: they are only asked about themselves.
         let raw = unsafe { (adapter.as_hal::<Vulkan>(), device.as_hal::<Vulkan>(), queue.as_hal::<Vulkan>()) };
@@ -88,9 +100,13 @@ impl OnVulkan {
 
         let (instance, extensions) = (raw.shared_instance().raw_instance(), raw.enabled_device_extensions());
         let (physical, family) = (raw.raw_physical_device(), raw.queue_family_index());
+        let mut wgpu_features = raw_adapter.physical_device_features(extensions, device.features());
+        // SAFETY: the chain is the one that wgpu makes for such a device.
+        let enabled = unsafe { ShaderFeatures::enabled_by(&wgpu_features.add_to_device_create(Default::default())) };
         let mut desc = vulkan::DeviceDesc::new(instance, physical, raw.raw_device(), raw.raw_queue(), family)
             .extensions(extensions.iter().copied())
-            .buffer_device_address(extensions.contains(&DEVICE_ADDRESS))
+            .features(enabled | added)
+            .loader(raw.shared_instance().entry().static_fn().get_instance_proc_addr)
             .owner(owner.clone());
         desc.foreign = Some(owner.clone());
         // SAFETY: the description is wgpu's own, which enables timelines on Vulkan 1.2. The owner keeps the device
@@ -152,6 +168,9 @@ impl Backend for OnVulkan {
         let mut usage = vk::BufferUsageFlags::TRANSFER_SRC;
         if buffer.usage().contains(BufferUsages::COPY_DST) {
             usage |= vk::BufferUsageFlags::TRANSFER_DST;
+        }
+        if buffer.usage().contains(BufferUsages::STORAGE | BufferUsages::COPY_DST) {
+            usage |= vk::BufferUsageFlags::STORAGE_BUFFER;
         }
         // SAFETY: as for a texture. With no address to ask for, wrapping does not use the handle.
         let wrapped = unsafe {

@@ -100,7 +100,9 @@ fn check_distinct(planes: &[PlaneUse]) -> Result<()> {
 
 impl Record for Recorder {
     fn prepare(&mut self, plane: &mut PlaneUse, inline: bool) -> Result<()> {
-        tracked(plane).ok_or_else(|| Error::invalid("its resource is not wgpu's"))?.check_alive()?;
+        if !plane.resource.facts().is_private {
+            tracked(plane).ok_or_else(|| Error::invalid("its resource is not wgpu's"))?.check_alive()?;
+        }
         self.beneath.prepare(plane, inline)
     }
 

@@ -137,13 +137,22 @@ impl Contents {
         form(&self.planes[index]) == form(&other.planes[index])
     }
 
+    /// Gives the consumer the inputs, and outputs of zeros.
+    ///
     /// # Safety
     /// The inputs have arrived.
     pub(super) unsafe fn mirror_inputs(&self) {
-        for (ours, theirs, length) in self.planes.iter().filter(|plane| plane.access.reads()).flat_map(Filled::on_host)
-        {
+        for plane in &self.planes {
             // SAFETY: both mappings are this long, and the GPU has finished writing ours.
-            unsafe { theirs.copy_from_nonoverlapping(ours, length) };
+            unsafe {
+                match plane.on_host() {
+                    Some((ours, theirs, length)) if plane.access.reads() => {
+                        theirs.copy_from_nonoverlapping(ours, length)
+                    }
+                    Some((_, theirs, length)) => theirs.write_bytes(0, length),
+                    None => {}
+                }
+            }
         }
     }
 

@@ -14,6 +14,12 @@ use crate::machine::Machine;
 
 pub const TRANSFERS: Usage = Usage::from_raw(3);
 
+pub const HAS_INTEGER_VIEWS: bool = false;
+
+pub fn exact_texture(gpu: &Headless, format: Format, width: u32, height: u32) -> planelink::Result<Texture> {
+    gpu.texture(format, width, height)
+}
+
 pub struct App<'a> {
     gpu: &'a Headless,
     pub device: ID3D12Device,

@@ -4,24 +4,18 @@
 
 use std::sync::{Arc, Mutex};
 
-use ash::{
-    prelude::VkResult,
-    vk::{self, AccessFlags as Access, DescriptorType, PipelineStageFlags},
-};
+use ash::vk::{self, AccessFlags as Access, PipelineStageFlags};
+use planelink::vulkan::{self, Descriptor, Pass, PassDesc};
 
 use super::{Commands, image::Image};
 use crate::{
-    layer::{self, Objects},
+    layer,
     ngx::{
         Fault,
-        dispatch::{Constants, Dispatch, Shader},
+        dispatch::{Dispatch, Shader},
     },
     sync::lock,
 };
-
-/// Four bindings of each.
-const KINDS: [DescriptorType; 2] = [DescriptorType::SAMPLED_IMAGE, DescriptorType::STORAGE_IMAGE];
-const COMPUTE: vk::ShaderStageFlags = vk::ShaderStageFlags::COMPUTE;
 
 /// In the order of [`Shader`].
 const CODE: [&[u8]; 4] = [
@@ -33,57 +27,34 @@ const CODE: [&[u8]; 4] = [
 
 pub struct Passes {
     device: ash::Device,
-    set_layout: vk::DescriptorSetLayout,
-    layout: vk::PipelineLayout,
-    pipelines: Vec<vk::Pipeline>,
-    /// With the sets that no command names.
-    objects: Mutex<(Objects, Vec<vk::DescriptorSet>)>,
+    /// Each with those of its descriptors that no command names.
+    passes: Vec<(Mutex<Vec<vulkan::Descriptors>>, Pass)>,
 }
 
 /// Those of a recorded pass, which must stay until it has run.
-pub struct Descriptors(vk::DescriptorSet, Arc<Passes>);
+pub struct Descriptors {
+    sets: Option<vulkan::Descriptors>,
+    pass: usize,
+    passes: Arc<Passes>,
+}
 
 impl Drop for Descriptors {
     fn drop(&mut self) {
-        lock(&self.1.objects).1.push(self.0);
+        lock(&self.passes.passes[self.pass].0).extend(self.sets.take());
     }
 }
 
 impl Passes {
     /// # Safety
-    /// The device has Vulkan 1.2, and writes images with no format.
+    /// The result is dropped before the device is destroyed.
     pub unsafe fn new(layer: &Arc<layer::Device>) -> Result<Arc<Self>, Fault> {
-        let (device, mut objects) = (layer.raw.clone(), Objects::new(layer));
-        let bindings = Vec::from_iter((0..8).map(|index| {
-            let binding = vk::DescriptorSetLayoutBinding::default().binding(index).descriptor_count(1);
-            binding.descriptor_type(KINDS[index as usize / 4]).stage_flags(COMPUTE)
-        }));
-        let constants = [vk::PushConstantRange::default().stage_flags(COMPUTE).size(size_of::<Constants>() as u32)];
-        // SAFETY: the layouts are the shaders', and the caller vouches for the features that those need.
-        unsafe {
-            let made = device
-                .create_descriptor_set_layout(&vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings), None);
-            let sets = [objects.keep(made, ash::Device::destroy_descriptor_set_layout)?];
-            let info = vk::PipelineLayoutCreateInfo::default().set_layouts(&sets).push_constant_ranges(&constants);
-            let layout =
-                objects.keep(device.create_pipeline_layout(&info, None), ash::Device::destroy_pipeline_layout)?;
-            let pipelines = CODE.into_iter().map(|code| objects.pipeline(layout, code)).collect::<VkResult<_>>()?;
-            Ok(Arc::new(Self {
-                device,
-                set_layout: sets[0],
-                layout,
-                pipelines,
-                objects: Mutex::new((objects, Vec::new())),
-            }))
-        }
-    }
-
-    fn descriptors(self: &Arc<Self>) -> VkResult<Descriptors> {
-        let (objects, idle) = &mut *lock(&self.objects);
-        let sizes = KINDS.map(|ty| vk::DescriptorPoolSize { ty, descriptor_count: 4 });
-        // SAFETY: the sizes are the layout's.
-        let set = idle.pop().map_or_else(|| unsafe { objects.descriptor_set(self.set_layout, &sizes) }, Ok)?;
-        Ok(Descriptors(set, self.clone()))
+        let device = layer.shaders()?;
+        let pass = |code| -> Result<_, Fault> {
+            let code = ash::util::read_spv(&mut std::io::Cursor::new(code))?;
+            // SAFETY: the code is our own, and whatever records a pass keeps it.
+            Ok((Mutex::default(), unsafe { Pass::new(&device, PassDesc::new(&code)) }?))
+        };
+        Ok(Arc::new(Self { device: layer.raw.clone(), passes: CODE.into_iter().map(pass).collect::<Result<_, _>>()? }))
     }
 
     /// It replaces the compute pipeline, descriptor sets and push constants.
@@ -96,20 +67,15 @@ impl Passes {
         commands: Commands,
         pass: &Dispatch<'_, Image>,
     ) -> Result<Descriptors, Fault> {
-        let (device, descriptors, point) = (&self.device, self.descriptors()?, vk::PipelineBindPoint::COMPUTE);
-        let images = (0..).zip(pass.read.iter().chain(&pass.written)).filter_map(|(binding, image)| {
-            image.map(|image| {
-                (binding, [vk::DescriptorImageInfo::default().image_view(image.view).image_layout(image.layout)])
-            })
-        });
-        let images = Vec::from_iter(images);
-        let writes = Vec::from_iter(images.iter().map(|(binding, image)| {
-            let write = vk::WriteDescriptorSet::default().dst_set(descriptors.0).dst_binding(*binding);
-            write.descriptor_type(KINDS[*binding as usize / 4]).image_info(image)
-        }));
+        let (device, (idle, shader)) = (&self.device, &self.passes[pass.shader as usize]);
         // SAFETY: the caller's promise, and no other command names the set.
         unsafe {
-            device.update_descriptor_sets(&writes, &[]);
+            let mut sets = lock(idle).pop().map_or_else(|| shader.descriptors(), Ok)?;
+            for (binding, image) in (0..).zip(pass.read.iter().chain(&pass.written)) {
+                if let Some(image) = image {
+                    shader.write(&mut sets, 0, binding, Descriptor::image(image.view, image.layout));
+                }
+            }
             let (before, written, any) =
                 (PipelineStageFlags::ALL_COMMANDS, Access::MEMORY_WRITE, Access::SHADER_READ | Access::SHADER_WRITE);
             let memory = [vk::MemoryBarrier::default().src_access_mask(written).dst_access_mask(any)];
@@ -122,15 +88,12 @@ impl Passes {
                 &[],
                 &[],
             );
-            device.cmd_bind_pipeline(commands, point, self.pipelines[pass.shader as usize]);
-            device.cmd_bind_descriptor_sets(commands, point, self.layout, 0, &[descriptors.0], &[]);
-            device.cmd_push_constants(commands, self.layout, COMPUTE, 0, bytemuck::bytes_of(&pass.constants));
-            device.cmd_dispatch(commands, pass.groups[0], pass.groups[1], 1);
+            shader.record(commands, &sets, bytemuck::bytes_of(&pass.constants), [pass.groups[0], pass.groups[1], 1]);
             if matches!(pass.shader, Shader::Plain | Shader::Show) {
                 barrier(device, commands, None);
             }
+            Ok(Descriptors { sets: Some(sets), pass: pass.shader as usize, passes: self.clone() })
         }
-        Ok(descriptors)
     }
 }
 

@@ -20,20 +20,22 @@ use self::{
 use super::{
     com::{self, HostBuffer, List},
     fence::{Fence, Queue},
+    resources::Subject,
     state::State,
 };
 use crate::{
-    Commands, Compute, Error, GraphicsInfo, Options, Resource, Result,
+    Commands, Compute, Error, Format, GraphicsInfo, Options, Resource, Result, ShaderSupport,
     graphics::{
         Abilities, Batch, Create, Encoded, Extras, GraphicsSide, Half, InlineKernel, Record, Recording, Steps, Submit,
     },
-    plan::{Buffer, Placement, PlaneUse},
+    plan::{Buffer, DispatchLayout, Placement, PlaneUse},
     resource::{Extent, Facts},
     timeline::{Marker, Semaphore},
 };
 
 const PITCH_ALIGNMENT: u32 = D3D12_TEXTURE_DATA_PITCH_ALIGNMENT;
 const NO_INLINE: &str = "Direct3D 12 runs kernels inline only under Proton";
+const NO_SHADERS: &str = "native Direct3D 12 runs no Vulkan shaders; use Vulkan, or a kernel";
 
 /// What the links and resources of one device share.
 pub(super) struct Native {
@@ -184,6 +186,27 @@ impl Create for Creator {
 
     fn initialize(&self, _: &dyn Buffer, _: Option<&[u8]>) -> Result<()> {
         Err(Error::unavailable(NO_INLINE))
+    }
+
+    /// Work here gets every texture as a copy in a buffer, so a buffer serves better.
+    fn create_texture(&self, format: Format, [width, height]: [u32; 2], _: bool) -> Result<Resource> {
+        let (queue, bytes) =
+            (&self.native.queue, u64::from(width) * u64::from(height) * u64::from(format.texel_bytes()));
+        let raw = Allocation::private(&queue.device, bytes)?.resource().clone();
+        let bound = Bound { native: self.native.clone(), shared: None, spill: Default::default() };
+        let extent = Extent::Linear { bytes, pitch: Some(width * format.texel_bytes()) };
+        let facts = Facts { is_private: true, transfer_read: true, transfer_write: true, ..Facts::new(extent) };
+        let resource = Resource::new(bound, facts, State::COMMON.pack());
+        Subject::attach(&resource, queue, &raw, None, State::COMMON);
+        Ok(resource)
+    }
+
+    fn shader_support(&self) -> Result<&ShaderSupport, &str> {
+        Err(NO_SHADERS)
+    }
+
+    fn load_shaders(&self, _: &[DispatchLayout], _: usize) -> Result<Vec<Box<dyn InlineKernel>>> {
+        Err(Error::unavailable(NO_SHADERS))
     }
 
     fn create_semaphore(&self, _: SemaphoreKind, exportable: bool) -> Result<Arc<dyn Semaphore>> {

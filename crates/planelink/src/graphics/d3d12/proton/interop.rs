@@ -8,7 +8,7 @@ use windows::{
     core::{GUID, HRESULT, IUnknown, IUnknown_Vtbl, Interface},
 };
 
-use crate::{Result, graphics::d3d12::com::Checked};
+use crate::{Result, ShaderFeatures, graphics::d3d12::com::Checked};
 
 const INTEROP_DEVICE_1: GUID = GUID::from_u128(0x902d8115_59eb_4406_9518_fe00f991ee65);
 /// `ID3D12DeviceExt`, which every vkd3d-proton since 2.5 has.
@@ -92,12 +92,12 @@ impl Interop {
         }
     }
 
-    pub fn features(&self) -> Result<vk::PhysicalDeviceFeatures> {
+    pub fn features(&self) -> Result<ShaderFeatures> {
         let mut features = std::ptr::null();
         // SAFETY: the call points at the device's own list of what it has enabled.
         unsafe {
             (self.methods().features)(self.0.as_raw(), &mut features).ok().named("GetDeviceFeatures")?;
-            Ok(features.as_ref().map(|all| all.features).unwrap_or_default())
+            Ok(ShaderFeatures::enabled_by(&vk::DeviceCreateInfo { p_next: features.cast(), ..Default::default() }))
         }
     }
 

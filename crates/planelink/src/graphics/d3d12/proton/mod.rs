@@ -51,10 +51,8 @@ impl Proton {
                 [instance.as_raw(), physical.as_raw(), device.as_raw(), raw_queue.as_raw()].map(pointer);
             let mut desc = vulkan::DeviceDesc::from_raw(find, instance, physical, device, raw_queue, family)?
                 .extensions(extensions.iter().map(|name| name.as_c_str()))
-                .buffer_device_address(true)
-                .storage_write_without_format(
-                    shared.interop.features()?.shader_storage_image_write_without_format == vk::TRUE,
-                );
+                .features(shared.interop.features()?)
+                .buffer_device_address(true);
             (desc.lock_drains_queue, desc.keeps_heaps_bound) = (true, true);
             // Reflex moves a queue that it is told is out of band to another `VkQueue`.
             let owner = shared.clone();
@@ -100,7 +98,7 @@ impl Proton {
         use vk::BufferUsageFlags as Usage;
         // SAFETY: passed on to the caller.
         let place = unsafe { self.shared.interop.resource(buffer) }?;
-        let usage = Usage::TRANSFER_SRC | Usage::TRANSFER_DST | Usage::SHADER_DEVICE_ADDRESS;
+        let usage = Usage::TRANSFER_SRC | Usage::TRANSFER_DST | Usage::SHADER_DEVICE_ADDRESS | Usage::STORAGE_BUFFER;
         let desc = vulkan::BufferDesc::new(vk::Buffer::from_raw(place.handle), place.offset, bytes, usage);
         // SAFETY: as for a texture.
         Ok(unsafe { self.vulkan.wrap_buffer(pitch.map_or(desc, |pitch| desc.pitch(pitch))) }?.as_ref().clone())

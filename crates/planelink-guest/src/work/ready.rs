@@ -2,10 +2,10 @@
 //!
 //! New work comes with a new link, so that loading shares nothing with the thread that presents.
 
-use planelink::{Format, FrameId, Link, Options, Plane, PlaneDesc, Result, Route, Ticket, Value, Work, publish::Mode};
-use planelink_effects::{Loaded, Planes, temporal};
+use planelink::{Format, Link, Options, Plane, PlaneDesc, Result, Route, Ticket, Value, Work};
+use planelink_effects::{COLOUR_SPACE, Chain, Effect, Planes, Runner, TIME, temporal};
 
-use crate::settings::{Job, Settings};
+use crate::settings::Settings;
 
 /// More than a swapchain has images or a game records ahead, so that the link is never what holds a program back.
 pub const FRAMES_IN_FLIGHT: usize = 16;
@@ -25,57 +25,55 @@ pub struct FrameDesc {
 }
 
 /// Work that is ready for frames.
-pub struct Runner {
-    pub work: Work,
+pub struct ReadyWork {
+    pub runner: Runner,
     pub link: Link,
     /// The colour and the output, and for an upscaler the depth, the motion and the exposure.
     pub planes: Vec<Plane>,
     /// Recorded frames that will never be submitted.
     pub discarded: Vec<Ticket>,
     settings: &'static Settings,
-    can_resize: bool,
 }
 
-impl Runner {
+impl ReadyWork {
     pub(super) fn options(settings: &Settings) -> Options {
-        Options::new().compute(settings.compute).route(settings.route).frames_in_flight(FRAMES_IN_FLIGHT)
+        // Each work of a chain takes a frame of the link's, though only one picture is ever in several.
+        let frames = FRAMES_IN_FLIGHT + settings.effects.len() - 1;
+        Options::new().compute(settings.compute).route(settings.route).frames_in_flight(frames)
     }
 
-    /// `loaded` has the effect from the last time, if its file has not changed since.
+    /// `loaded` has the chain from the last time, if none of its files has changed since.
     pub(super) fn new(
         mut link: Link,
         frames: FrameDesc,
         settings: &'static Settings,
-        loaded: &mut Option<Loaded>,
+        loaded: &mut Option<Chain>,
     ) -> Result<Self> {
         let planes =
             describe_planes(frames, settings).into_iter().map(|desc| link.plane(desc)).collect::<Result<Vec<_>>>()?;
-        link.set_value("time", 0f32)?;
-        link.set_value("colour_space", 0f32)?;
+        link.set_value(TIME, 0f32)?;
+        link.set_value(COLOUR_SPACE, 0f32)?;
         let mut offered = Planes::new(planes[0], planes[1]);
         if let [_, _, depth, motion, exposure] = planes[..] {
             offered = offered.depth_and_motion(depth, motion).exposure(exposure);
             link.set_value("reset", 0u32)?;
             temporal::set_defaults(&mut link)?;
         }
-        settings.values.iter().try_for_each(|setting| link.set_value(&setting.name, setting.value))?;
-        let work = match &settings.job {
-            Job::Publish(name) => link.publish(name, &planes, settings.mode)?,
-            Job::Effect(effect) => {
-                let effect = loaded.take().map_or_else(|| effect.load(&link), Ok)?;
-                // SAFETY: whoever names a kernel or a model vouches for it, as for any program that they run.
-                unsafe { loaded.insert(effect).work(&mut link, offered) }?
-            }
-        };
-        // A model's work, and an upscaler's history, suit one size.
-        let can_resize = loaded.as_ref().is_none_or(|loaded| loaded.model().is_none() && !settings.ngx);
-        Ok(Self { work, link, planes, discarded: Vec::new(), settings, can_resize })
+        let chain = loaded.take().map_or_else(|| Chain::open(&settings.effects), Ok)?;
+        let chain = loaded.insert(chain);
+        chain.set_values(&mut link, &settings.values)?;
+        // SAFETY: whoever names a kernel or a model vouches for it, as for any program that they run.
+        let runner = unsafe { Runner::new(&mut link, chain, offered) }?;
+        Ok(Self { runner, link, planes, discarded: Vec::new(), settings })
     }
 
     /// Gives its planes other sizes, if that is quick.
     pub(super) fn resize(&mut self, FrameDesc { input, output, .. }: FrameDesc) -> bool {
         let mut sizes = self.planes.iter().zip([input, output, input, input]);
-        self.can_resize && sizes.all(|(plane, [width, height])| self.link.resize(*plane, width, height).is_ok())
+        self.runner.fits_quickly()
+            && !self.settings.ngx
+            && sizes.all(|(plane, [width, height])| self.link.resize(*plane, width, height).is_ok())
+            && self.runner.fit(&mut self.link).is_ok()
     }
 
     /// Sets a value for the next frame, unless the user has set it.
@@ -87,14 +85,6 @@ impl Runner {
         }
     }
 
-    /// Waits until it is known whether a submitted frame's output is good.
-    pub fn wait(&mut self, frame: FrameId) -> Result<()> {
-        match (&self.settings.job, self.settings.mode) {
-            (Job::Publish(_), Mode::LatestFrame) => self.link.wait_ready_to_present(frame),
-            _ => self.link.wait(frame).map(drop),
-        }
-    }
-
     /// Frees the slots of the discarded frames. It may submit to the queue.
     pub fn cancel_discarded(&mut self) {
         // The link tries again by itself to take back the planes of a frame whose work had started.
@@ -103,9 +93,13 @@ impl Runner {
 
     /// A line for the log, which says where the frames go.
     pub fn describe(&self, route: Route) -> String {
-        match &self.settings.job {
-            Job::Effect(effect) => format!("{effect} runs on {} by {route}", self.link.compute()),
-            Job::Publish(name) => format!("frames are published for planelink.connect({name:?})"),
+        let chain = self.runner.chain();
+        match &self.settings.effects[..] {
+            [Effect::Publish { name, .. }] => format!("frames are published for planelink.connect({name:?})"),
+            _ if self.runner.works().iter().all(Work::has_only_shaders) => {
+                format!("{chain} runs as shaders by {route}")
+            }
+            _ => format!("{chain} runs on {} by {route}", self.link.compute()),
         }
     }
 }
@@ -121,8 +115,8 @@ fn describe_planes(
     let [colour, depth, motion, exposure] = INPUT_FORMATS;
     vec![
         PlaneDesc::input("colour", colour, width, height),
-        // A kernel or a model writes any format in place.
-        if let Job::Publish(_) = settings.job { output.convert(colour) } else { output },
+        // Any other effect writes any format in place.
+        if let Some(Effect::Publish { .. }) = settings.effects.last() { output.convert(colour) } else { output },
         PlaneDesc::input("depth", depth, width, height),
         PlaneDesc::input("motion", motion, width, height),
         PlaneDesc::input("exposure", exposure, 1, 1),
