@@ -18,7 +18,10 @@ windows_flags=()
 
 need_windows() {
     need_rust
-    need_apt gcc-mingw-w64-x86-64-win32 g++-mingw-w64-x86-64-win32
+    # The GLSL compiler needs std::mutex, which only this variant has.
+    need_apt gcc-mingw-w64-x86-64-posix g++-mingw-w64-x86-64-posix
+    export CC_x86_64_pc_windows_gnu=x86_64-w64-mingw32-gcc-posix CXX_x86_64_pc_windows_gnu=x86_64-w64-mingw32-g++-posix
+    export CARGO_TARGET_X86_64_PC_WINDOWS_GNU_LINKER=$CC_x86_64_pc_windows_gnu
     [[ -d $(rustc --print target-libdir --target $WINDOWS) ]] && return
     [[ ! -e $TOOLS/rust-src ]] && have rustup && timeout 120 rustup target add $WINDOWS >&2 && return
 

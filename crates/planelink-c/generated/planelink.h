@@ -34,6 +34,9 @@ struct ID3D12Device;
 struct ID3D12CommandQueue;
 struct ID3D12Resource;
 
+// Effects that run in order. Their files have been read, and none of their code has run.
+typedef struct planelink_chain planelink_chain;
+
 // The route that a frame takes, and why no faster one will do. Its texts live as long as it does.
 typedef struct planelink_choice planelink_choice;
 
@@ -55,8 +58,14 @@ typedef struct planelink_module planelink_module;
 // A texture or a buffer, ready to be bound to planes.
 typedef struct planelink_resource planelink_resource;
 
-// Memory that only kernels see. It keeps its contents, and belongs to the first link whose work uses it.
+// A chain as work on one link.
+typedef struct planelink_runner planelink_runner;
+
+// Memory that only kernels and shaders see. It keeps its contents, and belongs to the first link whose work uses it.
 typedef struct planelink_scratch planelink_scratch;
+
+// A Vulkan compute shader, as GLSL or as SPIR-V.
+typedef struct planelink_shader planelink_shader;
 
 // One frame, as a stream callback sees it, until that returns.
 typedef struct planelink_stream_frame planelink_stream_frame;
@@ -458,10 +467,10 @@ typedef struct planelink_value {
     const void *numbers;
 } planelink_value;
 
-// A `PLANELINK_ARGUMENT_`: what a kernel is passed.
+// A `PLANELINK_ARGUMENT_`: what a kernel or a shader is passed.
 typedef uint32_t planelink_argument_kind;
 
-// An argument of a kernel. Several in a row can fill one struct parameter.
+// An argument of a kernel or a shader. Several in a row can fill one struct parameter.
 typedef struct planelink_argument {
     size_t struct_size;
     // It says which of the fields below count.
@@ -498,6 +507,21 @@ typedef struct planelink_launch {
     uint32_t cooperative;
 } planelink_launch;
 
+// Some of what a link's shaders can do. A shader that asks for more is refused when its work is made.
+typedef struct planelink_shader_support {
+    size_t struct_size;
+    // The most bytes of scratch in one storage block.
+    uint64_t storage_bytes;
+    // Whether `shaderFloat16` and `storageBuffer16BitAccess` are enabled.
+    uint32_t has_halves;
+    // Whether `cooperativeMatrix` is enabled.
+    uint32_t has_matrices;
+    uint32_t subgroup_size;
+    uint32_t workgroup_threads;
+    uint32_t shared_bytes;
+    uint32_t push_bytes;
+} planelink_shader_support;
+
 // A `PLANELINK_STEP_`: what a step does.
 typedef uint32_t planelink_step_kind;
 
@@ -511,6 +535,38 @@ typedef struct planelink_place {
     uint64_t bytes;
 } planelink_place;
 
+// One specialization constant. It never grows.
+typedef struct planelink_constant {
+    uint32_t id;
+    uint32_t bits;
+} planelink_constant;
+
+// One dispatch of a shader.
+typedef struct planelink_dispatch {
+    size_t struct_size;
+    const struct planelink_shader *shader;
+    // The planes that it reads through `planelink.glsl`, where the first is `pl_input(0)`.
+    const planelink_plane *inputs;
+    size_t input_count;
+    // The planes that it writes through `planelink.glsl`, where the first is `pl_output(0)`.
+    const planelink_plane *outputs;
+    size_t output_count;
+    // For what the shader itself declares: its bindings in the order of their numbers, and then its push constants.
+    // An image takes a plane, a storage block takes scratch, and a member of any other block takes a value.
+    const struct planelink_argument *arguments;
+    size_t argument_count;
+    const struct planelink_constant *constants;
+    size_t constant_count;
+    // Dispatches enough workgroups, frame by frame, to cover this plane's used rectangle.
+    planelink_plane over;
+    // The texels that one workgroup covers of it. By default each thread has one.
+    uint32_t tile[2];
+    // In place of `over`, a fixed number of workgroups. Each is 1 by default.
+    uint32_t groups[3];
+    // If not 0, asks for subgroups of this many threads.
+    uint32_t subgroup_size;
+} planelink_dispatch;
+
 // One step of a program.
 typedef struct planelink_step {
     size_t struct_size;
@@ -522,6 +578,7 @@ typedef struct planelink_step {
     struct planelink_place to;
     float colour[4];
     const char *name;
+    const struct planelink_dispatch *dispatch;
 } planelink_step;
 
 // A `PLANELINK_VIEW_`: the form in which a stream callback takes a plane.
@@ -634,6 +691,18 @@ typedef struct planelink_report {
     // The GPU time from its first command to its last.
     uint64_t gpu_time_ns;
 } planelink_report;
+
+// The planes that a program offers to a chain.
+typedef struct planelink_chain_planes {
+    size_t struct_size;
+    planelink_plane colour;
+    planelink_plane output;
+    // Both or neither.
+    planelink_plane depth;
+    planelink_plane motion;
+    // One texel, or 0 for none.
+    planelink_plane exposure;
+} planelink_chain_planes;
 
 // A `PLANELINK_LOG_`: how much a message matters.
 typedef uint32_t planelink_log_level;
@@ -898,6 +967,9 @@ typedef void (*planelink_log_callback)(void *user_data, planelink_log_level leve
 // Writes the frame's value `name` to the scratch of `to`, which has its size and starts at a multiple of 4 bytes.
 #define PLANELINK_STEP_STORE 5
 
+// Runs `dispatch`. A program with one always runs inline.
+#define PLANELINK_STEP_DISPATCH 6
+
 // A pitched device pointer.
 #define PLANELINK_VIEW_POINTER 0
 
@@ -1010,6 +1082,17 @@ planelink_result planelink_vulkan_requirements_extensions(const struct planelink
 planelink_result planelink_vulkan_requirements_enable(const struct planelink_vulkan_requirements *requirements,
                                                       struct VkPhysicalDeviceFeatures *features,
                                                       struct VkPhysicalDeviceVulkan12Features *vulkan12);
+
+// Calls `vkCreateDevice` with `info` and all that is required, wherever its chain keeps each feature. Only this also
+// enables halves in buffers and cooperative matrices. The requirements then describe the device.
+//
+// `create_device` is that function, `info` a `VkDeviceCreateInfo`, and `allocator` null or `VkAllocationCallbacks`.
+planelink_result planelink_vulkan_requirements_create_device(struct planelink_vulkan_requirements *requirements,
+                                                             planelink_vulkan_function create_device,
+                                                             struct VkPhysicalDevice_T *physical_device,
+                                                             const void *info,
+                                                             const void *allocator,
+                                                             struct VkDevice_T **device);
 
 void planelink_vulkan_requirements_destroy(struct planelink_vulkan_requirements *requirements);
 
@@ -1252,7 +1335,23 @@ planelink_result planelink_link_kernels(const struct planelink_link *link,
 
 void planelink_work_destroy(struct planelink_work *work);
 
-// Work that runs `steps` one after another. Its kernels have the duties of `planelink_link_kernels`.
+// GLSL, which is compiled when it becomes part of some work. It can include `planelink.glsl` and, if `name` is its
+// file's path, what lies beside that.
+planelink_result planelink_shader_create_glsl(const char *name, const char *source, struct planelink_shader **shader);
+
+// A copy of valid SPIR-V, of version 1.5 or earlier. Errors give `name`.
+planelink_result planelink_shader_create_spirv(const char *name,
+                                               const void *code,
+                                               size_t bytes,
+                                               struct planelink_shader **shader);
+
+void planelink_shader_destroy(struct planelink_shader *shader);
+
+// What shaders can do on this link. An error says why it runs none.
+planelink_result planelink_link_shader_support(const struct planelink_link *link,
+                                               struct planelink_shader_support *support);
+
+// Work that runs `steps` one after another. Its kernels and shaders have the duties of `planelink_link_kernels`.
 planelink_result planelink_link_program(const struct planelink_link *link,
                                         const struct planelink_step *steps,
                                         size_t step_count,
@@ -1432,6 +1531,52 @@ planelink_result planelink_link_drain(const struct planelink_link *link);
 // Frees what has been destroyed and is no longer in use, without waiting. It may submit to the queue. Submitting a
 // frame does this too; a caller that only uses `planelink_link_record` calls it now and then.
 planelink_result planelink_link_tidy(const struct planelink_link *link);
+
+// Opens effects with `;` between them, such as `upscale; sharpen`, `crt.cu` or `sr.plmodel; publish:NAME`.
+planelink_result planelink_chain_open(const char *effects, struct planelink_chain **chain);
+
+// Writes to `size` the width and the height that the chain gives an input of this size, unless another is asked for.
+planelink_result planelink_chain_usual_size(const struct planelink_chain *chain,
+                                            uint32_t width,
+                                            uint32_t height,
+                                            uint32_t *size);
+
+// Sets a value on the link as a user writes it, such as `sharpen.strength=0.8`. It is an error if no effect of the
+// chain takes it, or if it is out of range.
+planelink_result planelink_link_set_chain_value(const struct planelink_link *link,
+                                                const struct planelink_chain *chain,
+                                                const char *setting);
+
+void planelink_chain_destroy(struct planelink_chain *chain);
+
+// Makes a chain's work, for the sizes that the planes have now. Its kernels and models must be from someone whom you
+// would let run a program.
+planelink_result planelink_link_runner(const struct planelink_link *link,
+                                       const struct planelink_chain *chain,
+                                       const struct planelink_chain_planes *planes,
+                                       struct planelink_runner **runner);
+
+// Follows the planes after they have been resized. Take the runner's work anew after this.
+planelink_result planelink_runner_fit(const struct planelink_runner *runner, const struct planelink_link *link);
+
+// A new handle to the runner's one work, for any of the link's calls. It is an error if the chain makes several, as it
+// does when it has several effects and one of them is not inline.
+planelink_result planelink_runner_work(const struct planelink_runner *runner, struct planelink_work **work);
+
+// Sends a picture through each of the runner's works, as `planelink_link_submit` does. `frame` is that of the last.
+planelink_result planelink_runner_submit(const struct planelink_runner *runner,
+                                         const struct planelink_link *link,
+                                         const struct planelink_binding *bindings,
+                                         size_t binding_count,
+                                         struct planelink_frame_id *frame);
+
+// Waits until it is known whether the output of the last picture will be good, and returns the failure of any of its
+// works. Inline work needs no wait.
+planelink_result planelink_runner_wait_until_known(const struct planelink_runner *runner,
+                                                   const struct planelink_link *link);
+
+// With the runner's link, this also frees the textures between its effects. With null they stay until the link goes.
+void planelink_runner_destroy(struct planelink_runner *runner, const struct planelink_link *link);
 
 // The route that `planelink_link_submit` would take with these bindings.
 planelink_result planelink_link_explain(const struct planelink_link *link,

@@ -113,8 +113,26 @@ SIZE(32) FIELD(struct_size, 0, 8) FIELD(scalar, 8, 4) FIELD(rows, 12, 4) FIELD(c
 SIZE(32) FIELD(plane, 0, 8) FIELD(scratch, 8, 8) FIELD(offset, 16, 8) FIELD(bytes, 24, 8)
 #undef S
 #define S planelink_step
-SIZE(112) FIELD(struct_size, 0, 8) FIELD(kind, 8, 4) FIELD(pattern, 12, 4) FIELD(launch, 16, 8) FIELD(from, 24, 32)
-FIELD(to, 56, 32) FIELD(colour, 88, 16) FIELD(name, 104, 8)
+SIZE(120) FIELD(struct_size, 0, 8) FIELD(kind, 8, 4) FIELD(pattern, 12, 4) FIELD(launch, 16, 8) FIELD(from, 24, 32)
+FIELD(to, 56, 32) FIELD(colour, 88, 16) FIELD(name, 104, 8) FIELD(dispatch, 112, 8)
+#undef S
+VALUE(PLANELINK_STEP_DISPATCH, 6)
+#define S planelink_constant
+SIZE(8) FIELD(id, 0, 4) FIELD(bits, 4, 4)
+#undef S
+#define S planelink_dispatch
+SIZE(112) FIELD(struct_size, 0, 8) FIELD(shader, 8, 8) FIELD(inputs, 16, 8) FIELD(input_count, 24, 8)
+FIELD(outputs, 32, 8) FIELD(output_count, 40, 8) FIELD(arguments, 48, 8) FIELD(argument_count, 56, 8)
+FIELD(constants, 64, 8) FIELD(constant_count, 72, 8) FIELD(over, 80, 8) FIELD(tile, 88, 8) FIELD(groups, 96, 12)
+FIELD(subgroup_size, 108, 4)
+#undef S
+#define S planelink_shader_support
+SIZE(40) FIELD(struct_size, 0, 8) FIELD(storage_bytes, 8, 8) FIELD(has_halves, 16, 4) FIELD(has_matrices, 20, 4)
+FIELD(subgroup_size, 24, 4) FIELD(workgroup_threads, 28, 4) FIELD(shared_bytes, 32, 4) FIELD(push_bytes, 36, 4)
+#undef S
+#define S planelink_chain_planes
+SIZE(48) FIELD(struct_size, 0, 8) FIELD(colour, 8, 8) FIELD(output, 16, 8) FIELD(depth, 24, 8) FIELD(motion, 32, 8)
+FIELD(exposure, 40, 8)
 #undef S
 #define S planelink_stream_callback_desc
 SIZE(56) FIELD(struct_size, 0, 8) FIELD(planes, 8, 8) FIELD(plane_count, 16, 8) FIELD(views, 24, 8)
@@ -242,6 +260,24 @@ planelink_result planelink_link_set_value(const planelink_link *, const char *, 
 planelink_result planelink_stream_frame_value(const planelink_stream_frame *, const char *, planelink_value *);
 planelink_result planelink_host_frame_value(const planelink_host_frame *, const char *, planelink_value *);
 planelink_result planelink_link_program(const planelink_link *, const planelink_step *, size_t, planelink_work **);
+planelink_result planelink_vulkan_requirements_create_device(planelink_vulkan_requirements *,
+    planelink_vulkan_function, struct VkPhysicalDevice_T *, const void *, const void *, struct VkDevice_T **);
+planelink_result planelink_shader_create_glsl(const char *, const char *, planelink_shader **);
+planelink_result planelink_shader_create_spirv(const char *, const void *, size_t, planelink_shader **);
+void planelink_shader_destroy(planelink_shader *);
+planelink_result planelink_link_shader_support(const planelink_link *, planelink_shader_support *);
+planelink_result planelink_chain_open(const char *, planelink_chain **);
+planelink_result planelink_chain_usual_size(const planelink_chain *, uint32_t, uint32_t, uint32_t *);
+planelink_result planelink_link_set_chain_value(const planelink_link *, const planelink_chain *, const char *);
+void planelink_chain_destroy(planelink_chain *);
+planelink_result planelink_link_runner(const planelink_link *, const planelink_chain *, const planelink_chain_planes *,
+    planelink_runner **);
+planelink_result planelink_runner_fit(const planelink_runner *, const planelink_link *);
+planelink_result planelink_runner_work(const planelink_runner *, planelink_work **);
+planelink_result planelink_runner_submit(const planelink_runner *, const planelink_link *, const planelink_binding *,
+    size_t, planelink_frame_id *);
+planelink_result planelink_runner_wait_until_known(const planelink_runner *, const planelink_link *);
+void planelink_runner_destroy(planelink_runner *, const planelink_link *);
 planelink_result planelink_model_open(const char *, planelink_model **);
 planelink_result planelink_model_create(const void *, size_t, planelink_model **);
 planelink_result planelink_model_plane_size(const planelink_model *, const char *, uint32_t, uint32_t, uint32_t *);

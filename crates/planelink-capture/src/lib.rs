@@ -31,11 +31,12 @@ mod record;
 mod relocate;
 mod replay;
 mod shape;
+mod values;
 mod words;
 
 pub use compare::{
-    BufferDifference, Comparison, Diff, Difference, FileDiff, HeatMap, LaunchDifference, ValueType, diff, diff_bytes,
-    diff_files, diff_launch,
+    BufferDifference, Comparison, Diff, Difference, FileDiff, HeatMap, LaunchDifference, diff, diff_bytes, diff_files,
+    diff_launch,
 };
 pub use error::{Error, Result};
 pub use export::{BufferExport, LaunchExport, export_buffer, export_capture, export_launch};
@@ -50,4 +51,5 @@ pub use output::Output;
 pub use record::{Recorded, Recording, Selection};
 pub use replay::{Machine, ReplayOptions, Replayed, Verdict, replay};
 pub use shape::Shape;
+pub use values::ValueType;
 pub use words::{WordLaunch, parse_word};

@@ -47,10 +47,11 @@ pub enum WorkKind {
 }
 
 impl WorkKind {
-    /// Each kind with each route that it can have, shaders first.
-    pub fn with_routes() -> impl Iterator<Item = (Self, Route)> {
+    /// Each kind with each route that it can have, shaders first. To name a back end is to ask for kernels alone.
+    pub fn with_routes(compute: ComputeChoice) -> impl Iterator<Item = (Self, Route)> {
         let shaders = [Route::IMAGE_INLINE, Route::BUFFER_INLINE].map(|route| (Self::Shader, route));
-        shaders.into_iter().chain(Route::ALL.iter().map(|route| (Self::Kernel, *route)))
+        let shaders = shaders.into_iter().filter(move |_| compute.forced().is_none());
+        shaders.chain(Route::ALL.iter().map(|route| (Self::Kernel, *route)))
     }
 }
 

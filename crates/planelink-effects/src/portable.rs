@@ -25,11 +25,10 @@ pub struct Entry {
     shader: OnceLock<Result<Shader>>,
 }
 
-/// Kernels run where a back end or a route is forced that can have them, and where shaders cannot run.
+/// Kernels run where a back end is forced, or a route that can have them, and where shaders cannot run.
 pub fn uses_shaders(link: &Link) -> bool {
-    let is_forced = link.has_forced_compute() || link.forced_route().is_some();
-    let kernels_can = link.forced_route().is_none_or(|route| link.allows(route).is_ok());
-    link.shader_support().is_ok() && !(is_forced && kernels_can)
+    let is_forced = link.has_forced_compute() || link.forced_route().is_some_and(|route| link.allows(route).is_ok());
+    link.shader_support().is_ok() && !is_forced
 }
 
 pub fn runs_inline(link: &Link) -> bool {

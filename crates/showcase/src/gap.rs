@@ -47,15 +47,21 @@ pub fn run(
     println!("{:<18}{:<16}{:>10}{:>10}{:>7}", "route", "call", "gap", "CPU time", "wrong");
 
     let (size, mut all_wrong) = (reference::Size { width, height }, 0);
-    for route in only.as_ref().map_or(&ROUTES[..], std::slice::from_ref).iter().copied() {
-        let mut link = match gpu.link(options.clone().route(route)) {
+    let kernels = only.as_ref().map_or(&ROUTES[..], std::slice::from_ref).iter().map(|route| (*route, false));
+    let shader = only.is_none_or(|route| route == Route::IMAGE_INLINE) && !first.has_forced_compute();
+    for (route, is_shader) in shader.then_some((Route::IMAGE_INLINE, true)).into_iter().chain(kernels) {
+        let made = gpu.link(options.clone().route(route)).and_then(|mut link| match is_shader {
+            true => Ok((Reference::with_shader(&mut link, size)?, link)),
+            false => link.allows(route).and_then(|()| Ok((Reference::new(&mut link, size, route, None)?, link))),
+        });
+        let (reference, mut link) = match made {
             Err(error) if error.kind() == ErrorKind::Unavailable && only.is_none() => {
                 println!("{error}");
                 continue;
             }
             other => other?,
         };
-        let reference = Reference::new(&mut link, size, route, None)?;
+        let label = if is_shader { "shader".to_owned() } else { route.to_string() };
         for (call, name) in [(Call::SubmitBetween, "submit_between"), (Call::Submit, "submit")] {
             let bench = Bench::new(&gpu, size, frames);
             let cpu_times = match bench.run(&mut link, &reference, call) {
@@ -66,7 +72,7 @@ pub fn run(
                 other => other?,
             };
             let (gap, cpu_time, wrong) = (median(bench.gaps()?), median(cpu_times), bench.wrong_frames()?);
-            println!("{:<18}{name:<16}{gap:>10.1}{cpu_time:>10.1}{wrong:>7}", route.to_string());
+            println!("{label:<18}{name:<16}{gap:>10.1}{cpu_time:>10.1}{wrong:>7}");
             all_wrong += wrong;
         }
     }

@@ -10,4 +10,5 @@ mod example;
 mod frames;
 mod header;
 mod misuse;
+mod shaders;
 mod support;

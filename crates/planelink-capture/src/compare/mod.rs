@@ -4,11 +4,9 @@ mod captures;
 mod files;
 mod heat;
 mod tally;
-mod values;
 
 pub use captures::{BufferDifference, Diff, LaunchDifference, diff, diff_launch};
 pub use files::{FileDiff, diff_bytes, diff_files};
 pub use heat::HeatMap;
 pub(crate) use tally::Tally;
 pub use tally::{Comparison, Difference};
-pub use values::ValueType;

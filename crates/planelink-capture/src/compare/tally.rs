@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::{HeatMap, ValueType};
-use crate::{Result, Shape};
+use super::HeatMap;
+use crate::{Result, Shape, ValueType};
 
 /// How to compare. By default every bit must agree.
 ///

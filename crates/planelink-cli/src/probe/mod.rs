@@ -63,7 +63,7 @@ fn part_name((kind, route): (WorkKind, planelink::Route)) -> String {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Some(part) = child::part() {
-        match WorkKind::with_routes().find(|trial| part_name(*trial) == part) {
+        match WorkKind::with_routes(args.compute).find(|trial| part_name(*trial) == part) {
             Some((kind, route)) => child::answer(&trial::verdict(&args, route, kind))?,
             None if part == "graphics" => child::answer(&GraphicsDevices::find(&args))?,
             None => child::answer(&ComputeDriver::find(&args, part.parse()?))?,
@@ -84,7 +84,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if !args.json {
         output::line(findings.heading())?;
     }
-    for (kind, route) in WorkKind::with_routes() {
+    for (kind, route) in WorkKind::with_routes(args.compute) {
         let died = |reason| Verdict { status: Status::Fail, reason: Some(reason), mismatches: 0, compute: None };
         let verdict = children.ask(&part_name((kind, route)))?.unwrap_or_else(died);
         findings.add(kind, Row::new((kind, route), verdict, &args, &findings.inventory));

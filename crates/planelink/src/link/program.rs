@@ -59,13 +59,16 @@ impl Link {
                 self.work(draft.planes, Body::Task(Arc::new(Task::CpuProgram(program)), "it runs on the CPU".into()))
             );
         }
-        let forced_inline = self.options.route.is_some_and(|route| route.sync() == Synchronization::Inline);
+        let forced_inline = self.options.route.filter(|route| route.sync() == Synchronization::Inline);
         let why_not_inline = match self.load_inline(&draft, why_stream) {
             Ok(kernels) => {
                 let program = self.pack_program(&draft, Runner::Inline, |_| None)?;
                 return Ok(self.work(draft.planes, Body::Inline(Loaded { program, kernels })));
             }
-            Err(error) if forced_inline || error.kind() == ErrorKind::DeviceLost => return Err(error),
+            Err(error) if error.kind() == ErrorKind::DeviceLost => return Err(error),
+            Err(error) if let Some(route) = forced_inline => {
+                return Err(error.during(format_args!("{route} cannot work")));
+            }
             Err(error) => match self.compute.paired_device() {
                 Ok(_) => error.to_string(),
                 Err(reason) => return Err(error.during(format_args!("no stream can run it ({reason}), and inline"))),

@@ -69,7 +69,7 @@ pub fn a_forced_route_never_falls_back(machine: &Machine) {
     for route in Route::ALL {
         let attempt = machine.gpu.device().link(machine.options.clone().route(*route)).and_then(|mut link| {
             let (input, output) = planes(&mut link);
-            let work = machine.work(&mut link, Job::Stir, input, output);
+            let work = machine.try_work(&mut link, Job::Stir, input, output)?;
             let frame = link.submit(&work, &[input.bind(&source), output.bind(&target)])?;
             link.wait(frame)
         });

@@ -184,18 +184,21 @@ impl Machine {
 
     /// The job as a kernel or a shader, or on the CPU back end as a callback.
     pub fn work(&self, link: &mut Link, job: Job, input: Plane, output: Plane) -> Work {
+        self.try_work(link, job, input, output).unwrap()
+    }
+
+    pub fn try_work(&self, link: &mut Link, job: Job, input: Plane, output: Plane) -> planelink::Result<Work> {
         if self.kind == Kind::Cpu || self.kind == Kind::Shaders && link.forced_route() == Some(Route::HOST_WORKER) {
-            return host_work(link, job, input, output);
+            return Ok(host_work(link, job, input, output));
         }
         let entry = ["copy_bits", "copy_values", "resample", "stir"][job as usize];
         if self.kind == Kind::Shaders {
             let shader = Shader::glsl_with(entry, planelink_test_kernels::SUITE_SHADERS, &[], &[(entry, "1")]).unwrap();
             // SAFETY: the header keeps every access within the planes.
-            return unsafe { link.program([Dispatch::new(&shader).over(output).input(input).output(output).into()]) }
-                .unwrap();
+            return unsafe { link.program([Dispatch::new(&shader).over(output).input(input).output(output).into()]) };
         }
         // SAFETY: the kernel header keeps every access within the planes.
-        unsafe { link.kernels([self.launch(entry).over(output).argument(input).argument(output)]) }.unwrap()
+        unsafe { link.kernels([self.launch(entry).over(output).argument(input).argument(output)]) }
     }
 }
 

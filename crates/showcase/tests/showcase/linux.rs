@@ -13,12 +13,16 @@ const COMPARISON: &str = "--compare --size 192x108 --frames 12";
 
 /// The stand-ins run the kernels' own source.
 #[test]
-fn the_kernels_do_what_the_cpu_back_end_does() {
+fn the_shaders_and_the_kernels_do_what_the_cpu_back_end_does() {
     let on_cpu = scores(&printed(showcase(COMPARISON).arg("--cpu")));
-    for (flavour, route) in [(Flavour::Cuda, "image+inline"), (Flavour::Hip7, "buffer+worker")] {
+    for (flavour, args, way) in [
+        (Flavour::Hip7, "", "shaders by image+inline"),
+        (Flavour::Cuda, "--route image+inline", "cuda by image+inline"),
+        (Flavour::Hip7, "--route buffer+worker", "hip by buffer+worker"),
+    ] {
         let stand_in = StandIn::new(flavour);
-        let report = printed(stand_in.attach(&mut showcase(COMPARISON), ""));
-        assert!(report.contains(route), "{report}");
+        let report = printed(stand_in.attach(&mut showcase(format!("{COMPARISON} {args}").trim()), ""));
+        assert!(report.contains(way), "{report}");
         assert!(
             scores(&report).iter().zip(on_cpu).all(|(ours, theirs)| (ours - theirs).abs() < 0.05),
             "{report}{on_cpu:?}"

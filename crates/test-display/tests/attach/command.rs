@@ -41,3 +41,19 @@ fn an_installed_layer_is_off_until_the_variable_and_a_profile_turn_it_on() {
     attach("--uninstall");
     is_unchanged(true);
 }
+
+#[test]
+fn a_chain_runs_in_the_order_given_by_options_a_variable_or_a_profile() {
+    let desk = Desk::new();
+    let mut game = desk.play("--kernel copy --kernel sharpen --set 2.strength=0 --kernel k.cu:invert_nearest", "");
+    game.comes_to(INVERTED, 3);
+    assert!(game.ends().contains("copy; sharpen; "));
+
+    assert!(desk.command("planelink").args(["attach", "--install"]).output().unwrap().status.success());
+    desk.write(".config/planelink/profiles.toml", "[player]\nchain = ['~/k.cu:invert_nearest', 'copy']");
+    for variable in ["", "copy; k.cu:invert_nearest"] {
+        let mut game = desk.start(desk.command("player").env("PLANELINK_ATTACH", "1").env("PLANELINK_CHAIN", variable));
+        game.comes_to(INVERTED, 3);
+        assert!(game.ends().contains(if variable.is_empty() { "invert_nearest; copy" } else { "copy; " }));
+    }
+}

@@ -1,7 +1,7 @@
 //! On an NVIDIA GPU.
 
 use crate::{
-    rig::{Desk, Game, INVERTED},
+    rig::{Desk, Game, INVERTED, UNCHANGED},
     swapchains::{FORMATS, is_enlarged, write_enlarger},
 };
 
@@ -38,5 +38,18 @@ fn a_model_fills_a_scaled_window_inline() {
         game.until(is_enlarged, Game::is_plain);
         (0..count).for_each(|_| drop(game.until(is_enlarged, |_, _| false)));
         assert!(game.ends().contains(route));
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_chain_of_shaders_runs_inline_on_every_format() {
+    for format in FORMATS {
+        let desk = Desk::new();
+        let mut game =
+            desk.play("--kernel sharpen --kernel copy --set strength=0", &format!("--format {}", format.as_raw()));
+        game.until(|_, _| !desk.read("log").is_empty(), Game::is_plain);
+        game.stays(UNCHANGED, 100);
+        assert!(game.ends().contains("as shaders by image+inline"));
     }
 }

@@ -133,9 +133,9 @@ fn a_model_sets_the_scale_and_is_made_again_for_a_new_size() {
     let mut game = desk.start(driver.attach(&mut desk.attach("--model m.plmodel", ""), ""));
     game.scale = 2;
     game.until(is_enlarged, Game::is_plain);
-    desk.write("size", "47 31");
+    desk.write("size", "46 30");
     game.until(
-        |game, frame| frame.size[0] == 47 && is_enlarged(game, frame),
+        |game, frame| frame.size[0] == 46 && is_enlarged(game, frame),
         |game, frame| is_enlarged(game, frame) || game.is_plain(frame),
     );
     assert!(game.ends().contains("by image+inline"));

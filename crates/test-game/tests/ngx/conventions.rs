@@ -49,10 +49,20 @@ fn each_convention_matches_the_showcase(api: Api) {
 fn the_stand_ins_match_the_showcase(api: Api) {
     let shares = api == Api::Vulkan || has_proton();
     let cuda = || Run::new(api, Machine::StandIn(Flavour::Cuda));
-    try_each(cuda, &[&EACH[..], &[TOGETHER]].concat(), if shares { "image+inline" } else { "cuda by host+worker" });
+    let way = if shares { "shaders by image+inline" } else { "cuda by host+worker" };
+    try_each(cuda, &[&EACH[..], &[TOGETHER]].concat(), way);
     let hip = || Run::new(api, Machine::StandIn(Flavour::Hip7));
-    try_each(hip, &[TOGETHER], if shares { "buffer+worker" } else { "hip by host+worker" });
+    try_each(|| hip().lag(0), &[TOGETHER], if shares { way } else { "hip by host+worker" });
+    if shares {
+        try_each(|| cuda().route("image+inline"), &[TOGETHER], "cuda by image+inline");
+        try_each(|| hip().route("buffer+worker"), &[TOGETHER], "hip by buffer+worker");
+    }
     if api == Api::Vulkan {
+        try_each(
+            || hip().lag(0).attach("--kernel temporal --kernel copy"),
+            &[TOGETHER],
+            "temporal; copy runs as shaders",
+        );
         try_each(|| cuda().route("buffer+semaphore"), &[TOGETHER], "buffer+semaphore");
     }
 }

@@ -7,6 +7,7 @@ use crate::{
 };
 
 pub fn try_all(api: Api, routes: [&str; 2]) {
+    try_each(|| Run::new(api, Machine::Gpu), &[TOGETHER], "as shaders by image+inline");
     for route in routes {
         let start = || Run::new(api, Machine::Gpu).route(route);
         try_each(start, &[TOGETHER], route);

@@ -12,7 +12,7 @@ use planelink_test_driver::{Flavour, StandIn};
 use crate::footage::{FOOTAGE, FRAMES, JUDGED, Picture, distance};
 
 /// What the log says once the work is ready.
-const READY: &str = "runs on";
+const READY: &str = " runs ";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Api {

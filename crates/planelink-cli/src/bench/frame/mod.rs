@@ -137,7 +137,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let is_wanted = |(work, route): &(WorkKind, Route)| {
         (args.route.is_empty() || args.route.contains(route)) && (*work == WorkKind::Kernel || args.publish.is_none())
     };
-    for (work, route) in WorkKind::with_routes().filter(is_wanted) {
+    for (work, route) in WorkKind::with_routes(args.compute).filter(is_wanted) {
         let inline = route.sync() == Synchronization::Inline;
         for call in [Call::Record, Call::Submit].into_iter().filter(|call| inline || *call == Call::Submit) {
             let case = Case { work, route, call, size: args.size, frames: results.frames, separate: args.separate };

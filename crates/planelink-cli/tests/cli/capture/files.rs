@@ -71,10 +71,10 @@ fn a_buffer_exports_as_raw_npy_png_and_exr() {
 
     export(0, "--launch 3 -o texture.npy");
     let npy = folder.read("texture.npy");
-    assert!(
-        npy.starts_with(b"\x93NUMPY\x01\x00\x46\x00{'descr': '<f4', 'fortran_order': False, 'shape': (3, 5, 4, ), }")
-    );
-    assert_eq!(npy[80..], floats(&Vec::from_iter((0..60).map(|at| at as f32 * 0.25))));
+    assert!(npy.starts_with(b"\x93NUMPY\x01\x00\x76\x00{"));
+    let header = String::from_utf8_lossy(&npy[10..128]).replace(' ', "");
+    assert!(["'descr':'<f4'", "'fortran_order':False", "'shape':(3,5,4"].iter().all(|part| header.contains(part)));
+    assert_eq!(npy[128..], floats(&Vec::from_iter((0..60).map(|at| at as f32 * 0.25))));
 
     export(0, "--launch 3 -o texture.PNG");
     let mut png = png::Decoder::new(std::io::Cursor::new(folder.read("texture.PNG"))).read_info().unwrap();
@@ -263,7 +263,7 @@ fn a_pl_plane_gives_its_buffer_a_shape_and_damage_to_an_input_is_never_the_same(
     exits(0, &mut folder.planelink("import dumps --module module -o c"));
     assert_has(&exits(0, &mut folder.planelink("inspect c")).0, "a pl_plane of 2x2, R32Float");
     exits(0, &mut folder.planelink("inspect c --launch 0 --buffer 0 --before -o plane.npy"));
-    assert_eq!(folder.read("plane.npy")[80..], floats(&[1.0, 2.0, 3.0, 4.0]));
+    assert_eq!(folder.read("plane.npy")[128..], floats(&[1.0, 2.0, 3.0, 4.0]));
 
     let mut damaged = folder.read("c");
     let at = damaged.windows(texels.len()).position(|bytes| bytes == texels).unwrap();

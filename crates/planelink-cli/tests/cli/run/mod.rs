@@ -1,5 +1,7 @@
 //! `planelink run`.
 
+#[cfg(target_os = "linux")]
+mod chains;
 mod files;
 mod filters;
 mod formats;

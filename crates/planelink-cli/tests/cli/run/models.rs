@@ -6,7 +6,7 @@ use planelink_test_kernels::models;
 use png::{BitDepth, ColorType};
 
 use super::Desk;
-use crate::pictures::Png;
+use crate::pictures::{Png, steps_apart};
 use crate::support::{fails, json, planelink, succeeds};
 
 fn desk_with(margin: Option<u32>) -> Desk {
@@ -29,6 +29,17 @@ fn a_model_sets_the_size_of_each_result() {
         assert_eq!(output.size, size);
         assert!((output.samples()[0] as f32 - input.samples()[0] as f32 * models::WEIGHTS[0] * 0.5).abs() <= 0.51);
     }
+}
+
+#[test]
+fn a_models_result_is_resampled_to_the_size_asked_for() {
+    let (desk, driver) = (desk_with(Some(1)), StandIn::new(Flavour::Cuda));
+    json(driver.attach(&mut desk.run("a.png -o both.png --model m.plmodel --scale 3 --json"), ""));
+    json(driver.attach(&mut desk.run("a.png -o own.png --model m.plmodel --json"), ""));
+    json(&mut desk.run("own.png -o apart.png --size 27x15 --json"));
+    let [both, apart] = ["both.png", "apart.png"].map(|name| Png::read(desk.path(name)));
+    assert!(both.size == (27, 15) && steps_apart(&both.samples(), &apart.samples()) <= 1);
+    driver.child_report().assert_clean();
 }
 
 #[test]

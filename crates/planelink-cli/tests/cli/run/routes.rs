@@ -94,9 +94,22 @@ fn every_route_agrees_with_the_cpu_on_stand_in_cuda() {
 }
 
 #[test]
+fn the_shaders_agree_with_the_cpu() {
+    check("", ("shaders", "image+inline"), (67, 35), validated);
+    check("--route buffer+inline", ("shaders", "buffer+inline"), (67, 35), validated);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_shaders_agree_with_the_cpu() {
+    check("", ("shaders", "image+inline"), (641, 359), validated);
+}
+
+#[test]
 fn each_stand_in_takes_its_fastest_route() {
-    check_on_stand_in(Flavour::Cuda, "", ("cuda", "image+inline"));
-    check_on_stand_in(Flavour::Hip6, "", ("hip", "buffer+worker"));
+    check_on_stand_in(Flavour::Cuda, "--compute cuda", ("cuda", "image+inline"));
+    check_on_stand_in(Flavour::Hip6, "", ("shaders", "image+inline"));
+    check_on_stand_in(Flavour::Hip6, "--compute hip", ("hip", "buffer+worker"));
     check_on_stand_in(Flavour::Zluda, "--compute zluda", ("zluda", "buffer+worker"));
 }
 
@@ -106,7 +119,7 @@ fn the_built_in_kernels_run_on_each_amd_gpu_or_else_on_the_cpu() {
     Png::small(1).write(desk.path("in.png"));
     let covered = [1010..=1012, 1030..=1036, 1100..=1103, 1150..=1153, 1200..=1201].into_iter().flatten();
     for (number, route) in covered.map(|number| (number, "buffer+worker")).chain([(906, "host+worker")]) {
-        let mut command = desk.run(&format!("in.png -o {number}.png --kernel copy --json"));
+        let mut command = desk.run(&format!("in.png -o {number}.png --kernel copy --compute hip --json"));
         driver.attach(&mut command, &format!("target=gfx{number}")).env("PLANELINK_HIPRTC", desk.path("absent"));
         assert_eq!(json(&mut command)["route"], route, "gfx{number}");
         assert_eq!(Png::read(desk.path(format!("{number}.png"))), Png::small(1));

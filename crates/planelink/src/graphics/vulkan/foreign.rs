@@ -29,3 +29,12 @@ pub(super) fn while_alive<T>(object: Option<&Arc<dyn Revocable>>, visit: impl Fn
     object.while_alive(&mut || result = visit.take().map(|visit| visit()));
     result
 }
+
+/// The same for a command that names several objects. Holding one keeps all of its device's from being destroyed, but
+/// the others can only be looked at just before.
+pub(super) fn while_all_alive<'a>(mut objects: impl Iterator<Item = &'a Arc<dyn Revocable>>, visit: impl FnOnce()) {
+    let held = objects.next();
+    if objects.all(|other| while_alive(Some(other), || ()).is_some()) {
+        while_alive(held, visit);
+    }
+}

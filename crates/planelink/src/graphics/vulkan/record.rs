@@ -302,10 +302,15 @@ impl Writing<'_> {
             if let Some(step) = code.downcast_ref::<ShaderStep>() {
                 // SAFETY: see the type. The step has been prepared, and the images are in their layouts after a barrier.
                 unsafe {
-                    step.record(self.commands, frame.slot, (call.arguments, call.grid), |undefined| {
-                        undefined.iter().for_each(|stand_in| stand_in.discard(self.barriers));
-                        self.barrier(Scope::Compute);
-                    });
+                    step.record(
+                        self.commands,
+                        (frame.slot, &frame.plan.planes),
+                        (call.arguments, call.grid),
+                        |undefined| {
+                            undefined.iter().for_each(|stand_in| stand_in.discard(self.barriers));
+                            self.barrier(Scope::Compute);
+                        },
+                    );
                 }
             } else if let Some(function) = code.downcast_ref::<Function>() {
                 self.barrier(Scope::Compute);

@@ -17,6 +17,7 @@ use super::{
     copy::Copier,
     device::Gpu,
     error::Call,
+    foreign::{Revocable, while_all_alive},
     image::{Image, image_of},
     memory::{OwnedBuffer, Purpose, as_owned},
     owned::{Owned, Retiring},
@@ -315,7 +316,7 @@ impl ShaderStep {
     pub unsafe fn record(
         &self,
         commands: vk::CommandBuffer,
-        slot: usize,
+        (slot, planes): (usize, &[PlaneUse]),
         (arguments, groups): (&[u8], [u32; 3]),
         mut barrier: impl FnMut(&[StandIn]),
     ) {
@@ -329,7 +330,9 @@ impl ShaderStep {
                 choice.stand_ins.iter().for_each(|stand_in| stand_in.inward.record(device, commands));
             }
             barrier(&[]);
-            choice.bound.record(device, commands, offset, &arguments[self.layout.push_constants.clone()], groups);
+            while_all_alive(self.planes.iter().filter_map(|plane| revocable(used(planes, *plane).ok()?)), || {
+                choice.bound.record(device, commands, offset, &arguments[self.layout.push_constants.clone()], groups);
+            });
             for outward in choice.stand_ins.iter().filter_map(|stand_in| stand_in.outward) {
                 barrier(&[]);
                 outward.record(device, commands);
@@ -349,6 +352,12 @@ struct Linear {
 
 fn used(planes: &[PlaneUse], plane: Plane) -> Result<&PlaneUse> {
     planes.iter().find(|used| used.plane == plane).ok_or_else(|| Error::invalid("the work did not declare this plane"))
+}
+
+/// The application's own object, if it is used in place and another thread can destroy it.
+fn revocable(plane: &PlaneUse) -> Option<&Arc<dyn Revocable>> {
+    let of_buffer = || plane.resource.object::<Arc<Range>>()?.revocable.get();
+    image_of(plane).map_or_else(of_buffer, |image| image.revocable.get()).filter(|_| plane.staging.is_none())
 }
 
 fn out_of_reach(plane: &PlaneUse) -> Error {

@@ -322,3 +322,17 @@ fn a_fence_at_the_value_of_removal_reports_a_lost_device() {
     fence.signal(u64::MAX).unwrap();
     assert_eq!(fence.wait(1, Duration::from_secs(60)).unwrap_err().kind(), ErrorKind::DeviceLost);
 }
+
+#[test]
+fn a_shader_is_refused_by_name_except_under_proton() {
+    for gpu in devices() {
+        let mut link = on_cpu(gpu.device());
+        let shader = crate::Shader::glsl("empty", "#version 460\nvoid main() {}").unwrap();
+        // SAFETY: it does nothing.
+        let made = unsafe { link.program([crate::Dispatch::new(&shader).into()]) };
+        match made {
+            Ok(work) => assert!(gpu.device().is_proton() && work.is_inline()),
+            Err(error) => assert!(!gpu.device().is_proton() && error.to_string().contains("Direct3D 12"), "{error}"),
+        }
+    }
+}
