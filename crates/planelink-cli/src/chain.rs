@@ -13,7 +13,7 @@ struct Flags {
     #[arg(long, value_name = "EFFECT")]
     kernel: Vec<Effect>,
 
-    /// A network that planelink.export recorded from PyTorch. Its code is run
+    /// An ONNX network, which runs on any GPU, or a recording from planelink.export, whose code is run
     #[arg(long, value_name = "FILE")]
     model: Vec<PathBuf>,
 

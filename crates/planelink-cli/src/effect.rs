@@ -6,7 +6,10 @@ use planelink_effects::{Description, Effect, Loaded, Sizing};
 use planelink_model::Model;
 use serde_json::{Value, json};
 
-use crate::output::{self, escaped};
+use crate::{
+    model::Costs,
+    output::{self, escaped},
+};
 
 /// The effect that an argument names, unless it is some other file.
 pub fn named(argument: &Path) -> Option<Effect> {
@@ -28,12 +31,15 @@ pub fn list_built_in(as_json: bool) -> anyhow::Result<()> {
     output::line("\n`planelink inspect NAME` gives an effect's inputs, values and size.")
 }
 
-pub fn inspect(effect: &Effect, as_json: bool) -> anyhow::Result<()> {
+pub fn inspect(effect: &Effect, as_json: bool, shaders: Option<&Path>) -> anyhow::Result<()> {
     let loaded = effect.open()?;
     let summary = loaded.model().map(Model::summary);
+    let costs = loaded.model().and_then(|model| Some(Costs::of(model, model.network()?, shaders))).transpose()?;
+    anyhow::ensure!(shaders.is_none() || costs.is_some(), "only an ONNX network has shaders to write");
     if as_json {
         let mut all = summary.map_or(Ok(json!({})), serde_json::to_value)?;
         all["effect"] = to_json(&loaded);
+        all["network"] = serde_json::to_value(costs)?;
         return output::json(&all);
     }
     let Description { about, values, takes_any_value, sizing, .. } = loaded.description();
@@ -47,7 +53,7 @@ pub fn inspect(effect: &Effect, as_json: bool) -> anyhow::Result<()> {
     if values.is_empty() {
         output::line(if *takes_any_value { "values     not declared, so it takes any" } else { "values     none" })?;
     }
-    summary.map_or(Ok(()), |summary| crate::model::print(&summary))
+    summary.map_or(Ok(()), |summary| costs.map_or_else(|| crate::model::print(&summary), |costs| costs.print(&summary)))
 }
 
 fn inputs(effect: &Loaded) -> Vec<&'static str> {
@@ -64,7 +70,7 @@ fn to_json(effect: &Loaded) -> Value {
     };
     let values = description.values.iter().map(|value| {
         let default = Vec::from_iter(value.default.numbers());
-        json!({ "name": value.name, "default": default, "range": value.range, "about": value.about })
+        json!({ "name": value.name, "default": default, "range": value.range, "words": value.words, "about": value.about })
     });
     json!({
         "name": effect.effect().to_string(),

@@ -10,7 +10,12 @@
 #extension GL_EXT_control_flow_attributes : require
 #extension GL_EXT_spirv_intrinsics : require
 #include "planelink.glsl"
+// A copy has so little to do that starting its workgroups is what takes the time.
+#ifdef SHADER_copy
 layout(local_size_x = 16, local_size_y = 16) in;
+#else
+layout(local_size_x = 16, local_size_y = 8) in;
+#endif
 
 #define PL_FUNCTION
 #define pl_rgba vec4

@@ -39,11 +39,12 @@ struct ALIGNED(8) Kept {
 #ifdef VULKAN
 #define Surveys uint
 #define History uint
-layout(binding = 0) buffer AllSurveys { uvec4 all_surveys[]; };
 #ifdef SHADER_survey
+layout(binding = 0) restrict buffer AllSurveys { uvec4 all_surveys[]; };
 uvec2 all_history[1];
 #else
-layout(binding = 1) buffer AllHistory { uvec2 all_history[]; };
+layout(binding = 0) readonly restrict buffer AllSurveys { uvec4 all_surveys[]; };
+layout(binding = 1) restrict buffer AllHistory { uvec2 all_history[]; };
 #endif
 
 Survey survey_at(Surveys place) {
@@ -55,6 +56,7 @@ Sizes sizes_at(Surveys place) {
     uvec4 b = all_surveys[2u * place + 1u];
     return Sizes(a.x, a.y, a.z, a.w, int(b.x), int(b.y), float_of(b.z), 0);
 }
+#ifdef SHADER_survey
 void put_survey(Surveys place, Survey s) {
     all_surveys[2u * place] = uvec4(s.range[0], s.range[1], s.range[2], floatBitsToUint(s.nearness));
     all_surveys[2u * place + 1u] = uvec4(s.own[0], s.own[1], floatBitsToUint(vec2(s.motion_x, s.motion_y)));
@@ -63,6 +65,10 @@ void put_sizes(Surveys place, Sizes s) {
     all_surveys[2u * place] = floatBitsToUint(vec4(s.input_x, s.input_y, s.output_x, s.output_y));
     all_surveys[2u * place + 1u] = uvec4(s.width, s.height, floatBitsToUint(s.white), 0);
 }
+#else
+#define put_survey(place, survey)
+#define put_sizes(place, sizes)
+#endif
 Kept history_at(History place) {
     uvec2 both = all_history[place];
     return Kept(both.x, both.y);

@@ -123,19 +123,20 @@ impl Chain {
     /// It is an error if no effect takes it, or if it is outside an effect's range.
     pub fn check(&self, setting: &Setting) -> Result<Setting> {
         let (scope, name, addressed) = self.address(&setting.name);
-        let mut checked = Setting { name: format!("{scope}{name}"), value: setting.value };
+        let mut checked = Setting { name: format!("{scope}{name}"), ..setting.clone() };
         let mut is_taken = [TIME, COLOUR_SPACE].contains(&name);
         for effect in &addressed {
             let description = effect.description();
             if let Some(parameter) = description.value(name) {
-                checked.value = parameter.check(&setting.value).map_err(|error| effect.effect().name_in(&error))?;
+                checked.value = parameter.take(setting).map_err(|error| effect.effect().name_in(&error))?;
             }
             // Another process gets every value under its whole name.
             let is_reached = scope.is_empty() || !matches!(effect.effect(), Effect::Publish { .. });
             is_taken |= description.value(name).is_some() || description.takes_any_value && is_reached;
         }
         if is_taken {
-            return Ok(checked);
+            let is_declared = addressed.iter().any(|effect| effect.description().value(name).is_some());
+            return if is_declared { Ok(checked) } else { setting.numbers().map(|_| checked) };
         }
         let offers = self.0.iter().filter(|effect| !effect.description().values.is_empty()).map(|effect| {
             let names = Vec::from_iter(effect.description().values.iter().map(|value| &*value.name));
@@ -215,7 +216,10 @@ mod tests {
         for (given, name) in
             [("strength=1", "strength"), ("Sharpen.strength=1", "sharpen.strength"), ("2.strength=1", "2.strength")]
         {
-            assert_eq!(checked("upscale; sharpen", given).unwrap(), Setting { name: name.into(), value: 1f32.into() });
+            assert_eq!(
+                checked("upscale; sharpen", given).unwrap(),
+                Setting { name: name.into(), value: 1f32.into(), word: None }
+            );
         }
         assert_eq!(checked("temporal", "age=3").unwrap().value, 3u32.into());
         assert!(checked("copy", "time=3").is_ok() && checked("copy; publish:a", "any.thing=3").is_ok());
@@ -230,6 +234,8 @@ mod tests {
             ("upscale", "strength=1", "upscale declares no values"),
             ("sharpen", "strength=1.5", "sharpen: strength goes from 0 to 1, not to 1.5"),
             ("sharpen", "strength=1,1", "takes one number, not 2"),
+            ("sharpen", "strength=high", "takes numbers, and not \"high\""),
+            ("publish:a", "gain=high", "takes numbers"),
             ("temporal", "age=-1", "takes whole numbers"),
         ] {
             let error = checked(chain, given).unwrap_err();

@@ -56,7 +56,8 @@ fn declare(description: &mut Description, word: &str, rest: &str) -> Result<(), 
 fn parameter(text: &str) -> Result<Parameter, String> {
     let (text, about) = text.split_once(':').unwrap_or((text, ""));
     let (setting, range) = text.split_once(" from ").map_or((text, None), |(setting, range)| (setting, Some(range)));
-    let Setting { name, value } = setting.parse()?;
+    let setting: Setting = setting.parse()?;
+    let (value, name) = (setting.numbers().map_err(|error| error.to_string())?, setting.name);
     let range = range.map(|range| {
         let (least, most) = range.split_once(" to ")?;
         Some([least.trim().parse().ok()?, most.trim().parse().ok()?])

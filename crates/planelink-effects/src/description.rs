@@ -4,7 +4,7 @@ use std::fmt;
 
 use planelink::{Result, Value};
 
-use crate::invalid;
+use crate::{Setting, invalid};
 
 /// What an effect takes, and what it gives.
 #[derive(Clone, Debug, PartialEq)]
@@ -66,6 +66,8 @@ pub struct Parameter {
     pub default: Value,
     /// The least and the most that each of its numbers can be.
     pub range: Option<[f64; 2]>,
+    /// The word for each of its numbers from 0 on, if it is a choice.
+    pub words: Vec<String>,
     /// A few words on what it does, or nothing.
     pub about: String,
 }
@@ -103,7 +105,17 @@ impl Input {
 
 impl Parameter {
     pub(crate) fn new(name: &str, default: impl Into<Value>, range: Option<[f64; 2]>, about: &str) -> Self {
-        Self { name: name.to_owned(), default: default.into(), range, about: about.to_owned() }
+        Self { name: name.to_owned(), default: default.into(), range, words: Vec::new(), about: about.to_owned() }
+    }
+
+    /// The value that a setting gives it.
+    pub(crate) fn take(&self, setting: &Setting) -> Result<Value> {
+        if self.words.is_empty() {
+            return setting.numbers().and_then(|value| self.check(&value));
+        }
+        let is_given = |word: &String| setting.word.as_ref().is_some_and(|given| given.eq_ignore_ascii_case(word));
+        let place = self.words.iter().position(is_given);
+        Ok((place.ok_or_else(|| invalid(format!("{} is one of {}", self.name, self.words.join(", "))))? as f32).into())
     }
 
     /// `value` as this parameter's type, if it has as many numbers and they are within the range.
@@ -137,7 +149,12 @@ impl fmt::Display for Parameter {
     /// As a kernel's source declares it.
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let numbers = Vec::from_iter(self.default.numbers().map(|number| (number as f32).to_string()));
-        write!(out, "{} = {}", self.name, numbers.join(","))?;
+        write!(
+            out,
+            "{} = {}",
+            self.name,
+            if self.words.is_empty() { numbers.join(",") } else { self.words.join(" or ") }
+        )?;
         self.range.map_or(Ok(()), |[least, most]| write!(out, " from {least} to {most}"))?;
         if self.about.is_empty() { Ok(()) } else { write!(out, ": {}", self.about) }
     }

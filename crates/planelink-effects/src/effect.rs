@@ -14,7 +14,8 @@ const KERNEL_ENDINGS: [&str; 7] = ["cu", "hip", "ptx", "cubin", "fatbin", "hsaco
 const MODEL: &str = "model:";
 const PUBLISH: &str = "publish:";
 
-/// An effect. As text it is `copy`, `upscale`, `edge-upscale`, `sharpen`, `temporal`, `FILE:ENTRY` or `FILE.plmodel`.
+/// An effect. As text it is `copy`, `upscale`, `edge-upscale`, `sharpen`, `temporal`, `FILE:ENTRY`, `FILE.onnx` or
+/// `FILE.plmodel`.
 /// `blur.cu` alone is `blur.cu:blur`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -37,8 +38,8 @@ pub enum Effect {
         /// The kernel's name.
         entry: String,
     },
-    /// A recorded network. It gets the planes named `colour`, `depth`, `motion` and `exposure`, or the colour if it has
-    /// one input.
+    /// An ONNX network or a recording. It gets the planes named `colour`, `depth`, `motion` and `exposure`. If no input is
+    /// named `colour`, the first gets the colour.
     Model(PathBuf),
     /// Another process, which connects by this name. Only a [`Runner`](crate::Runner) has a use for it.
     Publish {
@@ -60,7 +61,7 @@ impl FromStr for Effect {
             ("edge-upscale" | "edge_upscale", _) => Ok(Self::EdgeUpscale),
             ("sharpen", _) => Ok(Self::Sharpen),
             ("temporal", _) => Ok(Self::Temporal),
-            _ if ends_in("plmodel") => Ok(Self::Model(text.into())),
+            _ if ends_in("onnx") || ends_in("plmodel") => Ok(Self::Model(text.into())),
             _ if KERNEL_ENDINGS.into_iter().any(ends_in) => {
                 let entry = Path::new(text).file_stem().unwrap_or_default().to_string_lossy().into_owned();
                 Ok(Self::Kernel { path: text.into(), entry })

@@ -135,6 +135,10 @@ impl Loaded {
         steps.map_err(|error| self.effect.name_in(&error))
     }
 
+    pub(crate) fn note(&self, input: [u32; 2]) -> Option<String> {
+        Some(format!("{}: {}", self.effect, model::note(self.model()?, input)?))
+    }
+
     /// The size that it gives an input of this size, unless another is asked of it.
     pub(crate) fn output_size(&self, input: [u32; 2]) -> Result<[u32; 2]> {
         if let Kind::Model(model) = &self.kind { model::output_size(model, input) } else { Ok(input) }

@@ -168,6 +168,11 @@ impl Runner {
         &self.chain
     }
 
+    /// What a user should know of how its effects treat frames of the planes' sizes, a line each.
+    pub fn notes(&self, link: &Link) -> Vec<String> {
+        self.stages(link).unwrap_or_default().iter().filter_map(|stage| stage.effect.note(stage.input)).collect()
+    }
+
     /// Its works, which a picture goes through in order. Each takes the bindings of the program's own planes.
     ///
     /// Effects that all run inline make one work, which can be given to any of the link's calls.

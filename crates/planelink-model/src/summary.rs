@@ -4,11 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::{
-    Model,
-    description::{Element, Plane, Program, Step, Tensor},
-};
-
 /// A model, without its code and weights.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -21,9 +16,9 @@ pub struct Summary {
     pub outputs: Vec<PlaneSummary>,
     /// The values that it takes with each frame.
     pub values: Vec<ValueSummary>,
-    /// With a margin, it runs a frame of any size in tiles.
+    /// How far it sees, if that is known. It can then run in tiles.
     pub margin: Option<u32>,
-    /// One for each size, and for each way to run that size.
+    /// A recording has one for each size, and for each way to run that size. A network from ONNX has none.
     pub programs: Vec<ProgramSummary>,
 }
 
@@ -34,6 +29,8 @@ pub struct Summary {
 pub struct PlaneSummary {
     pub name: String,
     pub channels: u32,
+    /// The model has halves there.
+    pub is_half: bool,
 }
 
 /// A value of 32-bit floats.
@@ -80,52 +77,4 @@ pub struct ProgramSummary {
     pub state_size: u64,
     /// The bytes that a frame works in.
     pub work_size: u64,
-}
-
-impl Model {
-    /// Describes the model.
-    pub fn summary(&self) -> Summary {
-        let model = &self.0.description;
-        let planes = |planes: &[Plane]| {
-            planes.iter().map(|own| PlaneSummary { name: own.name.clone(), channels: own.channels }).collect()
-        };
-        Summary {
-            made_with: model.made_with.clone(),
-            inputs: planes(&model.inputs),
-            outputs: planes(&model.outputs),
-            values: model
-                .values
-                .iter()
-                .map(|own| ValueSummary { name: own.name.clone(), shape: own.shape.clone() })
-                .collect(),
-            margin: model.margin,
-            programs: model.programs.iter().map(summary_of).collect(),
-        }
-    }
-}
-
-fn summary_of(program: &Program) -> ProgramSummary {
-    let tensor = |own: &Tensor| TensorSummary {
-        width: own.size[0],
-        height: own.size[1],
-        bits: if own.element == Element::F16 { 16 } else { 32 },
-    };
-    let mut kernels = BTreeMap::new();
-    for step in &program.steps {
-        if let Step::Launch(launch) = step {
-            *kernels.entry(launch.entry.clone()).or_default() += 1;
-        }
-    }
-    ProgramSummary {
-        inputs: program.inputs.iter().map(tensor).collect(),
-        outputs: program.outputs.iter().map(tensor).collect(),
-        runs_on: program.runs_on(),
-        inline_us: program.inline_us,
-        stream_us: program.stream_us,
-        steps: program.steps.len(),
-        kernels,
-        constant_size: program.constant.bytes,
-        state_size: program.state.bytes,
-        work_size: program.work.bytes,
-    }
 }

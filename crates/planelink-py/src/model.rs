@@ -56,7 +56,7 @@ impl Trial {
         let options = Options::new().compute(Compute::Cuda).timeout(TIMEOUT);
         let options = options.route(on_stream.then_some(Route::BUFFER_SEMAPHORE));
         // SAFETY: the kernels are those that this process has been running.
-        let mut frames = unsafe { ModelFrames::new(&gpu, options, &model.0, size) }.map_err(raised)?;
+        let mut frames = unsafe { ModelFrames::new(&gpu, options, &model.0, size, &[]) }.map_err(raised)?;
         let choice = frames.explain().map_err(raised)?;
         let why = || choice.passed_over.first().map_or_else(|| "a stream was asked for".into(), |(_, why)| why.clone());
         Ok(Self { obstacle: (choice.route.sync() != Synchronization::Inline).then(why), frames, gpu })

@@ -3,10 +3,11 @@
 use std::time::{Duration, Instant};
 
 use planelink::{
-    Access, Binding, Error, ErrorKind, Format, FrameId, Link, Options, Plane, PlaneDesc, Result, Route, Work,
+    Access, Binding, Error, ErrorKind, Format, FrameId, Link, Options, Plane, PlaneDesc, Result, Route, Step, Value,
+    Work,
     vulkan::{Headless, Texture, ash::vk},
 };
-use planelink_model::Model;
+use planelink_model::{Compiled, Model};
 
 /// A model on a link of its own.
 pub struct ModelFrames {
@@ -37,17 +38,24 @@ fn failed(code: vk::Result) -> Error {
 }
 
 impl ModelFrames {
-    /// `size` is that of the first input.
+    /// `size` is that of the first input. The link gets `values` before the work is made.
     ///
     /// # Safety
     /// As for [`Model::work`].
-    pub unsafe fn new(gpu: &Headless, options: Options, model: &Model, size: [u32; 2]) -> Result<Self> {
+    pub unsafe fn new(
+        gpu: &Headless,
+        options: Options,
+        model: &Model,
+        size: [u32; 2],
+        values: &[(String, Value)],
+    ) -> Result<Self> {
         let (summary, mut link) = (model.summary(), gpu.device().link(options.timing(true))?);
         let (mut named, mut textures) = (Vec::new(), Vec::new());
-        let (inputs, first) = (summary.inputs.iter().map(|plane| (plane, Access::Read)), &summary.programs[0]);
-        let planes = inputs.chain(summary.outputs.iter().map(|plane| (plane, Access::Write)));
-        for ((plane, access), tensor) in planes.zip(first.inputs.iter().chain(&first.outputs)) {
-            let format = if tensor.bits == 16 { Format::Rgba16Float } else { Format::Rgba32Float };
+        values.iter().try_for_each(|(name, value)| link.set_value(name, *value))?;
+        let inputs = summary.inputs.iter().map(|plane| (plane, Access::Read));
+        for (plane, access) in inputs.chain(summary.outputs.iter().map(|plane| (plane, Access::Write))) {
+            let format =
+                if plane.is_half || model.network().is_some() { Format::Rgba16Float } else { Format::Rgba32Float };
             let [width, height] = model.plane_size(&plane.name, size)?;
             named.push((&*plane.name, link.plane(PlaneDesc::new(&plane.name, access, format, width, height))?));
             textures.push(gpu.texture(format, width, height)?);
@@ -65,6 +73,25 @@ impl ModelFrames {
             frames.commands = device.allocate_command_buffers(&one).map_err(failed)?[0];
             Ok(frames)
         }
+    }
+
+    /// A network, compiled again for these planes.
+    pub fn compile(&self, model: &Model) -> Option<Result<Compiled>> {
+        let summary = model.summary();
+        let names = summary.inputs.iter().chain(&summary.outputs).map(|plane| &*plane.name);
+        Some(model.network()?.compile(&self.link, &Vec::from_iter(names.zip(self.planes.iter().copied())), &[]))
+    }
+
+    /// The median time of these steps by `record`, in place of the model's work from now on.
+    ///
+    /// # Safety
+    /// As for [`Link::program`].
+    pub unsafe fn time(&mut self, steps: &[Step], frames: u32) -> Result<Duration> {
+        // SAFETY: the caller's promise.
+        self.work = unsafe { self.link.program(steps.iter().cloned()) }?;
+        let mut times = (0..frames.max(1)).map(|_| Ok(self.run(true)?.gpu)).collect::<Result<Vec<_>>>()?;
+        times.sort();
+        Ok(times[times.len() / 2])
     }
 
     /// Leaves the work to a consumer of that name, and waits for one.

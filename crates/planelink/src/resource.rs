@@ -174,6 +174,7 @@ pub(crate) struct Facts {
     pub storage_block: bool,
     pub views: Views,
     /// A link made it, so no graphics API that lies over the link's own knows of it.
+    #[cfg_attr(all(windows, not(feature = "wgpu31")), allow(dead_code, reason = "only OpenGL and wgpu ask"))]
     pub is_private: bool,
     pub exportable: bool,
     pub colour_attachment: bool,

@@ -3,6 +3,7 @@
 mod copies;
 mod frame;
 mod model;
+mod profile;
 mod results;
 
 use std::process::ExitCode;

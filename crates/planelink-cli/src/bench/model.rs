@@ -1,9 +1,10 @@
-//! `planelink bench model`: times a recorded network on the routes that suit it.
+//! `planelink bench model`: times a network on the routes that suit it.
 
 use std::{collections::VecDeque, path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Context, bail};
-use planelink::{ErrorKind, Options, Route, Synchronization, vulkan::Headless};
+use planelink::{ErrorKind, Options, Route, Synchronization, Value, vulkan::Headless};
+use planelink_effects::{Chain, Effect, Setting};
 use planelink_model::{Model, RESET};
 use planelink_reference::{ModelFrames, Size};
 use serde::Serialize;
@@ -22,23 +23,24 @@ const FRAMES_AHEAD: usize = 2;
 /// Two programs of one model round differently. This is a share of the largest output.
 const TOLERANCE: f32 = 0.02;
 
-/// Time a model inline and on a stream
+/// Time a model inline, and a recorded one on a stream too
 ///
 /// The gap is the GPU time from a frame's first command to its last, from RGBA textures and back to them. The inputs are
-/// noise, and each route's last frame is compared with the first route's. It runs the model's code.
+/// noise, and each route's last frame is compared with the first route's. It runs a recording's code.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  planelink bench model sr.plmodel
-  planelink bench model sr.plmodel --size 1280x720 --route image+inline --json")]
+  planelink bench model sr.onnx --size 1280x720
+  planelink bench model sr.onnx --profile --set matrices=off
+  planelink bench model sr.plmodel --route image+inline --json")]
 pub struct Args {
     /// The model
     file: PathBuf,
-    /// The size of its first input [default: the first that it was exported with]
+    /// The size of its first input [default: the one that it was exported with, or else 1280x720]
     #[arg(long, value_name = "WxH")]
     size: Option<Size>,
     #[command(flatten)]
     graphics: graphics::Choice,
-    /// Time this route; may be repeated [default: buffer+semaphore and image+inline]
+    /// Time this route; may be repeated [default: image+inline, and for a recording buffer+semaphore too]
     #[arg(long, value_name = "MEMORY+SYNC", value_parser = route_parser())]
     route: Vec<Route>,
     /// Frames on each route, of which the first eighth warm up
@@ -47,6 +49,12 @@ pub struct Args {
     /// Also time another process that does the same work, such as Python with planelink.connect(NAME)
     #[arg(long, value_name = "NAME")]
     publish: Option<String>,
+    /// A value for the model
+    #[arg(long, value_name = "NAME=VALUE")]
+    set: Vec<Setting>,
+    /// Time each dispatch of an ONNX network, and give its share of what the device can do
+    #[arg(long, conflicts_with_all = ["route", "publish", "plot"])]
+    profile: bool,
     /// Print one JSON object instead of the table
     #[arg(long)]
     json: bool,
@@ -75,7 +83,10 @@ struct Absent {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let model = Model::open(&args.file)?;
+    let chain = Chain::open(&[Effect::Model(args.file.clone())])?;
+    let model = chain.effects()[0].model().context("it is no model")?;
+    let settings = args.set.iter().map(|setting| chain.check(setting).map(|setting| (setting.name, setting.value)));
+    let values = settings.collect::<Result<Vec<_>, _>>().context("--set")?;
     #[allow(irrefutable_let_patterns, reason = "only Windows has another")]
     let Graphics::Vulkan(gpu) = Graphics::open(&args.graphics)? else {
         bail!("a model is timed on Vulkan; pass --graphics vulkan");
@@ -85,13 +96,22 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     model.runs_on(&link).with_context(|| args.file.display().to_string())?;
     // With no context open, NVIDIA's driver lowers the clock.
     let _context = link.context();
-    let own = &model.summary().programs[0].inputs[0];
-    let size = args.size.unwrap_or(Size { width: own.width, height: own.height });
+    let [width, height] = model.example_size().unwrap_or(crate::model::USUAL_SIZE);
+    let size = args.size.unwrap_or(Size { width, height });
+    if args.profile {
+        // SAFETY: whoever names a model vouches for it, as for any program that they run.
+        let mut frames = unsafe { ModelFrames::new(&gpu, options, model, [size.width, size.height], &values) }?;
+        draw_noise(&gpu, &frames, model)?;
+        return super::profile::run(&mut frames, model, args.frames.div_ceil(WARM_UP_SHARE as u32), args.json);
+    }
     let mut results = Results::new("vulkan", &link, size, args.frames);
     let mut first_outputs = None;
-    let own = if args.route.is_empty() { &ROUTES[..] } else { &args.route }.iter().map(|route| (*route, None));
-    for (route, publish) in own.chain(args.publish.as_deref().map(|name| (Route::BUFFER_SEMAPHORE, Some(name)))) {
-        if let Err(error) = time(&gpu, options.clone(), (route, publish), &model, &mut first_outputs, &mut results) {
+    let usual = &ROUTES[usize::from(model.network().is_some())..];
+    let routes = if args.route.is_empty() { usual } else { &args.route }.iter().map(|route| (*route, None));
+    for (route, publish) in routes.chain(args.publish.as_deref().map(|name| (Route::BUFFER_SEMAPHORE, Some(name)))) {
+        if let Err(error) =
+            time(&gpu, options.clone(), (route, publish), (model, &values), &mut first_outputs, &mut results)
+        {
             let status = if error.kind() == ErrorKind::Unavailable { Status::Unavailable } else { Status::Fail };
             results.unavailable.push(Absent {
                 route: route.to_string(),
@@ -110,25 +130,18 @@ fn time(
     gpu: &Headless,
     options: Options,
     (route, publish): (Route, Option<&str>),
-    model: &Model,
+    (model, values): (&Model, &[(String, Value)]),
     first_outputs: &mut Option<Vec<f32>>,
     results: &mut Results,
 ) -> planelink::Result<()> {
     let (started, inputs) = (std::time::Instant::now(), model.summary().inputs.len());
+    // A network's own work is inline, so only a consumer's could take that route.
+    let options = options.route(Some(route).filter(|_| publish.is_none() || model.network().is_none()));
     // SAFETY: whoever names a model vouches for it, as for any program that they run.
-    let mut frames = unsafe { ModelFrames::new(gpu, options.route(route), model, [results.width, results.height]) }?;
+    let mut frames = unsafe { ModelFrames::new(gpu, options, model, [results.width, results.height], values) }?;
     let micros = |time: Duration| time.as_secs_f64() * 1e6;
     let load_us = micros(started.elapsed());
-    for texture in &frames.textures[..inputs] {
-        let texel_bytes = texture.format().texel_bytes() as usize;
-        let mut noise = vec![0; texture.width() as usize * texture.height() as usize * texel_bytes];
-        for (index, texel) in (0u32..).zip(noise.chunks_mut(texel_bytes)) {
-            texture
-                .format()
-                .encode(index.wrapping_mul(2_654_435_761).to_le_bytes().map(|byte| f32::from(byte) / 255.0), texel);
-        }
-        gpu.write(texture, &noise)?;
-    }
+    draw_noise(gpu, &frames, model)?;
     if let Some(name) = publish {
         output::note(format_args!("note: waiting for planelink.connect({name:?})"));
         frames.publish(name)?;
@@ -160,6 +173,20 @@ fn time(
         }
         let wrong_frames = u32::from(!agree(first_outputs.get_or_insert_with(|| outputs.clone()), &outputs));
         results.routes.push(Timed { route: route.to_string(), call, gap_us, cpu_us, load_us, wrong_frames });
+    }
+    Ok(())
+}
+
+fn draw_noise(gpu: &Headless, frames: &ModelFrames, model: &Model) -> planelink::Result<()> {
+    for texture in &frames.textures[..model.summary().inputs.len()] {
+        let texel_bytes = texture.format().texel_bytes() as usize;
+        let mut noise = vec![0; texture.width() as usize * texture.height() as usize * texel_bytes];
+        for (index, texel) in (0u32..).zip(noise.chunks_mut(texel_bytes)) {
+            texture
+                .format()
+                .encode(index.wrapping_mul(2_654_435_761).to_le_bytes().map(|byte| f32::from(byte) / 255.0), texel);
+        }
+        gpu.write(texture, &noise)?;
     }
     Ok(())
 }

@@ -18,7 +18,7 @@ Examples:
   planelink inspect                    the built-in effects
   planelink inspect sharpen
   planelink inspect crt.cu
-  planelink inspect sr.plmodel
+  planelink inspect sr.onnx --shaders shaders/
   planelink inspect run.plcap
   planelink inspect run.plcap --launch 3 --buffer 1 --as f16 --shape 480,856,4 -o colour.exr
   planelink inspect run.plcap --launch 3 -o launch-3/";
@@ -29,6 +29,9 @@ Examples:
 pub struct Args {
     /// The effect or the capture [default: a list of the built-in effects]
     file: Option<PathBuf>,
+    /// Write an ONNX network's shaders into this folder
+    #[arg(long, value_name = "FOLDER", requires = "file", conflicts_with = "launch")]
+    shaders: Option<PathBuf>,
     /// Only this launch, counted from 0
     #[arg(long, value_name = "N", requires = "file")]
     launch: Option<u64>,
@@ -75,7 +78,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Some(file) = &args.file else { return effect::list_built_in(args.json).map(|()| ExitCode::SUCCESS) };
     if let Some(named) = effect::named(file) {
         ensure!(args.launch.is_none(), "{} is an effect, and --launch is for captures", file.display());
-        return effect::inspect(&named, args.json).map(|()| ExitCode::SUCCESS);
+        return effect::inspect(&named, args.json, args.shaders.as_deref()).map(|()| ExitCode::SUCCESS);
     }
     let capture = Capture::open(file)?;
     match (args.launch, &args.output) {

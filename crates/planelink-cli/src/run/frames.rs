@@ -1,5 +1,6 @@
 //! Sends pictures through a link, several at a time.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -35,6 +36,7 @@ pub struct Frames {
     values: Values,
     graphics: Graphics,
     has_warned: bool,
+    noted: HashSet<String>,
 }
 
 /// The link could not be published, which no later picture would change.
@@ -96,6 +98,7 @@ impl Frames {
             values,
             graphics,
             has_warned: false,
+            noted: HashSet::new(),
         })
     }
 
@@ -204,6 +207,11 @@ impl Frames {
                 Err(error) if self.chain.publishes() => return Err(Unpublished(error).into()),
                 made => self.runner = Some(made?),
             },
+        }
+        for note in self.runner.iter().flat_map(|runner| runner.notes(&self.link)) {
+            if self.noted.insert(note.clone()) {
+                output::note(format_args!("note: {}", output::escaped(&note)));
+            }
         }
         let texture = |of: Shape| match self.exact {
             true => self.graphics.exact_texture(format(of.precision), of.width, of.height, self.route),

@@ -27,7 +27,7 @@ const EXAMPLES: &str = "\
 Examples:
   planelink run photo.jpg -o large.png
   planelink run photo.png -o large.png --kernel upscale --kernel sharpen --set strength=0.8
-  planelink run photo.png -o large.png --model sr.plmodel
+  planelink run photo.png -o large.png --model downloaded.onnx
   planelink run clip.mp4 -o large.mp4 --size 1440p
   planelink run frames/ -o results/ --size 2560x1440
   planelink run in.exr -o out.exr --kernel copy --route buffer+semaphore

@@ -5,7 +5,7 @@
 use planelink::{Format, Link, Options, Plane, PlaneDesc, Result, Route, Ticket, Value, Work};
 use planelink_effects::{COLOUR_SPACE, Chain, Effect, Planes, Runner, TIME, temporal};
 
-use crate::settings::Settings;
+use crate::{log::log_once, settings::Settings};
 
 /// More than a swapchain has images or a game records ahead, so that the link is never what holds a program back.
 pub const FRAMES_IN_FLIGHT: usize = 16;
@@ -64,6 +64,7 @@ impl ReadyWork {
         chain.set_values(&mut link, &settings.values)?;
         // SAFETY: whoever names a kernel or a model vouches for it, as for any program that they run.
         let runner = unsafe { Runner::new(&mut link, chain, offered) }?;
+        runner.notes(&link).into_iter().for_each(log_once);
         Ok(Self { runner, link, planes, discarded: Vec::new(), settings })
     }
 

@@ -151,6 +151,16 @@ pub(crate) trait Create: Send {
     fn shader_support(&self) -> Result<&ShaderSupport, &str>;
     /// Loads a program's dispatches, whose scratch has been placed, for this many frames in flight.
     fn load_shaders(&self, layouts: &[DispatchLayout], slots: usize) -> Result<Vec<Box<dyn InlineKernel>>>;
+    /// As [`Link::run_shader_now`](crate::Link::run_shader_now), on a device that runs shaders.
+    unsafe fn run_now(
+        &self,
+        _code: &[u32],
+        _subgroup_size: Option<u32>,
+        _contents: &mut [u8],
+        _: Duration,
+    ) -> Result<()> {
+        Err(crate::Error::unavailable("it runs no shaders"))
+    }
 
     fn create_staging(&self, kind: StagingKind, footprint: Footprint) -> Result<Staging> {
         Ok(Staging::new(kind, footprint, self.create_buffer(footprint.bytes, kind.placement())?))

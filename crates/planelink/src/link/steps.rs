@@ -61,7 +61,7 @@ impl Lowering<'_> {
             StepKind::Fill(to, pattern) => self.fill(to, pattern)?,
             StepKind::Copy(PlaceKind::Scratch(from), PlaceKind::Scratch(to)) => self.copy_bytes(from, to)?,
             StepKind::Store(name, to) => self.store(name, to)?,
-            StepKind::AtMost(plane, size) => self.lowered.checks.push(Check::AtMost(plane, size)),
+            StepKind::Between(plane, sizes) => self.lowered.checks.push(Check::Between(plane, sizes)),
             StepKind::Clear(plane, colour) => self.clear(self.written(plane)?, colour)?,
             StepKind::Copy(PlaceKind::Plane(from), PlaceKind::Plane(to)) => {
                 self.copy_texels(from, self.written(to)?)?

@@ -9,8 +9,8 @@ use super::{
     work::{Body, Definition},
 };
 use crate::{
-    Builds, CallbackError, Compute, Error, HostFrame, KERNEL_HEADER, Launch, Module, Plane, Result, Step, StreamFrame,
-    View,
+    Builds, CallbackError, Compute, Error, HostFrame, KERNEL_HEADER, Launch, Module, Plane, Result, Shader, Step,
+    StreamFrame, View,
     compute::{Task, cpu},
     plan::ModuleCode,
     route::Needs,
@@ -92,6 +92,29 @@ impl Link {
             unsafe { launch.module.load() }?;
         }
         self.load_program(lowered, why_stream)
+    }
+
+    /// Runs one workgroup of a shader on `contents`, outside any frame, and waits for it and for all that the queue
+    /// already has. It is for asking a device something while work is being made.
+    ///
+    /// # Safety
+    /// The shader takes one storage block at binding 0 and nothing else. It ends, and keeps within `contents`.
+    pub unsafe fn run_shader_now(
+        &self,
+        shader: &Shader,
+        subgroup_size: Option<u32>,
+        contents: &mut [u8],
+    ) -> Result<()> {
+        let support = self.shader_support()?;
+        support.at_most(contents.len() as u64, support.storage_bytes, "bytes in its storage block")?;
+        if contents.is_empty() {
+            return Err(Error::invalid("a storage block cannot be empty"));
+        }
+        let run = |code: Arc<[u32]>| {
+            // SAFETY: the caller's promise.
+            unsafe { self.graphics.device.run_now(&code, subgroup_size, contents, self.options.timeout) }
+        };
+        shader.compile(&Default::default()).and_then(run).map_err(|error| shader.blame(&error))
     }
 
     /// Work that queues whatever it likes on a CUDA or HIP stream: a library, a network, a graph.

@@ -102,7 +102,7 @@ enum Form {
 pub(crate) enum Check<P> {
     SameSize(P, P),
     FitsIn(P, u64),
-    AtMost(P, [u32; 2]),
+    Between(P, [[u32; 2]; 2]),
 }
 
 fn index_of(planes: &[Plane], plane: Plane) -> Result<usize> {
@@ -246,7 +246,7 @@ impl Program {
         self.checks.push(match check {
             Check::SameSize(one, other) => Check::SameSize(index_of(planes, one)?, index_of(planes, other)?),
             Check::FitsIn(plane, bytes) => Check::FitsIn(index_of(planes, plane)?, bytes),
-            Check::AtMost(plane, size) => Check::AtMost(index_of(planes, plane)?, size),
+            Check::Between(plane, sizes) => Check::Between(index_of(planes, plane)?, sizes),
         });
         Ok(())
     }
@@ -347,7 +347,7 @@ impl Form {
 
 impl Check<usize> {
     fn holds(self, planes: &[PlaneUse]) -> Result<()> {
-        let (Self::SameSize(index, _) | Self::FitsIn(index, _) | Self::AtMost(index, _)) = self;
+        let (Self::SameSize(index, _) | Self::FitsIn(index, _) | Self::Between(index, _)) = self;
         let PlaneUse { name, rect: Rect { width, height, .. }, shape, .. } = &planes[index];
         let bytes = u64::from(*width) * u64::from(*height) * u64::from(shape.shared.texel_bytes());
         let other = match self {
@@ -356,7 +356,12 @@ impl Check<usize> {
                 format!("plane \"{name}\" of {}x{}", rect.width, rect.height)
             }
             Self::FitsIn(_, room) if bytes > room => format!("{room} bytes of scratch"),
-            Self::AtMost(_, [across, down]) if *width > across || *height > down => {
+            Self::Between(_, [[across, down], _]) if *width < across || *height < down => {
+                return Err(Error::invalid(format!(
+                    "the frame uses {width}x{height} of plane \"{name}\", and the work was made for at least {across}x{down}"
+                )));
+            }
+            Self::Between(_, [_, [across, down]]) if *width > across || *height > down => {
                 return Err(Error::invalid(format!(
                     "the frame uses {width}x{height} of plane \"{name}\", and the work was made for up to {across}x{down}"
                 )));

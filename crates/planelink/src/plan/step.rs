@@ -15,7 +15,7 @@ pub(crate) enum StepKind {
     Clear(Plane, [f32; 4]),
     Copy(PlaceKind, PlaceKind),
     Store(String, ScratchRange),
-    AtMost(Plane, [u32; 2]),
+    Between(Plane, [[u32; 2]; 2]),
 }
 
 /// One end of a copy: a plane's used rectangle, or a range of scratch.
@@ -55,7 +55,12 @@ impl Step {
     /// Does nothing, but has a frame refused if it uses more of the plane than this width and height. It is for a
     /// program whose scratch suits one size. Another step must use the plane.
     pub fn at_most(plane: Plane, size: [u32; 2]) -> Self {
-        Self(StepKind::AtMost(plane, size))
+        Self::between(plane, [0; 2], size)
+    }
+
+    /// The same as [`at_most`](Self::at_most), with a least width and height too.
+    pub fn between(plane: Plane, least: [u32; 2], most: [u32; 2]) -> Self {
+        Self(StepKind::Between(plane, [least, most]))
     }
 }
 

@@ -42,13 +42,15 @@ bitflags! {
         const FULL_SUBGROUPS = 1 << 16;
         /// `cooperativeMatrix`
         const MATRICES = 1 << 17;
+        /// `pipelineRobustness`, with which shaders do not pay for the bounds checks that an application has turned on
+        const ROBUSTNESS = 1 << 18;
     }
 }
 
 impl ShaderFeatures {
     /// Vulkan's name for each of them.
     pub fn names(self) -> impl Iterator<Item = &'static str> {
-        const NAMES: [&str; 18] = [
+        const NAMES: [&str; 19] = [
             "bufferDeviceAddress",
             "shaderStorageImageWriteWithoutFormat",
             "shaderStorageImageReadWithoutFormat",
@@ -67,6 +69,7 @@ impl ShaderFeatures {
             "subgroupSizeControl",
             "computeFullSubgroups",
             "cooperativeMatrix",
+            "pipelineRobustness",
         ];
         (0..).zip(NAMES).filter(move |(bit, _)| self.bits() >> bit & 1 == 1).map(|(_, name)| name)
     }
@@ -104,6 +107,10 @@ pub struct MatrixShape {
 pub struct ShaderSupport {
     /// The device's name.
     pub device: String,
+    /// It is a driver that runs on the CPU.
+    pub is_cpu: bool,
+    /// The size of its largest heap of local memory.
+    pub memory_bytes: u64,
     /// The features that are enabled.
     pub features: ShaderFeatures,
     /// The features that the device has, but that were not enabled.

@@ -100,12 +100,6 @@ fn the_shaders_agree_with_the_cpu() {
 }
 
 #[test]
-#[ignore = "needs a GPU"]
-fn gpu_shaders_agree_with_the_cpu() {
-    check("", ("shaders", "image+inline"), (641, 359), validated);
-}
-
-#[test]
 fn each_stand_in_takes_its_fastest_route() {
     check_on_stand_in(Flavour::Cuda, "--compute cuda", ("cuda", "image+inline"));
     check_on_stand_in(Flavour::Hip6, "", ("shaders", "image+inline"));
@@ -180,7 +174,26 @@ mod gpu {
     #[test]
     #[ignore = "needs an NVIDIA GPU"]
     fn image_inline_is_the_default() {
-        check("", ("cuda", "image+inline"), SIZE, validated);
+        check("--compute cuda", ("cuda", "image+inline"), SIZE, validated);
+    }
+
+    /// A shader's division is not exact, which shows in the last bits of sixteen.
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn the_shaders_agree_with_the_cpu() {
+        let desk = Desk::new();
+        for (depth, steps) in [(BitDepth::Eight, 1), (BitDepth::Sixteen, 32)] {
+            Png::noise(SIZE, ColorType::Rgba, depth, 3).write(desk.path("in.png"));
+            for (effect, steps) in [("copy", 0), ("upscale --scale 2.5", steps), ("sharpen", steps)] {
+                let [shaders, cpu] = ["auto", "cpu"].map(|compute| {
+                    json(validated(
+                        &mut desk.run(&format!("in.png -o out.png --kernel {effect} --compute {compute} --json")),
+                    ));
+                    Png::read(desk.path("out.png")).samples()
+                });
+                assert!(steps_apart(&shaders, &cpu) <= steps, "{effect}");
+            }
+        }
     }
 
     #[test]

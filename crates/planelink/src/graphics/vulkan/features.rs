@@ -55,8 +55,14 @@ pub(super) const TIMELINES: Feature = feature!(
     PhysicalDeviceVulkan12Features
 );
 
+/// ash does not have `VkPhysicalDeviceVulkan14Features`, of which this is the nineteenth.
+const ROBUSTNESS_IN_VULKAN14: Place = Place {
+    structure: StructureType::from_raw(55),
+    offset: size_of::<vk::BaseOutStructure<'_>>() + 18 * size_of::<vk::Bool32>(),
+};
+
 #[rustfmt::skip]
-pub(super) const ALL: [Feature; 18] = [
+pub(super) const ALL: [Feature; 19] = [
     feature!(Features::WRITE_WITHOUT_FORMAT, shader_storage_image_write_without_format),
     feature!(Features::READ_WITHOUT_FORMAT, shader_storage_image_read_without_format),
     feature!(Features::GATHER_OFFSETS, shader_image_gather_extended),
@@ -85,6 +91,12 @@ pub(super) const ALL: [Feature; 18] = [
         single: place!(PhysicalDeviceCooperativeMatrixFeaturesKHR, cooperative_matrix),
         versioned: None,
         extension: Some(ash::khr::cooperative_matrix::NAME),
+    },
+    Feature {
+        flag: Features::ROBUSTNESS,
+        single: place!(PhysicalDevicePipelineRobustnessFeaturesEXT, pipeline_robustness),
+        versioned: Some(ROBUSTNESS_IN_VULKAN14),
+        extension: Some(ash::ext::pipeline_robustness::NAME),
     },
 ];
 

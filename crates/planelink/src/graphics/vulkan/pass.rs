@@ -153,7 +153,13 @@ impl Pass {
             let module = raw.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(desc.code), None);
             let module = module.of("vkCreateShaderModule")?;
             let stage = stage.module(module).specialization_info(&specialization);
-            let info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(pass.layout);
+            let mut info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(pass.layout);
+            let unchecked = vk::PipelineRobustnessBufferBehaviorEXT::DISABLED;
+            let mut robustness =
+                vk::PipelineRobustnessCreateInfoEXT::default().storage_buffers(unchecked).uniform_buffers(unchecked);
+            if device.support.features.contains(crate::ShaderFeatures::ROBUSTNESS) {
+                info = info.push_next(&mut robustness);
+            }
             let created = device.create_pipeline(&cache::digest(desc), info);
             raw.destroy_shader_module(module, None);
             pass.pipeline = created?;

@@ -52,8 +52,14 @@ impl ShaderDevice {
         let (properties, compute) = (all.properties, vk::ShaderStageFlags::COMPUTE);
         let features = if matrices.is_empty() { enabled - Features::MATRICES } else { enabled };
         let limits = &properties.limits;
+        // SAFETY: the caller vouches for the handles.
+        let memory = unsafe { instance.get_physical_device_memory_properties(physical) };
+        let local =
+            memory.memory_heaps_as_slice().iter().filter(|heap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL));
         let support = ShaderSupport {
             device: properties.device_name_as_c_str().unwrap_or_default().to_string_lossy().into_owned(),
+            is_cpu: properties.device_type == vk::PhysicalDeviceType::CPU,
+            memory_bytes: local.map(|heap| heap.size).max().unwrap_or(0),
             features,
             not_enabled: offered - features,
             matrices,

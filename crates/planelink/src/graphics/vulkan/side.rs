@@ -1,6 +1,6 @@
 //! One link's use of a Vulkan device, and the objects that it creates there.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use ash::vk;
 use planelink_driver::{Code, SemaphoreKind};
@@ -12,6 +12,7 @@ use super::{
     image::Image,
     inline,
     memory::{OwnedBuffer, Purpose, as_owned},
+    pass::{Descriptor, PassDesc},
     recorder::Recorder,
     semaphore::Event,
     shader_step,
@@ -94,5 +95,34 @@ impl Create for Device {
 
     fn load_shaders(&self, layouts: &[DispatchLayout], slots: usize) -> Result<Vec<Box<dyn InlineKernel>>> {
         shader_step::load(&self.0, layouts, slots)
+    }
+
+    unsafe fn run_now(
+        &self,
+        code: &[u32],
+        subgroup_size: Option<u32>,
+        contents: &mut [u8],
+        timeout: Duration,
+    ) -> Result<()> {
+        let (gpu, bytes) = (&self.0, contents.len());
+        let buffer = OwnedBuffer::new(gpu, bytes as u64, vk::BufferUsageFlags::STORAGE_BUFFER, Purpose::HOST)?;
+        // SAFETY: the caller vouches for the shader. All that it uses is retired only after the commands, and the host
+        // touches the buffer only before and after those.
+        unsafe {
+            let pass = gpu.pass(PassDesc::new(code).subgroup_size(subgroup_size))?;
+            let mut descriptors = pass.descriptors()?;
+            pass.write(&mut descriptors, 0, 0, Descriptor::buffer(*buffer.raw, 0, bytes as u64));
+            let descriptors = gpu.retiring(descriptors);
+            buffer.mapped().copy_from_nonoverlapping(contents.as_ptr(), bytes);
+            let done = gpu.run_once(|commands| {
+                pass.record(commands, &descriptors, &[], [1; 3]);
+                let mut barriers = Barriers::default();
+                barriers.host = true;
+                barriers.flush(gpu, commands);
+            })?;
+            gpu.wait_progress(done, timeout)?;
+            buffer.mapped().copy_to_nonoverlapping(contents.as_mut_ptr(), bytes);
+        }
+        Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! Cuts a frame that is larger than a program's tensors into tiles that overlap.
 
-use crate::description::{Program, Tensor};
+use super::description::{Program, Tensor};
 
 /// A tile starts at a multiple of up to this, so that a network which halves its input sees the same grid in each.
 const MOST_ALIGNMENT: u32 = 64;

@@ -1,9 +1,9 @@
 //! Makes a model into a program for a link.
 
-use planelink::{Argument, Launch, Link, Module, Plane, Result, Scalar, Scratch, ScratchRange, Step, Value, Work};
+use planelink::{Argument, Launch, Link, Module, Plane, Result, Scalar, Scratch, ScratchRange, Step, Value};
 
-use crate::{
-    Model, RESET,
+use super::{
+    RESET, Recording,
     check::MOST_STEPS,
     description::{self, Address, Memory, Program},
     invalid,
@@ -13,48 +13,17 @@ use crate::{
 };
 
 impl description::Value {
-    pub(crate) fn first(&self) -> Result<Value> {
+    pub fn first(&self) -> Result<Value> {
         Value::from_bytes(Scalar::F32, &self.shape, bytemuck::cast_slice(&self.default))
     }
 }
 
-impl Model {
-    /// Loads the model's code and weights as work on `planes`, which has each of its inputs and outputs by name.
-    ///
-    /// The work serves frames up to the planes' sizes now, and refuses any that is larger than it can serve. Values
-    /// that the link lacks are set to those that the model was exported with. Each work has a state of its own.
-    ///
-    /// # Safety
-    /// The file is from someone whom you would let run a program: its kernels can reach all of the GPU's memory.
-    pub unsafe fn work(&self, link: &mut Link, planes: &[(&str, Plane)]) -> Result<Work> {
-        let (steps, why_stream) = self.steps(link, planes, &[])?;
-        // SAFETY: our kernels keep to tensors that were checked against their memory. The caller trusts the others.
-        unsafe {
-            match why_stream {
-                Some(reason) => link.program_on_stream(steps, &reason),
-                None => link.program(steps),
-            }
-        }
-    }
-
-    /// The steps of that work, and the reason if they are faster on a stream than inline.
+impl Recording {
+    /// The steps of its work, and the reason if they are faster on a stream than inline.
     ///
     /// A value that the link has as `SCOPE.NAME`, for one of `scopes`, takes the place of the one named `NAME`.
-    pub fn steps(
-        &self,
-        link: &mut Link,
-        planes: &[(&str, Plane)],
-        scopes: &[String],
-    ) -> Result<(Vec<Step>, Option<String>)> {
-        let model = &self.0.description;
-        let names = || model.inputs.iter().chain(&model.outputs).map(|plane| &*plane.name);
-        let named = |name| {
-            let found = planes.iter().find(|(own, _)| *own == name).map(|(_, plane)| *plane);
-            found.ok_or_else(|| {
-                invalid(format!("the model needs a plane {name:?}; it has {:?}", Vec::from_iter(names())))
-            })
-        };
-        let planes: Vec<Plane> = names().map(named).collect::<Result<_>>()?;
+    pub fn steps(&self, link: &mut Link, planes: &[Plane], scopes: &[String]) -> Result<(Vec<Step>, Option<String>)> {
+        let model = &self.description;
         let sizes: Vec<_> = planes.iter().map(|plane| link.plane_size(*plane)).collect::<Result<_>>()?;
         let choice = self.choose(link, &sizes)?;
         let (program, (inputs, outputs)) = (choice.program, planes.split_at(model.inputs.len()));
@@ -67,7 +36,7 @@ impl Model {
         }
         let names = self.set_values(link, program, scopes)?;
 
-        let memory = Regions::new(program, &self.0.data)?;
+        let memory = Regions::new(program, &self.data)?;
         let (kernels, mut steps) = (Kernels::new()?, Vec::new());
         let tensors = program.inputs.iter().zip(&model.inputs).chain(program.outputs.iter().zip(&model.outputs));
         let tensors: Vec<_> = tensors
@@ -76,15 +45,17 @@ impl Model {
         steps.extend(
             planes.iter().zip(&tensors).map(|(plane, placed)| Step::at_most(*plane, choice.covered(placed.tensor))),
         );
+        // Only a margin says that what lies beyond a smaller frame cannot change all of its result.
+        steps.extend(model.margin.is_none().then(|| Step::between(planes[0], sizes[0], sizes[0])));
         if program.state.bytes > 0 {
-            let initial = filled(&program.state, &self.0.data)?;
+            let initial = filled(&program.state, &self.data)?;
             steps.push(kernels.reset(&memory.0[1], &initial, program.state.bytes.next_multiple_of(16)).into());
         }
         let values = model.values.iter().zip(&program.values).zip(names);
         let values =
             values.map(|((value, at), name)| Step::store(name, memory.range(*at, 4 * value.default.len() as u64)));
         let network: Vec<Step> =
-            values.chain(program.steps.iter().map(|step| memory.step(step, &self.0.modules))).collect();
+            values.chain(program.steps.iter().map(|step| memory.step(step, &self.modules))).collect();
         let alpha =
             Some(inputs[0]).filter(|input| link.plane_format(*input).is_ok_and(|format| format.channels() == 4));
         for tile in choice.cuts[1].iter().flat_map(|down| choice.cuts[0].iter().map(|across| [*across, *down])) {
@@ -100,7 +71,7 @@ impl Model {
 
     /// Each value that it takes, with the numbers that it was exported with.
     pub fn values(&self) -> Result<Vec<(String, Value)>> {
-        let model = &self.0.description;
+        let model = &self.description;
         let has_state = model.programs.iter().any(|program| program.state.bytes > 0);
         let reset = has_state.then(|| Ok((RESET.to_owned(), 0u32.into())));
         model.values.iter().map(|value| Ok((value.name.clone(), value.first()?))).chain(reset).collect()
@@ -109,7 +80,7 @@ impl Model {
     /// Returns the link's name for each of the model's values.
     fn set_values(&self, link: &mut Link, program: &Program, scopes: &[String]) -> Result<Vec<String>> {
         let mut names = Vec::new();
-        for value in &self.0.description.values {
+        for value in &self.description.values {
             let mut scoped = scopes.iter().map(|scope| format!("{scope}.{}", value.name));
             let scoped = scoped.find(|name| link.values().value(name).is_ok());
             let (name, first) = (&*names.push_mut(scoped.unwrap_or_else(|| value.name.clone())), value.first()?);

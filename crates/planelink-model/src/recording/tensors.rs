@@ -2,7 +2,7 @@
 
 use planelink::{Argument, Launch, Module, Plane, Result, Scratch, ScratchRange};
 
-use crate::{
+use super::{
     RESET,
     description::{Element, Tensor},
     tiles::Cut,
@@ -54,7 +54,7 @@ pub struct Kernels(Module);
 
 impl Kernels {
     pub fn new() -> Result<Self> {
-        Module::new(include_bytes!("../kernels/generated/tensors.ptx")).map(Self)
+        Module::new(include_bytes!("../../kernels/generated/tensors.ptx")).map(Self)
     }
 
     fn over(&self, entry: &str, size: [u32; 2]) -> Launch {

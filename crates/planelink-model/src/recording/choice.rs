@@ -2,8 +2,8 @@
 
 use planelink::{Compute, Link, Result, Route};
 
-use crate::{
-    Model,
+use super::{
+    Recording,
     description::{Program, Tensor},
     invalid,
     tiles::{self, Cut},
@@ -66,10 +66,10 @@ fn scaled(frame: [u32; 2], tensor: &Tensor, program: &Program) -> [u32; 2] {
     [0, 1].map(|axis| side(axis).try_into().unwrap_or(u32::MAX))
 }
 
-impl Model {
+impl Recording {
     /// The width and height of the plane `name`, for a frame whose first input has this size.
     pub fn plane_size(&self, name: &str, first_input: [u32; 2]) -> Result<[u32; 2]> {
-        let model = &self.0.description;
+        let model = &self.description;
         let index = model.inputs.iter().chain(&model.outputs).position(|plane| plane.name == name);
         let choices = self.fitting(model.programs.iter(), first_input)?;
         let smallest = choices.iter().map(|choice| choice.program).min_by_key(|program| program.inputs[0].size);
@@ -92,7 +92,7 @@ impl Model {
     }
 
     fn programs_for(&self, link: &Link) -> Result<Vec<&Program>> {
-        let (all, architecture) = (&self.0.description.programs, architecture(link, &self.0.description.programs)?);
+        let (all, architecture) = (&self.description.programs, architecture(link, &self.description.programs)?);
         let runs = |own: &&Program| architecture == own.architecture || own.portable && architecture > own.architecture;
         Some(Vec::from_iter(all.iter().filter(runs))).filter(|programs| !programs.is_empty()).ok_or_else(|| {
             unavailable(format!(
@@ -103,8 +103,8 @@ impl Model {
     }
 
     /// `sizes` has those of the inputs, and then of the outputs.
-    pub(crate) fn choose(&self, link: &Link, sizes: &[[u32; 2]]) -> Result<Choice<'_>> {
-        let model = &self.0.description;
+    pub fn choose(&self, link: &Link, sizes: &[[u32; 2]]) -> Result<Choice<'_>> {
+        let model = &self.description;
         let mut choices = self.fitting(self.programs_for(link)?.into_iter(), sizes[0])?;
         let mut misfit = String::new();
         choices.retain(|Choice { program, .. }| {
@@ -130,12 +130,12 @@ impl Model {
     }
 
     fn fitting<'a>(&self, programs: impl Iterator<Item = &'a Program>, frame: [u32; 2]) -> Result<Vec<Choice<'a>>> {
-        let (model, mut sizes) = (&self.0.description, Vec::new());
+        let (model, mut sizes) = (&self.description, Vec::new());
         let choices: Vec<_> = programs
             .filter_map(|program| {
                 let size = program.inputs[0].size;
                 sizes.push(format!("{}x{}", size[0], size[1]));
-                let fits = frame[0] <= size[0] && frame[1] <= size[1];
+                let fits = frame == size || model.margin.is_some() && frame[0] <= size[0] && frame[1] <= size[1];
                 let steps = if fits { size } else { tiles::steps(program, model.margin?)? };
                 let is_few = (0..2).all(|axis| frame[axis] / steps[axis] < 1 << 12);
                 is_few.then(|| Choice {
@@ -147,10 +147,13 @@ impl Model {
         if choices.is_empty() {
             sizes.dedup();
             let ([width, height], first) = (frame, &model.inputs[0]);
-            let tiles =
-                if model.programs[0].state.bytes == 0 { ", or with margin=N to run any size in tiles" } else { "" };
+            let tiles = if model.programs[0].state.bytes == 0 {
+                ", or with margin=N to run any size"
+            } else {
+                ", or with margin=N to run a smaller one"
+            };
             return Err(invalid(format!(
-                "the frame is {width}x{height}, and the model takes up to {}; export it with \
+                "the frame is {width}x{height}, and the model takes only {}; export it with \
                  inputs={{{:?}: torch.rand(1, {}, {height}, {width}, ...)}}{tiles}",
                 sizes.join(" or "),
                 first.name,
@@ -162,7 +165,7 @@ impl Model {
 }
 
 impl Program {
-    pub(crate) fn runs_on(&self) -> String {
+    pub fn runs_on(&self) -> String {
         format!("NVIDIA's sm_{}{}", self.architecture, if self.portable { " and later" } else { "" })
     }
 }
@@ -183,7 +186,7 @@ fn architecture(link: &Link, programs: &[Program]) -> Result<u32> {
         }
         (Compute::Cuda, Err(reason)) => Err(reason),
         (other, _) => Err(unavailable(format!(
-            "a model needs an NVIDIA GPU, but the link has the {other} back end; `planelink probe` shows what is missing"
+            "a recorded model needs an NVIDIA GPU, but the link has the {other} back end; `planelink probe` shows what is missing"
         ))),
     }
 }

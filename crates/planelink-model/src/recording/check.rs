@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::{
+use super::{
     RESET,
     description::{Address, Argument, Description, Memory, Plane, Program, Step, Tensor},
 };
@@ -80,7 +80,7 @@ fn program(own: &Program, model: &Description, data: &[u8]) -> Checked {
     }
     if let Some(margin) = model.margin {
         require!(own.state.bytes == 0, "it has both state and a margin, but tiles cannot share one state");
-        require!(crate::tiles::steps(own, margin).is_some(), "a margin of {margin} leaves nothing of a tile");
+        require!(super::tiles::steps(own, margin).is_some(), "a margin of {margin} leaves nothing of a tile");
     }
     require!(own.steps.len() <= MOST_STEPS, "it has over {MOST_STEPS} steps");
     let mut steps = own.steps.iter().enumerate();

@@ -1,12 +1,12 @@
 //! The file around a model's description and data.
 
-use std::{fs::File, io::Read, path::Path, sync::Arc};
+use std::io::Read;
 
-use planelink::{Error, Module, Result};
+use planelink::{Module, Result};
 
-use crate::{Model, Parts, check, description::Description, invalid, unavailable};
+use super::{Recording, check, description::Description, invalid, unavailable};
 
-const MAGIC: &[u8; 8] = b"\x89PLMDL\r\n";
+pub const MAGIC: &[u8; 8] = b"\x89PLMDL\r\n";
 const VERSION: u32 = 1;
 /// The header's fields, which its checksum follows.
 const FIELD_BYTES: usize = 32;
@@ -15,31 +15,10 @@ const MOST_DESCRIPTION_BYTES: u64 = 64 << 20;
 const MOST_DATA_BYTES: u64 = 4 << 30;
 const COMPRESSION_LEVEL: i32 = 9;
 
-impl Model {
-    /// Reads and checks a file. It runs none of its code.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let read = || match path.metadata().map_err(invalid)?.is_file() {
-            true => Self::read(File::open(path).map_err(invalid)?),
-            false => Err(invalid("not a regular file")),
-        };
-        read().map_err(|error| Error::new(error.kind(), format!("{}: {error}", path.display())))
-    }
-
-    /// Whether a file starts as a model does.
-    pub fn is_model(path: impl AsRef<Path>) -> bool {
-        let mut start = [0; MAGIC.len()];
-        path.as_ref().is_file()
-            && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-            && start == *MAGIC
-    }
-
+impl Recording {
     /// Reads and checks a file's bytes.
     pub fn read(mut file: impl Read) -> Result<Self> {
         let header = take(&mut file, HEADER_BYTES as u64)?;
-        if !header.starts_with(MAGIC) {
-            return Err(invalid("not a model; planelink.export makes one of a PyTorch network"));
-        }
         if header.len() < HEADER_BYTES {
             return Err(invalid("the model is truncated"));
         }
@@ -76,12 +55,12 @@ impl Model {
         check::description(&description, &data).map_err(unsound)?;
         let modules = description.modules.iter().map(|span| Module::new(span.of(&data).unwrap_or_default()));
         let modules = modules.collect::<Result<_>>().map_err(|error| unsound(error.to_string()))?;
-        Ok(Self(Arc::new(Parts { description, data, modules })))
+        Ok(Self { description, data, modules })
     }
 
     /// The bytes of its file.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let (description, data) = (serde_json::to_vec(&self.0.description).map_err(invalid)?, &self.0.data[..]);
+        let (description, data) = (serde_json::to_vec(&self.description).map_err(invalid)?, &self.data[..]);
         check_sizes(description.len() as u64, data.len() as u64)?;
         let stored = zstd::encode_all(description.chain(data), COMPRESSION_LEVEL).map_err(invalid)?;
         let words = [VERSION, description.len() as u32].map(u32::to_le_bytes);

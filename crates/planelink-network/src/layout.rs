@@ -1,0 +1,73 @@
+//! How a stored tensor lies in its buffer.
+//!
+//! One axis, usually that of the channels, is cut into words of sixteen bytes: eight halves or four floats. The words
+//! lie row by row, so a picture is a plane for each word of channels, and neighbouring threads read neighbouring words.
+
+use half::f16;
+
+use crate::{
+    expr::{Expr, flatten, product},
+    tensor::Definition,
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Layout {
+    /// With none, it is single floats.
+    pub axis: Option<usize>,
+    pub is_half: bool,
+}
+
+impl Layout {
+    /// Halves are for features. What is narrower is often coordinates, and fills a word as floats anyway.
+    pub fn new(tensor: &Definition, axis: Option<usize>, allows_halves: bool) -> Self {
+        let size = axis.and_then(|axis| tensor.shape.get(axis)?.fixed()).unwrap_or(1);
+        Self { axis: axis.filter(|_| size > 1), is_half: allows_halves && size > 4 }
+    }
+
+    /// Constants are words of floats along their longest axis.
+    pub fn of_constant(tensor: &Definition) -> Self {
+        Self { axis: (0..tensor.rank()).rev().max_by_key(|axis| tensor.shape[*axis].now()), is_half: false }
+    }
+
+    /// The numbers in a word.
+    pub fn lanes(self) -> i64 {
+        self.axis.map_or(1, |_| if self.is_half { 8 } else { 4 })
+    }
+
+    /// The shape, counted in words.
+    pub fn words(self, shape: &[Expr]) -> Vec<Expr> {
+        let size = |(axis, size): (usize, &Expr)| {
+            if Some(axis) == self.axis { size.quotient_up(self.lanes()) } else { size.clone() }
+        };
+        shape.iter().enumerate().map(size).collect()
+    }
+
+    pub fn bytes(self, shape: &[Expr]) -> u64 {
+        product(&self.words(shape)).now() as u64 * if self.axis.is_some() { 16 } else { 4 }
+    }
+
+    /// An element's word, and its lane in that.
+    pub fn place(self, shape: &[Expr], index: &[Expr]) -> (Expr, Expr) {
+        let (mut index, mut lane) = (index.to_vec(), 0.into());
+        if let Some(axis) = self.axis {
+            (index[axis], lane) = (index[axis].quotient(self.lanes()), index[axis].remainder(self.lanes()));
+        }
+        (flatten(&index, &self.words(shape)), lane)
+    }
+
+    /// The bytes of numbers that are given row by row.
+    pub fn packed(self, shape: &[Expr], numbers: &[f64]) -> Vec<u8> {
+        let (mut bytes, lanes) = (vec![0; self.bytes(shape).next_multiple_of(16) as usize], self.lanes() as usize);
+        let (size, inner) =
+            self.axis.map_or((1, 1), |axis| (shape[axis].now() as usize, product(&shape[axis + 1..]).now() as usize));
+        for (place, number) in numbers.iter().enumerate() {
+            let (outer, along) = (place / inner / size, place / inner % size);
+            let at = ((outer * size.div_ceil(lanes) + along / lanes) * inner + place % inner) * lanes + along % lanes;
+            match self.is_half {
+                true => bytes[2 * at..][..2].copy_from_slice(&f16::from_f32(*number as f32).to_le_bytes()),
+                false => bytes[4 * at..][..4].copy_from_slice(&(*number as f32).to_le_bytes()),
+            }
+        }
+        bytes
+    }
+}

@@ -1,0 +1,134 @@
+//! Decides which formulas are written into those that read them, and which are stored.
+
+use std::collections::HashSet;
+
+use crate::{
+    expr::{Expr, Function, Op, Type},
+    picture::Program,
+    tensor::{Formula, Source, Tensor},
+};
+
+/// A formula is written out at most this often.
+const MOST_READS: usize = 48;
+/// One that reads only planes and constants, and has no more parts than this, costs less than storing it.
+const LIGHT_PARTS: usize = 64;
+/// The most that one expression has, before its operands are stored after all.
+const MOST_PARTS: usize = 3000;
+const MOST_TENSORS: usize = 10;
+const MOST_DEPTH: u32 = 300;
+
+/// One index at which a stored tensor reads another, through whatever is written out between them.
+#[derive(Clone, PartialEq)]
+struct Read {
+    by: usize,
+    index: Vec<Expr>,
+}
+
+pub struct Inlined {
+    pub is_stored: Vec<bool>,
+    /// Each formula's body, in which only stored tensors are read.
+    pub bodies: Vec<Option<Expr>>,
+}
+
+/// It only moves elements.
+fn is_view(formula: &Formula) -> bool {
+    let computes =
+        |part: &Expr| part.ty == Type::Float && matches!(part.op, Op::Call(function) if function != Function::Select);
+    !formula.body.parts().iter().any(computes)
+}
+
+/// The parts of each formula with all that it reads, if that is only planes and constants.
+fn weights(tensors: &[Tensor]) -> Vec<usize> {
+    let mut weights: Vec<usize> = Vec::new();
+    for tensor in tensors {
+        weights.push(match &tensor.source {
+            Source::Formula(Formula { body, reduction: None, .. }) => {
+                let own =
+                    body.parts().iter().filter(|part| matches!(part.op, Op::Call(_)) && part.ty == Type::Float).count();
+                body.loads().iter().fold(own, |all, (read, _)| all.saturating_add(weights[*read]))
+            }
+            Source::Constant(_) | Source::Plane(_) => 0,
+            _ => usize::MAX,
+        });
+    }
+    weights
+}
+
+/// From the results back, since the choice depends on who reads a formula.
+fn choose(program: &Program, tensors: &[Tensor]) -> Vec<Option<bool>> {
+    let (weights, mut reads) = (weights(tensors), vec![Vec::<Read>::new(); tensors.len()]);
+    let ends = HashSet::<_>::from_iter(
+        program.outputs.iter().chain(program.states.iter().map(|state| &state.copy)).map(|end| end.id),
+    );
+    let mut is_stored = vec![None; tensors.len()];
+    for tensor in tensors.iter().rev() {
+        let mut own = std::mem::take(&mut reads[tensor.id]);
+        if own.is_empty() && !ends.contains(&tensor.id) {
+            continue;
+        }
+        let is_written_out = tensor.formula().is_some_and(|formula| {
+            let is_open =
+                formula.reduction.is_none() && !ends.contains(&tensor.id) && !program.kept.contains(&tensor.id);
+            let is_read_once = || {
+                let reader = &tensors[own[0].by];
+                let evaluations = own.len() as f64 * reader.steps();
+                reader.convolution().is_none()
+                    && own.iter().all(|read| read.by == reader.id)
+                    && evaluations <= 1.3 * tensor.steps()
+            };
+            let is_simple =
+                own.len() <= MOST_READS && own.iter().flat_map(|read| &read.index).all(|index| index.depth < 64);
+            is_open && is_simple && (is_view(formula) || weights[tensor.id] <= LIGHT_PARTS || is_read_once())
+        });
+        is_stored[tensor.id] = Some(!is_written_out);
+        if !is_written_out {
+            own = vec![Read { by: tensor.id, index: tensor.variables() }];
+        }
+        let mut add = |read: usize, by: usize, index| {
+            let new = Read { by, index };
+            if reads[read].len() <= MOST_READS && !reads[read].contains(&new) {
+                reads[read].push(new);
+            }
+        };
+        for part in tensor.convolution().map(|layer| layer.parts()).unwrap_or_default() {
+            add(part.id, tensor.id, crate::tensor::variables(&part.shape));
+        }
+        for (formula, Read { by, index }) in own.iter().filter_map(|read| Some((tensor.formula()?, read))) {
+            formula
+                .body
+                .at(index, &mut |_, _| None)
+                .loads()
+                .into_iter()
+                .for_each(|(read, index)| add(read, *by, index));
+        }
+    }
+    is_stored
+}
+
+pub fn inline(program: &Program, tensors: &[Tensor]) -> Inlined {
+    let chosen = choose(program, tensors);
+    let mut inlined =
+        Inlined { is_stored: chosen.iter().map(|chosen| *chosen != Some(false)).collect(), bodies: Vec::new() };
+    for tensor in tensors {
+        let body = tensor.formula().filter(|_| chosen[tensor.id].is_some()).map(|formula| {
+            let body = inlined.written_out(&formula.body);
+            let read = HashSet::<_>::from_iter(body.loads().into_iter().map(|(read, _)| read));
+            let buffers = read.iter().filter(|read| tensors[**read].numbers().is_none()).count();
+            if buffers <= MOST_TENSORS && body.depth <= MOST_DEPTH && body.parts().len() <= MOST_PARTS {
+                return body;
+            }
+            formula.body.loads().into_iter().for_each(|(read, _)| inlined.is_stored[read] = true);
+            formula.body.clone()
+        });
+        inlined.bodies.push(body);
+    }
+    inlined
+}
+
+impl Inlined {
+    pub fn written_out(&self, expr: &Expr) -> Expr {
+        expr.at(&[], &mut |read, index| {
+            Some(self.bodies[read].as_ref().filter(|_| !self.is_stored[read])?.at(index, &mut |_, _| None))
+        })
+    }
+}
