@@ -10,6 +10,9 @@ use crate::{
     tensor::Definition,
 };
 
+/// Addresses that differ by no more words than this share one clamp. So a buffer has twice as many to spare at each end.
+pub const SLACK: i64 = 32;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Layout {
     /// With none, it is single floats.
@@ -44,6 +47,15 @@ impl Layout {
 
     pub fn bytes(self, shape: &[Expr]) -> u64 {
         product(&self.words(shape)).now() as u64 * if self.axis.is_some() { 16 } else { 4 }
+    }
+
+    /// The bytes before a stored tensor in its buffer, and as many after it.
+    pub fn spare_bytes(self) -> u64 {
+        2 * SLACK as u64 * if self.axis.is_some() { 16 } else { 4 }
+    }
+
+    pub fn buffer_bytes(self, shape: &[Expr]) -> u64 {
+        (self.bytes(shape) + 2 * self.spare_bytes()).next_multiple_of(16)
     }
 
     /// An element's word, and its lane in that.

@@ -109,6 +109,8 @@ impl MatrixProbe {
             let sums = sums.each_ref().map(|table| {
                 Fragment::of(&table.as_ref().map(|table| if pixels_are_rows { table.clone() } else { turned(table) })?)
             });
+            // Four channels are the least that a thread can store.
+            let sums = sums.map(|sums| sums.filter(|sums| sums.share().is_multiple_of(4)));
             let matrices = Matrices { probe: *self, pixels_are_rows, inputs: Fragment::of(&inputs)?, sums, weights };
             (matrices.sums.iter().any(Option::is_some) && matrices.weights[0].len().is_multiple_of(4))
                 .then_some(matrices)
@@ -151,7 +153,7 @@ impl Fragment {
             (0..offsets.len()).all(|own| is_placed(own) && list(lane, own) == list(lane, 0))
         });
         let all = channels.concat();
-        let fits = is_regular && channels[0].len().is_multiple_of(4) && distinct(all.iter()).len() == all.len();
+        let fits = is_regular && distinct(all.iter()).len() == all.len();
         fits.then_some(Self { pixel, offsets, elements, part, channels })
     }
 
@@ -177,5 +179,36 @@ impl Matrices {
     /// The pixels of one matrix.
     pub(crate) fn pixels(&self) -> usize {
         self.probe.shape[usize::from(!self.pixels_are_rows)]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As NVIDIA's manual of PTX gives them for `mma.m16n8k16`, twice over.
+    #[test]
+    fn nvidias_threads_have_four_channels_of_two_pixels() {
+        let table = |place: fn(usize, usize) -> [usize; 2]| {
+            Vec::from_iter((0..32).map(|lane| Vec::from_iter((0..8).map(|at| place(lane, at)))))
+        };
+        let rows = table(|lane, at| [lane / 4 + at / 2 % 2 * 8, lane % 4 * 2 + at % 2 + at / 4 * 8]);
+        let columns = table(|lane, at| [lane % 4 * 2 + at % 2 + at / 2 % 2 * 8, lane / 4 + at / 4 * 8]);
+        let probe = MatrixProbe { shape: [16; 3], lanes: 32, sums: [true, false] };
+        let Matrices { pixels_are_rows, inputs, .. } =
+            probe.with_tables([rows.clone(), columns], [Some(rows), None]).unwrap();
+        assert!(pixels_are_rows && inputs.offsets == [0, 8] && inputs.channels[1] == [2, 3, 10, 11]);
+        assert_eq!([inputs.place_of(10, 0, 1), inputs.place_of(10, 1, 2)], [6, 14]);
+    }
+
+    #[test]
+    fn a_probe_that_did_not_run_gives_no_matrices() {
+        let probe = MatrixProbe { shape: [16; 3], lanes: 32, sums: [true; 2] };
+        let contents = probe.shader().1;
+        assert!(
+            probe.read(&contents).is_none()
+                && probe.read(&vec![0; contents.len()]).is_none()
+                && probe.read(&[]).is_none()
+        );
     }
 }

@@ -96,7 +96,7 @@ pub fn place_tensors(program: &Program, schedule: &Schedule) -> (Vec<u64>, HashM
         for tensor in
             kernel.stores().into_iter().map(|store| &store.tensor).filter(|tensor| last_reader.contains_key(&tensor.id))
         {
-            let bytes = schedule.layouts[&tensor.id].bytes(&tensor.shape).next_multiple_of(16);
+            let bytes = schedule.layouts[&tensor.id].buffer_bytes(&tensor.shape);
             // The smallest that is large enough, or else the largest.
             let best = (0..free.len()).min_by_key(|at| (sizes[free[*at]] < bytes, sizes[free[*at]].abs_diff(bytes)));
             let place = best.map_or(sizes.len(), |at| free.swap_remove(at));
@@ -145,8 +145,11 @@ impl Builder {
                 state.initial.numbers().cloned().unwrap_or_default(),
             );
             let numbers = || Vec::from_iter(start.iter().copied().cycle().take(state.last.elements() as usize));
-            let contents = start.iter().any(|number| *number != 0.0).then(|| layout.packed(shape, &numbers()));
-            Buffer { bytes: layout.bytes(shape).next_multiple_of(16).max(16), contents }
+            let contents = start.iter().any(|number| *number != 0.0).then(|| {
+                let spare = vec![0; layout.spare_bytes() as usize];
+                [&spare[..], &layout.packed(shape, &numbers()), &spare].concat()
+            });
+            Buffer { bytes: layout.buffer_bytes(shape), contents }
         }));
         let write = |kernel: &Kernel| {
             let mut shader = glsl::write(context, kernel, &mut self.weights)?;

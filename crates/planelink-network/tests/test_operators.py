@@ -25,6 +25,8 @@ KNOWN_FROM |= dict.fromkeys(["Resize", "Upsample", "CumSum", "If", "Dropout"], 1
 KNOWN_FROM |= {name: 1 for name in CLAIMED if name.startswith("Reduce")}
 # What the manual says is refused: training, and the second results of MaxPool and Dropout.
 REFUSED = re.compile("training|with_argmax|dropout.*mask")
+# Its result counts taps beyond the padding, against the operator's text. ONNX Runtime does not either.
+MISTAKEN = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 CASES_IN_A_GRAPH = 24
 WIDTH = 64
 
@@ -33,14 +35,19 @@ def arrays(values):
     return [numpy_helper.to_array(item) if isinstance(item, TensorProto) else item for item in values]
 
 
+def opset_of(case):
+    """Some operators have not changed since before the oldest opset that is read."""
+    return max(9, case.model.opset_import[0].version)
+
+
 def is_claimed(case):
     data = [item for part in case.data_sets[0] for item in arrays(part)]
     return (
         len(case.model.graph.node) == 1
         and case.model.graph.node[0].op_type in CLAIMED
         and not case.model.graph.node[0].domain
-        and case.model.opset_import[0].version >= 9
         and not REFUSED.search(case.name)
+        and case.name != MISTAKEN
         and all(isinstance(item, np.ndarray | np.generic) and item.dtype.name in TYPES for item in data)
     )
 
@@ -52,14 +59,13 @@ def batches():
     assert {case.model.graph.node[0].op_type for case in cases} == CLAIMED
     by_opset = defaultdict(list)
     for case in cases:
-        by_opset[case.model.opset_import[0].version].append(case)
+        by_opset[opset_of(case)].append(case)
     return [part[at : at + CASES_IN_A_GRAPH] for part in by_opset.values() for at in range(0, len(part), CASES_IN_A_GRAPH)]
 
 
 def combined(cases, is_folded):
     """One model of all the cases, its input, and each case's name with the results that it should give."""
-    g, data, results, wanted = Builder(opset=max(13, cases[0].model.opset_import[0].version)), [np.zeros(1)], [], []
-    g.opset = cases[0].model.opset_import[0].version
+    g, data, results, wanted = Builder(opset=opset_of(cases[0])), [np.zeros(1)], [], []
 
     def part(x, start, end):
         return g("Slice", x, [start], [end]) if g.opset >= 10 else g("Slice", x, starts=[start], ends=[end])
@@ -82,7 +88,7 @@ def combined(cases, is_folded):
         node.output[:] = [name and f"{case.name}_{name}" for name in node.output]
         g.nodes.append(node)
         for name, array in zip(filter(None, node.output), map(np.asarray, outputs), strict=True):
-            for made, numbers in (g("Shape", name), np.array(array.shape)), (name, array):
+            for made, numbers in [(g("Shape", name), np.array(array.shape)), (name, array)][: 1 + (array.size > 0)]:
                 results.append(g("Reshape", g("Cast", made, to=TensorProto.FLOAT), [-1]))
                 wanted.append((case.name, numbers.ravel()))
     count = sum(len(numbers) for _, numbers in wanted)

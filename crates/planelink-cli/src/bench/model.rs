@@ -92,7 +92,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         bail!("a model is timed on Vulkan; pass --graphics vulkan");
     };
     let options = Options::new().timeout(Duration::from_secs(60));
-    let mut link = gpu.device().link(options.clone().route(Route::HOST_WORKER))?;
+    let mut link = gpu.device().link(options.clone().route(model.network().is_none().then_some(Route::HOST_WORKER)))?;
     model.runs_on(&link).with_context(|| args.file.display().to_string())?;
     // With no context open, NVIDIA's driver lowers the clock.
     let _context = link.context();

@@ -3,7 +3,7 @@
 use super::writer::{Parameter, Place, Writer, place_in};
 use crate::{
     expr::{Expr, Function, Op, Type, product},
-    layout::Layout,
+    layout::{Layout, SLACK},
     tensor::{Source, Tensor},
 };
 
@@ -104,11 +104,18 @@ impl Writer<'_> {
         });
         let (word, lane) = layout.place(&Vec::from_iter(shape), index);
         let last = product(&layout.words(&tensor.shape)) - 1;
+        let (slack, near) = match (tensor.numbers(), &word.op) {
+            (Some(_), _) => (0, 0),
+            (_, Op::Linear(constant, _)) if constant.abs() <= SLACK => (SLACK, *constant),
+            _ => (SLACK, 0),
+        };
+        let (word, last) = (word - near + slack, last + 2 * slack);
         let last = if last.sides == 0 { last } else { self.number((tensor.id, "last", 0), |_| last.now()) };
         let word = match word.fixed().zip(last.fixed()) {
             Some((word, last)) => word.clamp(0, last).into(),
             None => Expr::code(Type::Int, "int(min(uint($0), uint($1)))", [word, last]),
         };
+        let word = word + near + slack;
         (word, lane)
     }
 

@@ -6,7 +6,7 @@ float low(uint pair) { return unpackHalf2x16(pair).x; }
 float high(uint pair) { return unpackHalf2x16(pair).y; }
 // A GPU's division can fall just short of a whole quotient.
 float whole_quotient(float a, float b) { return sign(a * b) * floor((abs(a) + 0.5) / abs(b)); }
-float modulo(float a, float b) { float rest = a - b * round(a / b); return rest * b < 0.0 ? rest + b : rest; }
+float modulo(float a, float b) { float rest = isinf(b) && !isinf(a) ? a : a - b * round(a / b); return rest * b < 0.0 ? rest + b : rest; }
 float power(float a, float b) { return b == 0.0 ? 1.0 : a == 0.0 && b > 0.0 ? 0.0 : pow(abs(a), b) * (a < 0.0 && mod(b, 2.0) == 1.0 ? -1.0 : 1.0); }
 // Abramowitz and Stegun's 7.1.26, which is within 1.5e-7.
 float erf(float a) { float t = 1.0 / (1.0 + 0.3275911 * abs(a)); return sign(a) * (1.0 - t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)))) * exp(-a * a)); }

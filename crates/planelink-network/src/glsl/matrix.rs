@@ -52,7 +52,7 @@ fn bits_of(lane: &Expr, Bits { shift, count }: Bits) -> Expr {
 
 /// The matrices whose channels together fill a word in each thread.
 fn together(fragment: &Fragment) -> i64 {
-    (8 / fragment.share() as i64).max(1)
+    if fragment.share() == 4 { 2 } else { 1 }
 }
 
 pub fn write(mut writer: Writer<'_>, fused: &Fused, matrices: &Matrices) -> Shader {
@@ -147,7 +147,7 @@ impl Kernel<'_> {
                     for (offset, elements) in fragment.offsets.iter().zip(&fragment.elements) {
                         let (y, x) = (&thread.top + *row, &x + *offset as i64);
                         for (lane, pair) in (which * share..).step_by(2).zip(elements.chunks(2)) {
-                            let [low, high] = [lane, lane + 1].map(|lane| {
+                            let mut input = |lane: i64| {
                                 layer.input(
                                     writer,
                                     run,
@@ -155,13 +155,13 @@ impl Kernel<'_> {
                                     [&thread.batch, &y, &x],
                                     [&(*tap).into(), &across],
                                 )
+                            };
+                            let value =
+                                if pair.len() == 2 { packed(&input(lane), &input(lane + 1)) } else { input(lane) };
+                            puts.push(match (pair, writer.text(&value)) {
+                                ([first, second], bits) => format!("PUT(inputs[{line}], {first}, {second}, {bits})"),
+                                (_, number) => format!("inputs[{line}][{}] = float16_t({number});", pair[0]),
                             });
-                            puts.push(format!(
-                                "PUT(inputs[{line}], {}, {}, {})",
-                                pair[0],
-                                pair[1],
-                                writer.text(&packed(&low, &high))
-                            ));
                         }
                     }
                 }

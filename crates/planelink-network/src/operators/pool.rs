@@ -8,7 +8,7 @@ use super::{
     window::{Window, shape_of, under},
 };
 use crate::{
-    expr::{Expr, Function, Type, product},
+    expr::{Expr, Function, product},
     tensor::{Reduction, Tensor},
 };
 
@@ -39,16 +39,11 @@ fn pool(call: &Call<'_>) -> Result<Tensor> {
     let combine = if call.name() == "MaxPool" { Function::Max } else { Function::Add };
     let shape = shape_of([&input.shape[0], &input.shape[1]], &windows);
     let extents = Vec::from_iter(windows.iter().map(|window| Expr::from(window.taps)));
-    let pooled = graph.reduction((input.ty, &shape), (combine, &extents), false, |at, taps| {
-        under(input, [at[0].clone(), at[1].clone()], &windows, &at[2..], taps, Reduction::start(combine))
-    })?;
-    if combine == Function::Max {
-        return Ok(pooled);
-    }
     let counts_pads = call.flag("count_include_pad", false);
-    graph.formula(Type::Float, &shape, |at| {
+    graph.reduction((input.ty, &shape), (combine, &extents), false, |at, taps| {
+        let term = under(input, [at[0].clone(), at[1].clone()], &windows, &at[2..], taps, Reduction::start(combine));
         let counts = windows.iter().zip(&at[2..]).map(|(window, place)| counted_taps(window, place, counts_pads));
-        pooled.at(at) / product(&Vec::from_iter(counts))
+        if combine == Function::Max { term } else { term * (Expr::from(1.0) / product(&Vec::from_iter(counts))) }
     })
 }
 

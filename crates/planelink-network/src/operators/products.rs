@@ -69,18 +69,23 @@ fn as_convolution(graph: &Graph, a: &Tensor, b: &Tensor) -> Result<Option<Tensor
 
 fn gemm(call: &Call<'_>) -> Result<Tensor> {
     let factor = |place, flag| {
-        let input = call.input(place)?;
-        ensure!(input.rank() == 2, "its input {place} is no matrix");
-        let swapped = |pair: &[Expr]| [pair[1].clone(), pair[0].clone()];
-        match call.flag(flag, false) {
+        let input = call.ranked(place, 1)?;
+        let swapped = |list: &[Expr]| {
+            let mut list = list.to_vec();
+            list.swap(input.rank() - 2, input.rank() - 1);
+            list
+        };
+        match call.flag(flag, false) && input.rank() > 1 {
             true => call.graph.formula(input.ty, &swapped(&input.shape), |at| input.at(&swapped(at))),
             false => Ok(input.clone()),
         }
     };
     let result = multiply(call, &factor(0, "transA")?, &factor(1, "transB")?)?;
-    call.map(result.ty, &Vec::from_iter([&result].into_iter().chain(call.optional(2))), |x| {
-        x[1..].iter().fold(&x[0] * call.float("alpha", 1.0), |sum, added| sum + added * call.float("beta", 1.0))
-    })
+    call.map(
+        result.ty,
+        &Vec::from_iter([&result].into_iter().chain(call.optional(2).filter(|_| call.float("beta", 1.0) != 0.0))),
+        |x| x[1..].iter().fold(&x[0] * call.float("alpha", 1.0), |sum, added| sum + added * call.float("beta", 1.0)),
+    )
 }
 
 fn einsum(call: &Call<'_>) -> Result<Tensor> {

@@ -52,6 +52,8 @@ fn slice(call: &Call<'_>) -> Result<Tensor> {
         let within = |end: &Expr, least: i64| match end.fixed() {
             Some(LARGEST) => size - back,
             Some(0) => 0.into(),
+            // A file of one size spells out where its picture ends.
+            Some(end) if graph.declared.is_some_and(|declared| size.for_frame(declared).now() == end) => size - back,
             _ if graph.holds(end.less(0)) => (end.int() + size).max(least),
             _ => end.int().min(size - back),
         };

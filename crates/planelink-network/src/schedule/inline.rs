@@ -48,6 +48,10 @@ fn weights(tensors: &[Tensor]) -> Vec<usize> {
                 body.loads().iter().fold(own, |all, (read, _)| all.saturating_add(weights[*read]))
             }
             Source::Constant(_) | Source::Plane(_) => 0,
+            // What finishes a mean is not worth a dispatch.
+            Source::Formula(_) if tensor.shape.iter().all(|size| size.sides == 0) && tensor.elements() <= 1024 => {
+                LIGHT_PARTS - 6
+            }
             _ => usize::MAX,
         });
     }
