@@ -1,159 +1,68 @@
 #!/usr/bin/env python3
-"""Times three networks as models, and the same under `torch.compile` through `planelink.connect`:  models.py FOLDER
+"""Times networks in planelink and in its peers, and prints a table.
 
-It exports each model that FOLDER lacks, which takes minutes. The weights are random. It needs an NVIDIA GPU, PyTorch,
-the planelink package, and `planelink` on PATH.
+Ours is the gap from RGBA16F textures to textures by `record`. It needs `planelink` on PATH and the package onnx. cuDNN
+needs PyTorch and an NVIDIA GPU, and ncnn the package of that name.
 """
 
+import argparse
 import json
-import os
+import multiprocessing
 import subprocess
-import sys
-from collections.abc import Callable
-from dataclasses import dataclass
+import tempfile
+from multiprocessing.connection import Connection
 from pathlib import Path
 
-import planelink
-import torch
-from torch.nn import Conv2d, PixelShuffle, ReLU, Sequential
-from torch.nn.functional import avg_pool2d, interpolate, max_pool2d
+import onnx
+import peers
+from networks import NETWORKS
 
-REPLAYS = 200
-Tensors = tuple[torch.Tensor, ...]
-Network = Callable[..., Tensors]
+# Those that ncnn is given.
+CHAINS = ("espcn", "small", "sample")
 
 
-def tone_curve() -> Network:
-    def network(colour: torch.Tensor) -> Tensors:
-        bloom = interpolate(avg_pool2d(torch.relu(colour - 0.7), 8), scale_factor=8, mode="bilinear")
-        lit = (colour + bloom) / (0.1 + colour.mean())
-        return (torch.clamp((2.51 * lit + 0.03) * lit / ((2.43 * lit + 0.59) * lit + 0.14), 0, 1),)
-
-    return network
+def ours(path: Path, size: peers.Size, frames: int, *options: str) -> float:
+    command = ["planelink", "bench", "model", str(path), "--size", "{}x{}".format(*size), "--frames", str(frames)]
+    printed = subprocess.run([*command, "--json", *options], check=True, stdout=subprocess.PIPE).stdout
+    return float(json.loads(printed)["routes"][0]["gap_us"]["median"])
 
 
-def convolution(before: int, after: int, side: int = 3) -> torch.nn.Module:
-    return Conv2d(before, after, side, padding=side // 2).to("cuda", torch.half, memory_format=torch.channels_last)
-
-
-def espcn() -> Network:
-    layers = Sequential(
-        convolution(4, 32, 5), ReLU(), convolution(32, 32), ReLU(), convolution(32, 36), PixelShuffle(3)
-    )
-    return lambda colour: (layers(colour),)
-
-
-def unet() -> Network:
-    first, last = convolution(8, 32), convolution(32, 8)
-    smaller = [convolution(32, 48), convolution(48, 64), convolution(64, 96)]
-    larger = [convolution(96 + 64, 64), convolution(64 + 48, 48), convolution(48 + 32, 32)]
-
-    def network(colour: torch.Tensor, albedo: torch.Tensor) -> Tensors:
-        levels = [torch.relu(first(torch.cat([colour, albedo], 1)))]
-        for layer in smaller:
-            levels.append(torch.relu(layer(max_pool2d(levels[-1], 2))))
-        features = levels.pop()
-        for layer in larger:
-            features = torch.relu(layer(torch.cat([interpolate(features, scale_factor=2), levels.pop()], 1)))
-        return tuple(last(features).chunk(2, 1))
-
-    return network
-
-
-@dataclass
-class Case:
-    build: Callable[[], Network]
-    width: int
-    height: int
-    inputs: tuple[str, ...] = ("colour",)
-    outputs: tuple[str, ...] = ("output",)
-
-    def network(self) -> Network:
-        """It has the same weights each time, so that the benchmark can compare the routes."""
-        torch.manual_seed(0)
-        return self.build()
-
-    def examples(self) -> list[torch.Tensor]:
-        shape = 1, self.height, self.width, 4
-        return [torch.rand(shape, dtype=torch.half, device="cuda").permute(0, 3, 1, 2) for _ in self.inputs]
-
-    def export(self, path: Path) -> None:
-        planelink.export(
-            self.network(), path, inputs=dict(zip(self.inputs, self.examples(), strict=True)), outputs=self.outputs
-        )
-
-
-CASES = (
-    Case(tone_curve, 2560, 1440),
-    Case(espcn, 856, 480),
-    Case(unet, 856, 480, ("colour", "albedo"), ("output", "rest")),
-)
-
-
-class Graph:
-    """The network under `torch.compile` with cuDNN, as a CUDA graph."""
-
-    @torch.no_grad()
-    def __init__(self, case: Case) -> None:
-        torch.backends.cudnn.benchmark = True
-        # The graph holds only the addresses of the weights.
-        self.network, self.inputs = torch.compile(case.network(), dynamic=False), case.examples()
-        for _ in range(3):
-            self.network(*self.inputs)
-        self.graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(self.graph):
-            self.outputs = self.network(*self.inputs)
-
-    def microseconds(self) -> float:
-        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        self.graph.replay()
-        start.record()
-        for _ in range(REPLAYS):
-            self.graph.replay()
-        end.record()
-        end.synchronize()
-        return float(start.elapsed_time(end)) * 1000 / REPLAYS
-
-    def serve(self, name: str, case: Case) -> None:
-        with planelink.connect(name, timeout=60) as link:
-            for frame in link:
-                for plane, tensor in zip(case.inputs, self.inputs, strict=True):
-                    tensor[0].permute(1, 2, 0).copy_(torch.from_dlpack(frame[plane]))
-                self.graph.replay()
-                for plane, tensor in zip(case.outputs, self.outputs, strict=True):
-                    torch.from_dlpack(frame[plane]).copy_(tensor[0].permute(1, 2, 0))
-
-
-def measure(case: Case, path: Path) -> None:
-    graph, name = Graph(case), f"models-{os.getpid()}"
-    alone = graph.microseconds()
-    command = ["planelink", "bench", "model", str(path), "--publish", name, "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as bench:
-        try:
-            graph.serve(name, case)
-            results = json.loads(bench.communicate()[0])
-        finally:
-            bench.kill()
-    print(
-        f"{path.stem} on {results['graphics_device']}: {path.stat().st_size / 1e3:.0f} KB; the graph alone {alone:.0f} µs"
-    )
-    for row in results["routes"]:
-        figures = (
-            f"gap {row['gap_us']['median']:.0f} µs, CPU {row['cpu_us']:.0f} µs, load {row['load_us'] / 1e3:.0f} ms"
-        )
-        print(f"  {row['route']:18}{row['call']:9}{figures}")
-    if bench.returncode != 0:
-        sys.exit("a route failed, or its frame differs from the first route's")
+def serve_cudnn(path: Path, size: peers.Size, pipe: Connection) -> None:
+    """All networks compile at once. Each is timed when it is asked to be."""
+    microseconds = peers.cudnn_graph(onnx.load(path), size)
+    pipe.send(None)
+    pipe.recv()
+    pipe.send(min(microseconds() for _ in range(3)))
 
 
 def main() -> None:
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    for case in CASES:
-        path = Path(sys.argv[1], f"{case.build.__name__}.plmodel")
-        if not path.exists():
-            case.export(path)
-        measure(case, path)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("files", nargs="*", type=Path, help="further networks, which are timed at 1280x720")
+    parser.add_argument("--peers", nargs="+", choices=["cudnn", "ncnn"], default=["cudnn", "ncnn"])
+    parser.add_argument("--shrink", type=int, default=1, metavar="N", help="divide each side by N, for a CPU driver")
+    parser.add_argument("--frames", type=int, default=200)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        cases = {Path(folder, f"{name}.onnx"): network.size for name, network in NETWORKS.items()}
+        for path in cases:
+            onnx.save(NETWORKS[path.stem].model(), path)
+        cases |= dict.fromkeys(arguments.files, (1280, 720))
+        cases = {path: (size[0] // arguments.shrink, size[1] // arguments.shrink) for path, size in cases.items()}
+        pipes, context = {}, multiprocessing.get_context("spawn")
+        for path in cases if "cudnn" in arguments.peers else ():
+            pipes[path], theirs = context.Pipe()
+            context.Process(target=serve_cudnn, args=(path, cases[path], theirs)).start()
+            theirs.close()
+        for pipe in pipes.values():
+            pipe.recv()
+        for path, pipe in pipes.items():
+            pipe.send(None)
+            theirs_us, ours_us = pipe.recv(), ours(path, cases[path], arguments.frames)
+            print(f"{path.stem:12} ours {ours_us:8.0f} µs   cuDNN {theirs_us:8.0f} µs   {ours_us / theirs_us:.2f}", flush=True)
+        for path in (path for path in cases if "ncnn" in arguments.peers and path.stem in CHAINS):
+            ours_us = ours(path, cases[path], arguments.frames, "--set", "matrices=off")
+            theirs_us = peers.ncnn_microseconds(onnx.load(path), cases[path], max(5, arguments.frames // 5))
+            print(f"{path.stem:12} plain {ours_us:7.0f} µs   ncnn {theirs_us:9.0f} µs   {ours_us / theirs_us:.2f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ fn state(runner: Option<&planelink_runner>) -> Outcome<std::sync::MutexGuard<'_,
     required(runner, "runner")?.0.lock().map_err(|_| Failure::invalid("an earlier call on the runner failed"))
 }
 
-/// Opens effects with `;` between them, such as `upscale; sharpen`, `crt.cu` or `sr.plmodel; publish:NAME`.
+/// Opens effects with `;` between them, such as `upscale; sharpen`, `crt.cu` or `sr.onnx; publish:NAME`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn planelink_chain_open(
     effects: *const c_char,

@@ -27,8 +27,10 @@ pub struct Costs {
 impl Costs {
     /// Also writes its shaders into `folder`, if there is one.
     pub fn of(model: &Model, network: &Network, folder: Option<&Path>) -> anyhow::Result<Self> {
-        let [width, height] = network.only_size().or(model.example_size()).unwrap_or(USUAL_SIZE);
-        let Compiled { shaders, dispatches, memory_bytes, precision, .. } = network.preview([width, height])?;
+        let at = |size| network.preview(size).map(|compiled| (size, compiled));
+        // One with attention over the whole picture may take only small ones.
+        let previewed = at(network.only_size().or(model.example_size()).unwrap_or(USUAL_SIZE)).or_else(|_| at([64; 2]));
+        let ([width, height], Compiled { shaders, dispatches, memory_bytes, precision, .. }) = previewed?;
         for (folder, (number, source)) in folder.into_iter().cycle().zip(shaders.iter().enumerate()) {
             std::fs::create_dir_all(folder).with_context(|| folder.display().to_string())?;
             crate::staged::write(&folder.join(format!("{number}.comp")), source.as_bytes())?;

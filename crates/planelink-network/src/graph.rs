@@ -24,6 +24,8 @@ const MOST_SIZES: i64 = 64;
 const FOLDING_STEPS: f64 = 2e8;
 /// A reduction is written out as far as this many terms.
 const MOST_UNROLLED: i64 = 9;
+/// Until it is compiled a tensor can be larger than the limit, since a tile's will be smaller.
+const MOST_ELEMENTS: i64 = 1 << 44;
 const DEEPEST_EXPRESSION: u32 = 400;
 
 #[derive(Default)]
@@ -94,7 +96,7 @@ impl Graph {
         ensure!(shape.len() <= limits::RANK, "a tensor has at most {} axes", limits::RANK);
         ensure!(sizes.iter().all(|size| *size >= 0), "a tensor would have the shape {sizes:?}");
         let elements = sizes.iter().try_fold(1i64, |all, size| all.checked_mul((*size).max(1)));
-        ensure!(elements.is_some_and(|all| all <= limits::ELEMENTS), "a tensor of {sizes:?} has over 2^31 elements");
+        ensure!(elements.is_some_and(|all| all <= MOST_ELEMENTS), "a tensor of {sizes:?} has over 2^31 elements");
         ensure!(shape.iter().all(|size| size.depth < DEEPEST_EXPRESSION), "its sizes take too long to work out");
         Ok(shape.into_iter().map(|size| if self.holds(size.less(1)) { 0.into() } else { size }).collect())
     }

@@ -7,7 +7,7 @@ use num_integer::Integer;
 use serde::Deserialize;
 
 use crate::{
-    expr::Expr,
+    expr::{Expr, Type},
     limits,
     onnx::{Constant, File, Port, element},
 };
@@ -121,7 +121,7 @@ impl Interface {
                         .map(|shape| shape.iter().copied().map(Some).collect())
                         .or(input.shape.clone())
                         .unwrap_or_default(),
-                    initial: initial.copied().cloned(),
+                    initial: initial.copied().cloned().or_else(|| interface.start_of(&input.name)),
                     is_half: input.element == element::HALF,
                 }),
                 // Older files list their weights as inputs too.
@@ -156,12 +156,19 @@ impl Interface {
             });
             let (inputs, are_certain): (Vec<_>, Vec<_>) = inputs.collect::<Result<Vec<_>>>()?.into_iter().unzip();
             let declared = first.shape.as_ref().and_then(|shape| inputs[0].order.size_in(shape));
+            let declared = declared.or(inputs[0].example.filter(|_| interface.exported.has_one_size));
             candidates.push(Self { inputs, declared, ..interface.clone() });
             if !are_certain.contains(&false) {
                 break;
             }
         }
         Ok(candidates)
+    }
+
+    /// Exported state that is the same all over has its number among the values.
+    fn start_of(&self, state: &str) -> Option<Constant> {
+        let number = f64::from(*self.exported.values.get(state)?.first()?);
+        Some(Constant { shape: Vec::new(), ty: Type::Float, numbers: [number].into() })
     }
 
     fn value_of(&self, input: &Port) -> Option<ValuePort> {

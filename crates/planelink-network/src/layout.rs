@@ -2,6 +2,7 @@
 //!
 //! One axis, usually that of the channels, is cut into words of sixteen bytes: eight halves or four floats. The words
 //! lie row by row, so a picture is a plane for each word of channels, and neighbouring threads read neighbouring words.
+//! Where neighbouring threads hold one pixel between them, as in NVIDIA's matrices, a plane has a bundle of words for each.
 
 use half::f16;
 
@@ -18,18 +19,29 @@ pub struct Layout {
     /// With none, it is single floats.
     pub axis: Option<usize>,
     pub is_half: bool,
+    /// The words along the axis that lie together, if there are several.
+    pub bundle: Option<i64>,
+}
+
+/// The words of a bundle for this many channels of halves.
+pub fn bundle_for(channels: i64) -> i64 {
+    match (channels + 7) / 8 {
+        1 => 1,
+        words if words % 4 == 0 || words % 4 == 3 => 4,
+        _ => 2,
+    }
 }
 
 impl Layout {
     /// Halves are for features. What is narrower is often coordinates, and fills a word as floats anyway.
     pub fn new(tensor: &Definition, axis: Option<usize>, allows_halves: bool) -> Self {
         let size = axis.and_then(|axis| tensor.shape.get(axis)?.fixed()).unwrap_or(1);
-        Self { axis: axis.filter(|_| size > 1), is_half: allows_halves && size > 4 }
+        Self { axis: axis.filter(|_| size > 1), is_half: allows_halves && size > 4, bundle: None }
     }
 
     /// Constants are words of floats along their longest axis.
     pub fn of_constant(tensor: &Definition) -> Self {
-        Self { axis: (0..tensor.rank()).rev().max_by_key(|axis| tensor.shape[*axis].now()), is_half: false }
+        Self { axis: (0..tensor.rank()).rev().max_by_key(|axis| tensor.shape[*axis].now()), ..Self::default() }
     }
 
     /// The numbers in a word.
@@ -37,12 +49,16 @@ impl Layout {
         self.axis.map_or(1, |_| if self.is_half { 8 } else { 4 })
     }
 
-    /// The shape, counted in words.
+    /// The shape, counted in words. The last axis counts those of a bundle, if there are bundles.
     pub fn words(self, shape: &[Expr]) -> Vec<Expr> {
         let size = |(axis, size): (usize, &Expr)| {
-            if Some(axis) == self.axis { size.quotient_up(self.lanes()) } else { size.clone() }
+            if Some(axis) == self.axis {
+                size.quotient_up(self.lanes() * self.bundle.unwrap_or(1))
+            } else {
+                size.clone()
+            }
         };
-        shape.iter().enumerate().map(size).collect()
+        shape.iter().enumerate().map(size).chain(self.bundle.map(Expr::from)).collect()
     }
 
     pub fn bytes(self, shape: &[Expr]) -> u64 {
@@ -63,11 +79,15 @@ impl Layout {
         let (mut index, mut lane) = (index.to_vec(), 0.into());
         if let Some(axis) = self.axis {
             (index[axis], lane) = (index[axis].quotient(self.lanes()), index[axis].remainder(self.lanes()));
+            if let Some(bundle) = self.bundle {
+                index.push(index[axis].remainder(bundle));
+                index[axis] = index[axis].quotient(bundle);
+            }
         }
         (flatten(&index, &self.words(shape)), lane)
     }
 
-    /// The bytes of numbers that are given row by row.
+    /// The bytes of numbers that are given row by row. It has no bundles.
     pub fn packed(self, shape: &[Expr], numbers: &[f64]) -> Vec<u8> {
         let (mut bytes, lanes) = (vec![0; self.bytes(shape).next_multiple_of(16) as usize], self.lanes() as usize);
         let (size, inner) =

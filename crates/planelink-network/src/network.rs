@@ -234,14 +234,18 @@ impl Network {
             let tries_halves =
                 target.has_halves && settings.precision.is_none() && (!target.is_cpu || matrices.is_some());
             let found =
-                self.try_out(settings, tries_halves.then(|| matrices.map_or(1, |matrices| matrices.inputs.width())))?;
+                self.try_out(settings, tries_halves.then(|| matrices.map_or(2, |matrices| matrices.inputs.width())))?;
             let precision = settings.precision.filter(|_| target.has_halves).unwrap_or(found);
             let matrices = matrices.filter(|matrices| {
                 precision == Precision::Half || precision == Precision::Mixed && matrices.sums[1].is_some()
             });
             let scheduled = |size: [i64; 2]| {
                 let program = self.program(settings, &Frame { size: size.map(|side| side as u32), ..frame.clone() })?;
-                Ok((Schedule::new(&program, precision != Precision::Float), program))
+                let mut schedule = Schedule::new(&program, precision != Precision::Float);
+                if matrices.is_some_and(|matrices| matrices.inputs.share() == 4) {
+                    schedule.bundle(&program);
+                }
+                Ok((schedule, program))
             };
             let (size, mut builder) = (frame.size.map(i64::from), Builder::default());
             let write = |builder: &mut Builder, (schedule, program): &Scheduled| {
@@ -304,7 +308,10 @@ impl Network {
     ) -> Result<Result<Scheduled, [Vec<Cut>; 2]>> {
         let fits = |(schedule, program): &Scheduled, most: u64| {
             let (sizes, _) = place_tensors(program, schedule);
-            sizes.iter().sum::<u64>() <= most && sizes.iter().all(|bytes| *bytes <= target.storage_bytes.min(1 << 31))
+            let can_index = program.graph.tensors().iter().all(|tensor| tensor.elements() <= limits::ELEMENTS);
+            can_index
+                && sizes.iter().sum::<u64>() <= most
+                && sizes.iter().all(|bytes| *bytes <= target.storage_bytes.min(1 << 31))
         };
         // The game has first call on the memory.
         let (usual, size) =

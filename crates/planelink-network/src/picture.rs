@@ -206,7 +206,8 @@ impl Recipe<'_> {
         let axes = Vec::from_iter(0..shape.len());
         if let Some((_, axes)) = order.parts(&axes).filter(|_| shape.len() >= 3) {
             let example = port.shape[axes[0]].zip(port.shape[axes[1]]).map(<[i64; 2]>::from);
-            let is_fixed = example.is_some() && self.interface.inputs[0].example.is_none();
+            let is_fixed =
+                example.is_some_and(|example| example.contains(&1) || self.interface.inputs[0].example.is_none());
             for (axis, size) in axes.into_iter().zip(self.interface.following(example, size)).filter(|_| !is_fixed) {
                 shape[axis] = size;
             }

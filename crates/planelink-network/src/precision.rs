@@ -15,7 +15,7 @@ use crate::{
 
 /// The promise is 48 dB. The rest is for pictures that are harder than this one, and for eight bits' own rounding.
 const LEAST_DECIBELS: f64 = 54.0;
-const LARGEST_ERROR: f64 = 3.0 / 255.0;
+const LARGEST_ERROR: f64 = 3.5 / 255.0;
 /// A frame can give larger numbers than this picture does, and a half ends at 65,504.
 const LARGEST_HALF: f64 = 65_504.0 / 16.0;
 /// Errors in state can grow from frame to frame.

@@ -63,14 +63,14 @@ impl Sizing {
     }
 
     fn free(file: &File, interface: &Interface) -> Result<Self> {
-        let mut last_error = anyhow!("it takes no size");
+        let mut first_error = None;
         for multiple in MULTIPLES {
             match Self::for_multiple(file, interface, multiple) {
                 Ok(sizing) => return Ok(sizing),
-                Err(error) => last_error = error,
+                Err(error) => first_error = first_error.or(Some(error)),
             }
         }
-        Err(last_error)
+        Err(first_error.unwrap_or(anyhow!("it takes no size")))
     }
 
     fn for_multiple(file: &File, interface: &Interface, multiple: i64) -> Result<Self> {

@@ -1,7 +1,7 @@
 """Trains a small 2× upscaler on the showcase's frames and on photographs, and exports it.
 
-    python train_upscaler.py -o upscale2x.plmodel [PHOTOGRAPH...]
-    planelink run photo.png -o large.png --model upscale2x.plmodel
+    python train_upscaler.py -o upscale2x.onnx [PHOTOGRAPH...]
+    planelink run photo.png -o large.png --model upscale2x.onnx
 
 It needs PyTorch, scikit-image, and `planelink` and `planelink-showcase` on PATH. It ends by comparing the model with the
 built-in `upscale`, on photographs that it was not trained on.
@@ -23,8 +23,6 @@ from torch import Tensor, nn
 TRAINED_ON = ("astronaut", "rocket", "immunohistochemistry", "camera", "brick", "grass", "gravel", "text")
 HELD_OUT = ("chelsea", "coffee", "coins")
 WIDTH, HIDDEN_LAYERS = 32, 3
-# Each layer sees one pixel further.
-MARGIN = HIDDEN_LAYERS + 2
 PATCH, PATCHES_OF_EACH, BATCH = 64, 3000, 64
 
 
@@ -113,9 +111,8 @@ def main() -> None:
     ]
     network = train([*map(as_tensor, photographs), *showcase_frames()], arguments.steps)
 
-    example = torch.rand(1, 3, 480, 864, device="cuda").half().contiguous(memory_format=torch.channels_last)
-    network = network.half().eval().to(memory_format=torch.channels_last)
-    planelink.export(network, arguments.output, inputs={"colour": example}, outputs=["output"], margin=MARGIN)
+    example = torch.rand(1, 3, 480, 864, device="cuda").half()
+    planelink.export(network.half().eval(), arguments.output, inputs={"colour": example}, outputs=["output"])
     with tempfile.TemporaryDirectory() as folder:
         compare(arguments.output, Path(folder))
 

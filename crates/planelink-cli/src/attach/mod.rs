@@ -28,10 +28,10 @@ Examples:
   planelink attach --kernel crt.cu:crt --set strength=0.4 -- vkcube
   planelink attach --scale 1.5 -- game
   planelink attach --scale 2 --kernel edge-upscale --kernel sharpen -- game
-  planelink attach --model sr.plmodel --scale 2 -- game
+  planelink attach --model sr.onnx --scale 2 -- game
   planelink attach --publish game -- game
   planelink attach --ngx -- game                       the temporal upscaler in place of DLSS
-  planelink attach --ngx --model mine.plmodel -- game
+  planelink attach --ngx --model mine.onnx -- game
   planelink attach --kernel sharpen -- %command%       in Steam's launch options
 
 A file is loaded again when it changes. The program's output and

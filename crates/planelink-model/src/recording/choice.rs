@@ -147,11 +147,7 @@ impl Recording {
         if choices.is_empty() {
             sizes.dedup();
             let ([width, height], first) = (frame, &model.inputs[0]);
-            let tiles = if model.programs[0].state.bytes == 0 {
-                ", or with margin=N to run any size"
-            } else {
-                ", or with margin=N to run a smaller one"
-            };
+            let tiles = if model.programs[0].state.bytes == 0 { ", or with margin=N to run any size" } else { "" };
             return Err(invalid(format!(
                 "the frame is {width}x{height}, and the model takes only {}; export it with \
                  inputs={{{:?}: torch.rand(1, {}, {height}, {width}, ...)}}{tiles}",

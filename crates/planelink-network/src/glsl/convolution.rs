@@ -31,14 +31,15 @@ impl<'a> Layer<'a> {
         Some(Self { fused, window: fused.result.convolution()?, outputs: fused.result.shape[1].now() })
     }
 
-    /// Steps are `widest` where that fits. What is left takes one step, of a multiple of `unit`.
-    pub fn runs(&self, widest: i64, unit: i64) -> Vec<Run<'a>> {
+    /// Steps are as wide as `widest` says for a part's channels, where that fits. What is left takes one step, of a multiple of `unit`.
+    pub fn runs(&self, widest: impl Fn(i64) -> i64, unit: i64) -> Vec<Run<'a>> {
         let (mut runs, mut before) = (Vec::new(), 0);
         for part in &self.fused.parts {
             let channels = part.tensor.shape[1].now();
             let folded =
                 [4, 8].into_iter().find(|places| channels <= *places && *places < unit && self.window.taps[1] > 1);
             let total = folded.map_or(channels, |places| places * self.window.taps[1]);
+            let widest = widest(total);
             let (steps, rest) = (total / widest, (total % widest + unit - 1) / unit * unit);
             runs.extend((steps > 0).then_some(Run { part, before, first: 0, steps, width: widest, folded }));
             runs.extend((rest > 0).then_some(Run {

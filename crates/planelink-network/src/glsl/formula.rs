@@ -21,10 +21,17 @@ const MOST_TURNS: [i64; 2] = [1 << 20, 60_000];
 pub fn write(mut writer: Writer<'_>, Store { tensor, body }: &Store) -> Result<Shader> {
     let layout = if tensor.ty == Type::Texel { Layout::default() } else { writer.layout(tensor) };
     let reduction = tensor.formula().and_then(|formula| formula.reduction.as_ref());
-    let (words, is_shared) = (layout.words(&tensor.shape), reduction.is_some_and(|reduction| reduction.is_shared));
+    let (mut words, is_shared) = (layout.words(&tensor.shape), reduction.is_some_and(|reduction| reduction.is_shared));
+    // Neighbouring threads take the words of a bundle.
+    if let Some(bundle) = words.pop_if(|_| layout.bundle.is_some()) {
+        words[tensor.rank() - 1] = &words[tensor.rank() - 1] * bundle;
+    }
     let (mut index, threads, groups) = place_threads(&mut writer, &words, is_shared);
+    let bundle = layout.bundle.unwrap_or(1);
     if let Some(axis) = layout.axis {
-        index[axis] = &index[axis] * layout.lanes();
+        let across = std::mem::replace(&mut index[words.len() - 1], 0.into());
+        index[words.len() - 1] = across.quotient(bundle);
+        index[axis] = (&index[axis] * bundle + across.remainder(bundle)) * layout.lanes();
     }
     let lanes = Vec::from_iter((0..layout.lanes()).map(|lane| {
         let mut index = index.clone();

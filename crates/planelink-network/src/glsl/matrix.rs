@@ -15,6 +15,7 @@ use super::{
 use crate::{
     Matrices, Precision,
     expr::{Expr, Type},
+    layout::bundle_for,
     matrices::{Bits, Fragment},
     schedule::Fused,
 };
@@ -50,9 +51,9 @@ fn bits_of(lane: &Expr, Bits { shift, count }: Bits) -> Expr {
     lane.quotient(1 << shift).remainder(count as i64)
 }
 
-/// The matrices whose channels together fill a word in each thread.
-fn together(fragment: &Fragment) -> i64 {
-    if fragment.share() == 4 { 2 } else { 1 }
+/// The matrices that go together for a tensor of this many channels, so that a subgroup takes whole bundles.
+fn together(fragment: &Fragment, channels: i64) -> i64 {
+    if fragment.share() == 4 { (8 * bundle_for(channels) / fragment.width() as i64).clamp(1, 2) } else { 1 }
 }
 
 pub fn write(mut writer: Writer<'_>, fused: &Fused, matrices: &Matrices) -> Shader {
@@ -93,7 +94,7 @@ pub fn write(mut writer: Writer<'_>, fused: &Fused, matrices: &Matrices) -> Shad
     writer.line(format!("EACH(row, {rows}) EACH(block, {blocks}) sums[row][block] = SUMS(0.0);"));
 
     let unit = matrices.inputs.width() as i64;
-    let runs = kernel.layer.runs(unit * together(&matrices.inputs), unit);
+    let runs = kernel.layer.runs(|channels| unit * together(&matrices.inputs, channels), unit);
     let weights = kernel.packed_weights(&runs);
     let each_share = weights.len() as i64 / kernel.piece().1 / (layers * deep);
     let first = writer.number((fused.result.id, "weights", 0), |all| all.add(weights)) * (16 / kernel.piece().1);
@@ -113,11 +114,8 @@ impl Kernel<'_> {
 
     /// The first of the blocks that go together with this one, and how many those are.
     fn group_of(&self, block: i64) -> (i64, i64) {
-        let most = if self.layer.fused.planes.is_empty() && self.tiling.blocks % together(self.sums) == 0 {
-            together(self.sums)
-        } else {
-            1
-        };
+        let most = together(self.sums, self.layer.outputs);
+        let most = if self.layer.fused.planes.is_empty() && self.tiling.blocks % most == 0 { most } else { 1 };
         (block / most * most, most)
     }
 

@@ -2,7 +2,6 @@
 //! registers of AMD's GPUs. A user never waits for tuning.
 
 use super::{convolution::Layer, writer::Context};
-use crate::Precision;
 
 
 /// The subgroups of a workgroup lie above each other, and beside each other in the channels.
@@ -52,7 +51,7 @@ impl MatrixTiling {
         let rows =
             if layer.window.taps[0] * layer.window.dilation[0] > 7 || layer.window.stride[0] > 1 { 2 } else { 4 };
         let subgroups_down = 2;
-        let unrolls_columns = layer.window.taps[1] <= 3;
+        let unrolls_columns = layer.window.taps[1] <= 3 && blocks > 2;
         Self { rows, blocks, subgroups_down, subgroups_deep, layers: shares / subgroups_deep, unrolls_columns }
     }
 }
@@ -64,7 +63,7 @@ impl PlainTiling {
         let layers = if layer.fused.planes.is_empty() { divided_up(layer.outputs, most) } else { 1 };
         let unit = if layers > 1 || layer.fused.planes.is_empty() && layer.outputs > 4 { 8 } else { 4 };
         let channels = divided_up(divided_up(layer.outputs, layers), unit) * unit;
-        let sums = if context.precision == Precision::Half { 64 } else { 48 };
+        let sums = if context.is_cpu { 32 } else { 72 };
         let threads = [32, 4];
         let rows = (sums / channels).clamp(1, 8);
         Self {

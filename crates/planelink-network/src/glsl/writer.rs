@@ -273,7 +273,15 @@ impl<'a> Writer<'a> {
             !function.starts_with("//") && name_of(function).is_some_and(|name| self.body.contains(name))
         };
         FUNCTIONS.lines().filter(is_used).for_each(&mut line);
-        line(&format!("void main() {{\n{}}}", self.body));
+        let space = Parameter::Value(self.context.interface.values.len());
+        match self.shader.parameters.iter().position(|known| *known == space).filter(|_| !self.context.is_cpu) {
+            // One branch for the whole shader, where one for each texel would keep its loads from waiting together.
+            Some(place) => line(&format!(
+                "void run(float p{place}_0) {{\n{}}}\nvoid main() {{ if (p{place}_0 == 1.0) run(1.0); else run(0.0); }}",
+                self.body
+            )),
+            None => line(&format!("void main() {{\n{}}}", self.body)),
+        }
         (self.shader.source, self.shader.groups) = (source, groups);
         self.shader
     }

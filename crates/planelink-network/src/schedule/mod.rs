@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::{
     expr::{Expr, Op, Type},
-    layout::Layout,
+    layout::{Layout, bundle_for},
     picture::Program,
     tensor::{Source, Tensor, variables},
 };
@@ -68,6 +68,18 @@ impl Kernel {
 }
 
 impl Schedule {
+    /// Puts the channels of halves in bundles.
+    pub fn bundle(&mut self, program: &Program) {
+        for tensor in self.kernels.iter().flat_map(Kernel::stores).map(|store| &store.tensor) {
+            let is_state = program.states.iter().any(|state| state.copy.id == tensor.id);
+            if let Some(layout) =
+                self.layouts.get_mut(&tensor.id).filter(|layout| layout.is_half && layout.axis == Some(1) && !is_state)
+            {
+                layout.bundle = Some(bundle_for(tensor.shape[1].now()));
+            }
+        }
+    }
+
     pub fn new(program: &Program, allows_halves: bool) -> Self {
         let tensors = program.graph.tensors();
         let inlined = inline::inline(program, &tensors);

@@ -58,7 +58,7 @@ fn a_model_that_cannot_run_says_why() {
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
-fn on_a_gpu_the_sample_model_upscales_the_sample_inline() {
+fn on_a_gpu_a_released_recording_upscales_the_sample_inline() {
     let desk = Desk::new();
     let run = |route: &str| {
         let mut command = planelink();
@@ -66,7 +66,7 @@ fn on_a_gpu_the_sample_model_upscales_the_sample_inline() {
             "run",
             "sample/cat.jpg",
             "--model",
-            "sample/upscale2x.plmodel",
+            "../planelink-model/tests/data/upscale2x.plmodel",
             "--json",
             "--route",
             route,

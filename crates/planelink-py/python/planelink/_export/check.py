@@ -43,18 +43,9 @@ def _finite(tensor: Tensor) -> Tensor:
     return tensor.float().nan_to_num(0.0, 0.0, 0.0)
 
 
-def _like(example: Tensor, generator: torch.Generator) -> Tensor:
-    """New numbers in the example's range, or from 0 to 1 if it has none."""
-    low, high = (float(end) for end in _finite(example).aminmax())
-    return torch.empty_like(example).uniform_(*((low, high) if low < high else (0, 1)), generator=generator)
-
-
 def _frames(job: Job, recording: Recording) -> list[Frame]:
     generator = torch.Generator(job.device).manual_seed(0)
-    frames = []
-    for number in range(FRAMES):
-        pictures = [_like(example, generator) for example in job.inputs.values()]
-        frames.append(Frame([*pictures, *(value * (1 - number / 8) for value in job.values.values())], [], []))
+    frames = [Frame(job.noise(generator, number), [], []) for number in range(FRAMES)]
     job.restore_state()
     for frame in frames:
         for own, new in zip(recording.arguments, frame.arguments, strict=True):

@@ -6,12 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from .._errors import InvalidError
 
 ELEMENTS = {torch.float16: "f16", torch.float32: "f32"}
-LARGEST_SHUFFLE = 16
 
 
 def check_picture(what: str, tensor: object) -> Tensor:
@@ -21,8 +19,6 @@ def check_picture(what: str, tensor: object) -> Tensor:
         raise InvalidError(f"{what} has the shape {tuple(tensor.shape)}, and not 1×C×H×W with 1 to 4 channels")
     if tensor.dtype not in ELEMENTS:
         raise InvalidError(f"{what} is {tensor.dtype}, and not half or float")
-    if not tensor.is_cuda:
-        raise InvalidError(f"{what} is on {tensor.device}; move it and the network to the GPU with .cuda()")
     return tensor
 
 
@@ -31,20 +27,6 @@ def _check_value(name: str, value: object, device: torch.device) -> Tensor:
     if tensor.dim() > 2 or not 1 <= tensor.numel() <= 16:
         raise InvalidError(f"value {name!r} has the shape {tuple(tensor.shape)}, and not up to 16 numbers on two sides")
     return tensor
-
-
-class _Shuffles(TorchDispatchMode):
-    """Notes the factor of the last pixel shuffle that gave each size."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.factors: dict[torch.Size, int] = {}
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **kwargs or {})
-        if func is torch.ops.aten.pixel_shuffle.default and args[1] <= LARGEST_SHUFFLE:
-            self.factors[result.shape[-2:]] = args[1]
-        return result
 
 
 @dataclass(frozen=True)
@@ -78,22 +60,34 @@ class Job:
         return Job(network, examples, names, numbers, [(tensor, tensor.clone()) for tensor in own], margin)._tried()
 
     def _tried(self) -> "Job":
-        """Runs the network once, to learn what it changes and to refuse what no recording can hold."""
+        """Runs the network once, to learn what it changes and to refuse what no file can hold."""
         versions = [tensor._version for tensor, _ in self.state]
-        generators = torch.get_rng_state(), torch.cuda.get_rng_state(self.device)
+        generators = self._generators()
         try:
             with torch.no_grad():
                 self.call(*self.examples())
             changed = [pair for pair, old in zip(self.state, versions, strict=True) if pair[0]._version != old]
         finally:
             self.restore_state()
-        if not all(map(torch.equal, generators, (torch.get_rng_state(), torch.cuda.get_rng_state(self.device)))):
+        if not all(map(torch.equal, generators, self._generators())):
             raise InvalidError("the network draws random numbers; call .eval() on it, or pass the noise as an input")
         if changed and self.margin is not None:
             raise InvalidError(
                 "the network has state, which tiles cannot share; leave out margin, or call .eval() on it"
             )
         return replace(self, state=changed)
+
+    def _generators(self) -> list[Tensor]:
+        return [torch.get_rng_state(), *([torch.cuda.get_rng_state(self.device)] if self.device.type == "cuda" else [])]
+
+    def noise(self, generator: torch.Generator, frame: int) -> list[Tensor]:
+        """New inputs in the examples' ranges, or from 0 to 1 where one has none, and values that change with the frame."""
+
+        def like(example: Tensor) -> Tensor:
+            low, high = (float(end) for end in example.float().nan_to_num(0.0, 0.0, 0.0).aminmax())
+            return torch.empty_like(example).uniform_(*((low, high) if low < high else (0, 1)), generator=generator)
+
+        return [*map(like, self.inputs.values()), *(value * (1 - frame / 8) for value in self.values.values())]
 
     @property
     def device(self) -> torch.device:
@@ -106,6 +100,8 @@ class Job:
 
     def at_size(self, size: tuple[int, int]) -> "Job":
         def resized(example: Tensor) -> Tensor:
+            if example.shape[2:] == (1, 1):
+                return example
             sides = zip(example.shape[2:], size[::-1], self.size[::-1], strict=True)
             return torch.nn.functional.interpolate(example, [-(-own * new // old) for own, new, old in sides])
 
@@ -126,39 +122,20 @@ class Job:
         """Copies of the inputs and the values, in the same memory formats."""
         return [tensor.clone() for tensor in (*self.inputs.values(), *self.values.values())]
 
-    def _in_order(self, result: Any) -> list[Any]:
+    def in_order(self, result: Any) -> list[Any]:
         if isinstance(result, Mapping) and all(name in result for name in self.outputs):
             return [result[name] for name in self.outputs]
         return list(result) if isinstance(result, (list, tuple)) else [result]
 
+    def results(self, *arguments: Tensor) -> list[Tensor]:
+        return self.in_order(self.network(*arguments))
+
     def call(self, *arguments: Tensor) -> list[Tensor]:
-        results = self._in_order(self.network(*arguments))
+        """The results, checked."""
+        results = self.results(*arguments)
         if len(results) != len(self.outputs):
             raise InvalidError(f"the network returns {len(results)} results, and outputs names {len(self.outputs)}")
         return [check_picture(f"output {name!r}", own) for name, own in zip(self.outputs, results, strict=True)]
-
-    def shuffles(self) -> list[int]:
-        """For each output, the pixel shuffle that can be left to the kernel that writes its plane."""
-        with _Shuffles() as seen:
-            results = self.call(*self.examples())
-        self.restore_state()
-        return [seen.factors.get(result.shape[-2:], 1) for result in results]
-
-    def unshuffled(self, shuffles: Sequence[int]) -> Callable[..., list[Tensor]]:
-        """The network with those shuffles undone, which the compiler cancels if each factor has an axis of its own."""
-
-        def stored(result: Tensor, factor: int) -> Tensor:
-            if factor == 1:
-                return result
-            _, channels, height, width = result.shape
-            apart = result.reshape(channels, height // factor, factor, width // factor, factor)
-            return apart.permute(1, 3, 0, 2, 4).contiguous()
-
-        def network(*arguments: Tensor) -> list[Tensor]:
-            results = self._in_order(self.network(*arguments))
-            return [stored(result, factor) for result, factor in zip(results, shuffles, strict=True)]
-
-        return network
 
     def restore_state(self) -> None:
         with torch.no_grad():

@@ -53,13 +53,13 @@ class _Builder:
             return pointer
         raise InvalidError("the network uses memory that is not the GPU's own; keep all of its tensors on the GPU")
 
-    def tensor(self, tensor: Tensor, step: int, shuffle: int = 1) -> dict[str, Any]:
+    def tensor(self, tensor: Tensor, step: int) -> dict[str, Any]:
         return {
             "at": self.required(tensor.data_ptr(), step),
             "element": ELEMENTS[tensor.dtype],
-            "size": [tensor.shape[3] * shuffle, tensor.shape[2] * shuffle],
+            "size": [tensor.shape[3], tensor.shape[2]],
             "strides": list(tensor.stride()[1:]),
-            "shuffle": shuffle,
+            "shuffle": 1,
         }
 
     def arguments(self, parameter: bytes, step: int, made: int) -> list[str | Pointer]:
@@ -94,7 +94,6 @@ def build(job: Job, recording: Recording) -> Program:
     for tensor, _ in job.state:
         if block := recording.memory.block_of(tensor.data_ptr(), 0):
             block.region = "state"
-    results = list(zip(recording.results, recording.shuffles, strict=True))
     fields = {
         "architecture": code.PORTABLE_ARCHITECTURE if builder.is_portable else 10 * major + minor,
         "portable": builder.is_portable,
@@ -103,7 +102,7 @@ def build(job: Job, recording: Recording) -> Program:
         "inputs": inputs,
         "values": values,
         "steps": [builder.step(step, index, made) for index, (step, made) in enumerate(recording.steps)],
-        "outputs": [builder.tensor(tensor, len(recording.steps), shuffle) for tensor, shuffle in results],
+        "outputs": [builder.tensor(tensor, len(recording.steps)) for tensor in recording.results],
     }
     job.restore_state()
     torch.cuda.synchronize()
@@ -116,7 +115,7 @@ def build(job: Job, recording: Recording) -> Program:
         size = layout.place(own)
         filled = [(block.offset, contents) for block in own if (contents := blocks[block]) and contents.strip(b"\0")]
         fields[region] = {"bytes": size, "contents": sorted(filled)}
-    return Program(fields, blocks, [tensor.shape[1] // shuffle**2 for tensor, shuffle in results])
+    return Program(fields, blocks, [tensor.shape[1] for tensor in recording.results])
 
 
 def assemble(job: Job, programs: list[Program]) -> _Model:

@@ -50,15 +50,13 @@ class Memory:
 class Recording:
     graph: torch.cuda.CUDAGraph
     arguments: list[Tensor]
-    # Before their pixel shuffles.
     results: list[Tensor]
-    shuffles: list[int]
     # Each step, and the allocations that had been made when it was.
     steps: list[tuple[nodes.Step, int]]
     memory: Memory
 
     def pictures(self) -> list[Tensor]:
-        return [own.clone() for own in map(torch.nn.functional.pixel_shuffle, self.results, self.shuffles)]
+        return [result.clone() for result in self.results]
 
 
 def _allocations() -> int:
@@ -93,7 +91,7 @@ def _refuse_waits(run: Callable[[], object]) -> None:
         torch.cuda.set_sync_debug_mode(mode)
 
 
-def record(job: Job, network: Callable[..., list[Tensor]], shuffles: list[int]) -> Recording:
+def record(job: Job, network: Callable[..., list[Tensor]]) -> Recording:
     arguments, stream = job.examples(), torch.cuda.Stream()
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
@@ -126,5 +124,4 @@ def record(job: Job, network: Callable[..., list[Tensor]], shuffles: list[int]) 
     torch._C._cuda_clearCublasWorkspaces()
     made_by_node.extend([made] * nodes.count(graph.raw_cuda_graph()))
     steps = [(step, made_by_node[place]) for place, step in nodes.steps(graph.raw_cuda_graph())]
-    results = [own if own.dim() == 4 else own.flatten(2).permute(2, 0, 1)[None] for own in results]
-    return Recording(graph, arguments, results, shuffles, steps, memory)
+    return Recording(graph, arguments, results, steps, memory)
