@@ -3,7 +3,6 @@
 
 use super::{convolution::Layer, writer::Context};
 
-
 /// The subgroups of a workgroup lie above each other, and beside each other in the channels.
 pub struct MatrixTiling {
     pub rows: i64,
