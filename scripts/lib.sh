@@ -7,6 +7,8 @@
 #   need_apt PACKAGE...        Debian or Ubuntu packages, as root or through sudo
 #   need_pip REQUIREMENT...    Python packages, into the environment $VENV, whose programs go on PATH
 #   need_conda NAME SPEC...    conda-forge packages, into the folder $TOOLS/NAME
+#   unpack_debian DIR SUITE PACKAGE... [-- PACKAGE...]
+#                              another suite's packages, beside the system's; those after -- without what they need
 #   need_rust, need_vulkan     what every build needs, and what every run needs
 #   run_tests COMMAND...       runs Rust tests, and fails if none ran
 #   say TEXT, die TEXT         a remark on standard error; `die` then exits
@@ -94,6 +96,26 @@ need_conda() {
         "$VENV/bin/python" "$ROOT/scripts/conda_install.py" "$prefix" "$@"
     fi
     echo "$*" >"$prefix/installed"
+}
+
+unpack_debian() {
+    local root=$1 state=$1/apt package whole=()
+    need_apt debian-archive-keyring
+    rm -rf "${root:?}"
+    mkdir -p "$state"/{lists,archives}/partial
+    : >"$state/status"
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
+        "${DEBIAN_MIRROR:-http://deb.debian.org/debian} $2 main" >"$state/sources.list"
+    shift 2
+    while (($#)) && [[ $1 != -- ]]; do whole+=("$1") && shift; done
+    local apt=(apt-get -qq -o Dir::Etc::sourcelist="$state/sources.list" -o Dir::Etc::sourceparts=-
+        -o Dir::State::lists="$state/lists" -o Dir::State::status="$state/status" -o Dir::Cache="$state"
+        -o APT::Sandbox::User=root -o Debug::NoLocking=true)
+    "${apt[@]}" update >&2
+    "${apt[@]}" install -y --download-only --no-install-recommends "${whole[@]}" >&2
+    (($# < 2)) || (cd "$state/archives" && "${apt[@]}" download "${@:2}" >&2)
+    for package in "$state"/archives/*.deb; do dpkg -x "$package" "$root"; done
+    rm -rf "$state"
 }
 
 need_rust() {

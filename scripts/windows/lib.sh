@@ -65,21 +65,9 @@ build_ngx() {
 # Wine 8, which Debian 12 has, cannot start a program built with today's Rust.
 unpack_wine() {
     say "Unpacking Wine 10 from Debian 13, into $WINE_ROOT (1.5 GB)"
-    need_apt debian-archive-keyring patchelf
-    local state=$WINE_ROOT/apt package program
-    rm -rf "${WINE_ROOT:?}"
-    mkdir -p "$state"/{lists,archives}/partial
-    : >"$state/status"
-    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
-        "${DEBIAN_MIRROR:-http://deb.debian.org/debian} trixie main" >"$state/sources.list"
-    local apt=(apt-get -qq -o Dir::Etc::sourcelist="$state/sources.list" -o Dir::Etc::sourceparts=-
-        -o Dir::State::lists="$state/lists" -o Dir::State::status="$state/status" -o Dir::Cache="$state"
-        -o APT::Sandbox::User=root -o Debug::NoLocking=true)
-    "${apt[@]}" update >&2
-    "${apt[@]}" install -y --download-only --no-install-recommends wine64 mesa-vulkan-drivers >&2
-    (cd "$state/archives" && "${apt[@]}" download wine64-tools >&2)
-    for package in "$state"/archives/*.deb; do dpkg -x "$package" "$WINE_ROOT"; done
-    rm -rf "$state"
+    need_apt patchelf
+    local program
+    unpack_debian "$WINE_ROOT" trixie wine64 mesa-vulkan-drivers -- wine64-tools
 
     for program in wine64 wineserver64 winebuild; do
         cp "$WINE_ROOT/usr/lib/wine/$program"{,.unpatched}

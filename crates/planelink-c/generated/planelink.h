@@ -1360,7 +1360,7 @@ planelink_result planelink_link_program(const struct planelink_link *link,
 // Reads and checks a model file. `path` is UTF-8.
 planelink_result planelink_model_open(const char *path, struct planelink_model **model);
 
-// The same from a file's bytes.
+// The same from a file's bytes. An ONNX file must then hold its weights itself.
 planelink_result planelink_model_create(const void *file, size_t bytes, struct planelink_model **model);
 
 // Writes the width and the height of the plane `name` to `size`, for a frame whose first input has this size.
@@ -1372,7 +1372,8 @@ planelink_result planelink_model_plane_size(const struct planelink_model *model,
 
 // Loads a model as work. `names` has the model's name for each of `planes`.
 //
-// The work serves frames up to the planes' sizes now. The file must be from someone whom you would let run a program.
+// The work serves frames up to the planes' sizes now. An ONNX file is data, but a recording must be from someone
+// whom you would let run a program.
 planelink_result planelink_link_model(const struct planelink_link *link,
                                       const struct planelink_model *model,
                                       const char *const *names,
@@ -1532,7 +1533,7 @@ planelink_result planelink_link_drain(const struct planelink_link *link);
 // frame does this too; a caller that only uses `planelink_link_record` calls it now and then.
 planelink_result planelink_link_tidy(const struct planelink_link *link);
 
-// Opens effects with `;` between them, such as `upscale; sharpen`, `crt.cu` or `sr.plmodel; publish:NAME`.
+// Opens effects with `;` between them, such as `upscale; sharpen`, `crt.cu` or `sr.onnx; publish:NAME`.
 planelink_result planelink_chain_open(const char *effects, struct planelink_chain **chain);
 
 // Writes to `size` the width and the height that the chain gives an input of this size, unless another is asked for.

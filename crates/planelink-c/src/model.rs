@@ -1,4 +1,4 @@
-//! Work that is a network, recorded from PyTorch.
+//! Work that is a network: an ONNX file, or a recording.
 
 use std::ffi::{c_char, c_void};
 
@@ -25,7 +25,7 @@ pub unsafe extern "C" fn planelink_model_open(
     unsafe { create(model, "model", || Ok(planelink_model(Model::open(text(path, "path")?)?))) }
 }
 
-/// The same from a file's bytes.
+/// The same from a file's bytes. An ONNX file must then hold its weights itself.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn planelink_model_create(
     file: *const c_void,
@@ -55,7 +55,8 @@ pub unsafe extern "C" fn planelink_model_plane_size(
 
 /// Loads a model as work. `names` has the model's name for each of `planes`.
 ///
-/// The work serves frames up to the planes' sizes now. The file must be from someone whom you would let run a program.
+/// The work serves frames up to the planes' sizes now. An ONNX file is data, but a recording must be from someone
+/// whom you would let run a program.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn planelink_link_model(
     link: Option<&planelink_link>,

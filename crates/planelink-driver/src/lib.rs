@@ -64,6 +64,7 @@ pub use text::decode_text;
 #[doc = include_str!("../../../docs/kernels.md")]
 #[doc = include_str!("../../../docs/parts.md")]
 #[doc = include_str!("../../../docs/programs.md")]
+#[doc = include_str!("../../../docs/shaders.md")]
 #[doc = include_str!("../../../docs/vulkan.md")]
 #[doc = include_str!("../../../README.md")]
 struct Manual;

@@ -155,15 +155,20 @@ impl Graph {
         if product(&extents).now() == 0 {
             return self.formula(ty, &shape, |_| Reduction::start(combine).into());
         }
+        // A thread for each column of a large window reads beside its neighbours.
+        let is_large = may_share && extents.len() > 1 && product(&extents).fixed().is_some_and(|terms| terms >= 32);
+        let columns = extents.last().and_then(Expr::fixed).filter(|size| is_large && [4, 8, 16, 32].contains(size));
+        let own = &extents[..extents.len() - usize::from(columns.is_some())];
         // Terms that are written out share their loads, where they are a texel's or a word's channels.
         let mut room = MOST_UNROLLED;
-        let mut unrolled = Vec::from_iter(extents.iter().rev().map(|extent| {
+        let mut unrolled = Vec::from_iter(own.iter().rev().map(|extent| {
             let whole = extent.fixed().filter(|whole| *whole <= room).unwrap_or(1);
             room /= whole;
             whole
         }));
         unrolled.reverse();
-        if let Some(axis) = extents.iter().position(|extent| extent.fixed().is_some_and(|whole| whole % 8 == 0))
+        unrolled.resize(extents.len(), 1);
+        if let Some(axis) = own.iter().position(|extent| extent.fixed().is_some_and(|whole| whole % 8 == 0))
             && room == MOST_UNROLLED
         {
             unrolled[axis] = 8;
@@ -184,8 +189,9 @@ impl Graph {
         let body = (1..product(&counts).now()).fold(term_at(0), |all, place| combine.of([all, term_at(place)]));
         let are_few = product(&shape).fixed().is_some_and(|results| results <= 4096);
         let is_long = |last: &Expr| last.fixed().is_none_or(|terms| terms >= 64 || are_few && terms >= 4);
-        let is_shared = may_share && kept.last().is_some_and(is_long);
-        let reduction = (!kept.is_empty()).then_some(Reduction { combine, extents: kept, is_shared });
+        let team =
+            columns.unwrap_or(if may_share && kept.last().is_some_and(is_long) { Reduction::WORKGROUP } else { 1 });
+        let reduction = (!kept.is_empty()).then_some(Reduction { combine, extents: kept, team });
         self.fold(ty, &shape, Formula { body, reduction, parts: Vec::new() })
     }
 

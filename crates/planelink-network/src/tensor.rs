@@ -43,8 +43,8 @@ pub struct Formula {
 pub struct Reduction {
     pub combine: Function,
     pub extents: Vec<Expr>,
-    /// A whole workgroup shares the last of them.
-    pub is_shared: bool,
+    /// The neighbouring threads that share the last of them: a power of two, up to [`Self::WORKGROUP`].
+    pub team: i64,
 }
 
 /// A dense convolution over rows and columns, with constant weights and no bias. It has fast forms.
@@ -131,6 +131,8 @@ pub fn variables<'a>(extents: impl IntoIterator<Item = &'a Expr>) -> Vec<Expr> {
 }
 
 impl Reduction {
+    pub const WORKGROUP: i64 = 128;
+
     /// What changes nothing when it is combined.
     pub fn start(combine: Function) -> f64 {
         match combine {

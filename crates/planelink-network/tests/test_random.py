@@ -1,6 +1,8 @@
 """Seeded random convolutions and graphs, against ONNX Runtime, in each way that a network can run."""
 
 import json
+import os
+import subprocess
 
 import numpy as np
 import pytest
@@ -78,9 +80,30 @@ def test_a_graph(desk, seed):
     check(desk, model, g.random.random((*g.random.integers(9, 30, 2), 3)), WAYS[seed % len(WAYS)])
 
 
+@pytest.mark.parametrize(("operator", "side"), [("AveragePool", 8), ("MaxPool", 16), ("AveragePool", 32)])
+def test_large_windows_and_long_rows_are_shared_among_threads(desk, operator, side):
+    g = Builder()
+    pooled = g(operator, "x", kernel_shape=[8, side], strides=[8, side], ceil_mode=1)
+    check(desk, g.model(g("Sub", pooled, g("ReduceMean", "x", [2, 3])), raw=True), g.random.random((43, 700, 3)), "float")
+
+
 def test_the_matrices_are_really_used(desk):
     g = Builder()
     name = desk.save(g.model(g.conv("x", 3, 3)))
     done = desk.command("bench", "model", name, "--size", "8x8", "--frames", "8", "--profile", "--json", way="matrices")
     profile = json.loads(done.stdout)
     assert profile["matrices"] and [row["operators"] for row in profile["dispatches"]] == ["input, Conv 3x3 3 to 3, output"]
+
+
+@pytest.mark.parametrize("family", ["nvidia", "rdna3", "rdna4"])
+@pytest.mark.parametrize(("width", "side", "precision"), [(32, 3, "half"), (20, 1, "mixed"), (72, 1, "half")])
+def test_each_vendors_matrices_give_the_same_when_they_are_emulated(desk, family, width, side, precision):
+    g = Builder()
+    x = g.conv(g("Relu", g.conv("x", 3, width, side)), width, 12, side)
+    model, picture = g.model(g("DepthToSpace", x, blocksize=2, mode="CRD"), raw=True), g.random.random((11, 21, 4), "f")
+    line = [os.environ["PLANELINK_TEST_OTHER_GPUS"], "emulate", family, precision, desk.save(model), "21", "11"]
+    environment = os.environ | {"VK_DRIVER_FILES": os.environ["PLANELINK_TEST_MATRIX_DRIVER"]}
+    done = subprocess.run(line, input=picture.tobytes(), cwd=desk.folder, env=environment, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    found = np.frombuffer(done.stdout, "f").reshape(22, 42, 4)
+    assert np.abs(found[..., :3] - of_picture(model, picture[..., :3])).max() <= 1e-2

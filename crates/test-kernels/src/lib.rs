@@ -3,6 +3,7 @@
 //! This crate is internal: only tests use it.
 
 pub mod models;
+pub mod networks;
 
 /// One source, and what `scripts/generate` makes of it.
 #[allow(missing_docs)]

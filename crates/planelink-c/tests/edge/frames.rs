@@ -398,11 +398,17 @@ fn a_callback_reads_a_value_with_its_shape() {
 }
 
 #[test]
-fn a_model_becomes_work() {
-    use planelink_test_kernels::models;
-    let (rig, description) = (Rig::new(PLANELINK_ROUTE_AUTO), models::enlarger(&[[WIDTH, HEIGHT]], None).to_string());
+fn a_model_of_either_kind_becomes_work() {
+    use planelink_test_kernels::{models, networks};
+    let description = models::enlarger(&[[WIDTH, HEIGHT]], Some(1)).to_string();
     let file =
         ::planelink_model::Model::from_parts(description.as_bytes(), models::data()).unwrap().to_bytes().unwrap();
+    [file, networks::enlarger(2)].iter().for_each(|file| enlarges(file));
+}
+
+fn enlarges(file: &[u8]) {
+    use planelink_test_kernels::models;
+    let rig = Rig::new(PLANELINK_ROUTE_AUTO);
     let model = made(|out| unsafe { planelink_model_create(file.as_ptr().cast(), file.len(), out) });
     let mut size = [0; 2];
     ok(unsafe {

@@ -7,7 +7,10 @@ use planelink::{
 };
 use planelink_model::{Model, RESET};
 use planelink_test_driver::{Flavour, StandIn};
-use planelink_test_kernels::models::{WEIGHTS, adder, enlarger, shuffler};
+use planelink_test_kernels::{
+    models::{WEIGHTS, adder, enlarger, shuffler},
+    networks,
+};
 
 use crate::built;
 
@@ -84,7 +87,7 @@ impl Loaded<'_> {
 }
 
 fn any_format_feeds_it_on_any_route(rig: &Rig) {
-    let model = built(&enlarger(&[[12, 10]], None)).unwrap();
+    let model = built(&enlarger(&[[12, 10]], Some(1))).unwrap();
     for route in ROUTES {
         for (format, tolerance) in
             [(Format::Bgra8Unorm, 0.003), (Format::Rgba16Float, 0.001), (Format::Rgba32Float, 1e-6)]
@@ -135,6 +138,39 @@ fn an_output_is_shuffled_as_it_is_written(rig: &Rig) {
     }
 }
 
+fn a_network_takes_any_format_and_any_smaller_frame(rig: &Rig) {
+    let model = Model::read(&*networks::enlarger(2)).unwrap();
+    for route in [Route::IMAGE_INLINE, Route::BUFFER_INLINE] {
+        for (format, tolerance) in
+            [(Format::Bgra8Unorm, 0.004), (Format::Rgba16Float, 0.002), (Format::Rgba32Float, 0.001)]
+        {
+            let mut loaded = rig.load(&model, Some(route), format, [[37, 21], [74, 42]]).unwrap();
+            loaded.assert_enlarges([37, 21], 1.0, tolerance);
+            loaded.link.set_value("gain", 0.5f32).unwrap();
+            loaded.assert_enlarges([5, 7], 0.5, tolerance);
+            loaded.link.resize(loaded.planes[0], 38, 21).and(loaded.link.resize(loaded.planes[1], 76, 42)).unwrap();
+            let error = loaded.run([[38, 21], [76, 42]], |_, _| [0.0; 4]).unwrap_err().to_string();
+            assert!(error.contains("38x21") && error.contains("37x21"), "{error}");
+        }
+    }
+}
+
+fn a_network_can_write_the_plane_that_it_reads(rig: &Rig) {
+    let (model, format) = (Model::read(&*networks::enlarger(1)).unwrap(), Format::Rgba32Float);
+    let mut link = rig.gpu.device().link(rig.options.clone()).unwrap();
+    let plane = link.plane(PlaneDesc::in_out("both", format, 200, 200)).unwrap();
+    let work = model.network().unwrap().work(&mut link, &[("colour", plane), ("output", plane)]).unwrap();
+    let (texture, number) = (rig.gpu.texture(format, 200, 200).unwrap(), |at: usize| (at % 7) as f32 / 8.0);
+    let texels = Vec::from_iter((0..200 * 200).map(|at| [number(at); 4]));
+    rig.gpu.write(&texture, bytemuck::cast_slice(&texels)).unwrap();
+    let frame = link.submit(&work, &[plane.bind(&texture)]).unwrap();
+    link.wait(frame).unwrap();
+    for (at, texel) in rig.gpu.read(&texture).unwrap().wait().unwrap().chunks(16).enumerate() {
+        let before = if at % 200 > 0 && at >= 200 { number(at - 201) } else { 0.0 };
+        assert_eq!(format.decode(texel)[0], WEIGHTS[0] * number(at) + WEIGHTS[1] * before, "{at}");
+    }
+}
+
 macro_rules! everywhere {
     ($($case:ident)*) => {
         mod stand_in {
@@ -154,11 +190,12 @@ macro_rules! everywhere {
     };
 }
 
-everywhere!(any_format_feeds_it_on_any_route tiles_leave_no_seam state_lasts_until_it_is_reset an_output_is_shuffled_as_it_is_written);
+everywhere!(any_format_feeds_it_on_any_route tiles_leave_no_seam state_lasts_until_it_is_reset an_output_is_shuffled_as_it_is_written
+    a_network_takes_any_format_and_any_smaller_frame a_network_can_write_the_plane_that_it_reads);
 
 #[test]
 fn the_fastest_program_that_holds_the_frame_is_taken() {
-    let mut description = enlarger(&[[8, 8], [32, 32], [16, 16], [16, 16]], None);
+    let mut description = enlarger(&[[8, 8], [32, 32], [16, 16], [16, 16]], Some(1));
     // The last is for a stream alone, where it beats the third. Its weights are zeros, which shows when it runs.
     let last = &mut description["programs"][3];
     (last["inline_us"], last["stream_us"], last["constant"]["contents"]) =
@@ -170,7 +207,7 @@ fn the_fastest_program_that_holds_the_frame_is_taken() {
         loaded.assert_enlarges([9, 9], 1.0, 1e-6);
         loaded.link.resize(loaded.planes[0], 17, 9).and(loaded.link.resize(loaded.planes[1], 34, 18)).unwrap();
         let error = loaded.run([[17, 9], [34, 18]], |_, _| [0.0; 4]).unwrap_err().to_string();
-        assert!(error.contains("17x9") && error.contains("up to 16x16"), "{error}");
+        assert!(error.contains("17x9") && error.contains("up to 14x14"), "{error}");
         rig.load(&model, Some(Route::BUFFER_SEMAPHORE), Format::Rgba32Float, sizes).unwrap().assert_enlarges(
             [9, 9],
             0.0,
@@ -221,6 +258,7 @@ fn what_a_model_cannot_serve_is_refused_with_the_reason() {
     let fitting = [[8, 8], [16, 16]];
     on_stand_in(Flavour::Cuda, |rig| {
         refuses(rig, &model, [[9, 7], [18, 14]], ErrorKind::Invalid, r#"inputs={"colour": torch.rand(1, 3, 7, 9"#);
+        refuses(rig, &model, [[7, 7], [14, 14]], ErrorKind::Invalid, "margin=N");
         refuses(rig, &model, [[8, 8], [24, 24]], ErrorKind::Invalid, "is 24x24, where the model has 16x16");
         refuses(rig, &built(&for_hopper).unwrap(), fitting, ErrorKind::Unavailable, "sm_90, and this GPU is sm_86");
     });

@@ -47,24 +47,31 @@ impl MatrixTiling {
         let shares = divided_up(all, most_blocks);
         let blocks = divided_up(all, shares);
         let subgroups_deep = [3, 2].into_iter().find(|deep| shares % deep == 0).unwrap_or(1);
-        let rows =
-            if layer.window.taps[0] * layer.window.dilation[0] > 7 || layer.window.stride[0] > 1 { 2 } else { 4 };
+        let is_tall = layer.window.taps[0] * layer.window.dilation[0] > 7 || layer.window.stride[0] > 1;
+        let rows = if is_tall {
+            2
+        } else if blocks == 3 {
+            3
+        } else {
+            4
+        };
+        let unrolls_columns = layer.window.taps[1] <= 3 && blocks == 3;
         let subgroups_down = 2;
-        let unrolls_columns = layer.window.taps[1] <= 3 && blocks > 2;
         Self { rows, blocks, subgroups_down, subgroups_deep, layers: shares / subgroups_deep, unrolls_columns }
     }
 }
 
 impl PlainTiling {
     pub fn new(context: &Context<'_>, layer: &Layer<'_>) -> Self {
-        let most = 16;
+        let (most, sums) = if context.is_cpu { (32, 128) } else { (8, 48) };
         // A texel can read any of its pixel's channels.
         let layers = if layer.fused.planes.is_empty() { divided_up(layer.outputs, most) } else { 1 };
         let unit = if layers > 1 || layer.fused.planes.is_empty() && layer.outputs > 4 { 8 } else { 4 };
         let channels = divided_up(divided_up(layer.outputs, layers), unit) * unit;
-        let sums = if context.is_cpu { 32 } else { 72 };
         let threads = [32, 4];
-        let rows = (sums / channels).clamp(1, 8);
+        // One that writes texels has all channels, and would fetch too much for a single row.
+        let least = if channels <= 36 { 2 } else { 1 };
+        let rows = (sums / channels).clamp(least, 8);
         Self {
             rows,
             channels,

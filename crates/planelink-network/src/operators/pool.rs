@@ -40,7 +40,8 @@ fn pool(call: &Call<'_>) -> Result<Tensor> {
     let shape = shape_of([&input.shape[0], &input.shape[1]], &windows);
     let extents = Vec::from_iter(windows.iter().map(|window| Expr::from(window.taps)));
     let counts_pads = call.flag("count_include_pad", false);
-    graph.reduction((input.ty, &shape), (combine, &extents), false, |at, taps| {
+    let may_share = windows.iter().all(|window| window.stride >= window.taps);
+    graph.reduction((input.ty, &shape), (combine, &extents), may_share, |at, taps| {
         let term = under(input, [at[0].clone(), at[1].clone()], &windows, &at[2..], taps, Reduction::start(combine));
         let counts = windows.iter().zip(&at[2..]).map(|(window, place)| counted_taps(window, place, counts_pads));
         if combine == Function::Max { term } else { term * (Expr::from(1.0) / product(&Vec::from_iter(counts))) }

@@ -4,7 +4,10 @@ use ash::vk::Format;
 use planelink_model::Model;
 use planelink_test_display::{Shown, pattern};
 use planelink_test_driver::{Flavour, StandIn};
-use planelink_test_kernels::models::{self, WEIGHTS};
+use planelink_test_kernels::{
+    models::{self, WEIGHTS},
+    networks,
+};
 
 use crate::rig::{Desk, Game, INVERT, INVERTED, UNCHANGED, shows};
 
@@ -112,7 +115,7 @@ fn a_program_that_takes_its_size_from_elsewhere_is_left_alone() {
 }
 
 pub fn write_enlarger(desk: &Desk, size: [u32; 2]) {
-    let model = Model::from_parts(models::enlarger(&[size], None).to_string().as_bytes(), models::data());
+    let model = Model::from_parts(models::enlarger(&[size], Some(1)).to_string().as_bytes(), models::data());
     desk.write("m.plmodel", model.unwrap().to_bytes().unwrap());
 }
 
@@ -124,6 +127,21 @@ pub fn is_enlarged(_: &Game, frame: &Shown) -> bool {
             WEIGHTS[0] * pattern(frame.number, x / 2, y / 2)[channel] + WEIGHTS[1] * before[channel]
         })
     })
+}
+
+#[test]
+fn a_network_sets_the_scale_and_follows_the_window_with_no_compute_driver() {
+    let desk = Desk::new();
+    desk.write("m.onnx", networks::enlarger(2));
+    let mut game = desk.play("--model m.onnx", "");
+    game.scale = 2;
+    game.until(is_enlarged, Game::is_plain);
+    desk.write("size", "46 30");
+    game.until(
+        |game, frame| frame.size[0] == 46 && is_enlarged(game, frame),
+        |game, frame| is_enlarged(game, frame) || game.is_plain(frame),
+    );
+    assert!(game.ends().contains("as shaders by image+inline"));
 }
 
 #[test]

@@ -1,9 +1,13 @@
 //! It needs more than the GPU suite's pack has, so it is run by name. scripts/gpu-pack says how.
 
-use crate::{gpu::try_all, rig::Api};
+use crate::{
+    gpu::{try_all, try_shaders},
+    rig::Api,
+};
 
 #[test]
 #[ignore = "needs an NVIDIA GPU, and vkd3d-proton"]
 fn every_kind_of_work_runs_in_a_split_list_and_then_inline() {
+    try_shaders(Api::D3d12);
     try_all(Api::D3d12, ["buffer+worker", "image+inline"]);
 }

@@ -8,6 +8,7 @@ use planelink_test_driver::Flavour;
 use planelink_test_kernels::{
     ATTACH,
     models::{self, WEIGHTS},
+    networks,
 };
 
 use crate::{
@@ -51,12 +52,16 @@ fn a_kernel_gets_one_form_of_every_convention(api: Api) {
 pub fn try_model(run: Run, route: &str) {
     let description = models::gatherer(RENDER.map(|side| side as u32)).to_string();
     let file = Model::from_parts(description.as_bytes(), models::data()).unwrap().to_bytes().unwrap();
-    let played = run
-        .file("m.plmodel", file)
-        .attach("--model m.plmodel")
-        .game("--output 192x108 --mode 2")
-        .with(DISGUISED)
-        .play();
+    try_gatherer(run.file("m.plmodel", file).attach("--model m.plmodel"), route);
+}
+
+pub fn try_network(run: Run) {
+    let run = run.file("m.onnx", networks::gatherer()).attach("--model m.onnx --set precision=float");
+    try_gatherer(run, "as shaders by image+inline");
+}
+
+fn try_gatherer(run: Run, route: &str) {
+    let played = run.game("--output 192x108 --mode 2").with(DISGUISED).play();
     let mut sum = vec![0.0; 4 * RENDER[0] * RENDER[1]];
     for number in 0..=JUDGED {
         sum.iter_mut().zip(FOOTAGE.numbers(number, "colour.f16")).for_each(|(sum, own)| *sum += own);
@@ -79,6 +84,11 @@ pub fn try_model(run: Run, route: &str) {
 
 fn a_model_keeps_its_state_until_a_reset(api: Api) {
     try_model(Run::new(api, CUDA), "m.plmodel runs on cuda");
+}
+
+#[test]
+fn a_network_keeps_its_state_until_a_reset() {
+    try_network(Run::new(Api::Vulkan, CUDA));
 }
 
 /// It puts each frame's age and exposure into its alpha. At `last` it leaves, or first stalls until `end`.
