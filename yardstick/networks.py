@@ -48,6 +48,15 @@ def compact(width: int, layers: int) -> Callable[[Graph], list[str]]:
     return build
 
 
+def luma(g: Graph) -> list[str]:
+    """The shape of ArtCNN C4F16."""
+    first = x = g.conv("colour", 1, 16)
+    for _ in range(4):
+        x = g("Relu", g.conv(x, 16, 16))
+    x = g.conv(g("Add", g.conv(x, 16, 16), first), 16, 4)
+    return [g("Clip", g("DepthToSpace", x, blocksize=2), 0.0, 1.0)]
+
+
 def unet(g: Graph) -> list[str]:
     widths, levels = [32, 48, 64, 96], [g("Relu", g.conv(g("Concat", "colour", "albedo", axis=1), 8, 32))]
     for before, after in zip(widths, widths[1:], strict=False):

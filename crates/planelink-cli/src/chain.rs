@@ -13,6 +13,9 @@ struct Flags {
     #[arg(long, value_name = "EFFECT")]
     kernel: Vec<Effect>,
 
+    /// A shader in mpv's format, such as Anime4K or FSR, or a .cube colour table. It runs on any GPU
+    #[arg(long, value_name = "FILE")]
+    shader: Vec<PathBuf>,
     /// An ONNX network, which runs on any GPU, or a recording from planelink.export, whose code is run
     #[arg(long, value_name = "FILE")]
     model: Vec<PathBuf>,
@@ -34,12 +37,13 @@ pub struct Choice {
 
 impl FromArgMatches for Choice {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let Flags { kernel, model, publish, set } = Flags::from_arg_matches(matches)?;
-        let places =
-            ["kernel", "model", "publish"].into_iter().flat_map(|flag| matches.indices_of(flag).into_iter().flatten());
+        let Flags { kernel, shader, model, publish, set } = Flags::from_arg_matches(matches)?;
+        let places = ["kernel", "shader", "model", "publish"]
+            .into_iter()
+            .flat_map(|flag| matches.indices_of(flag).into_iter().flatten());
+        let files = shader.into_iter().map(Effect::Shader).chain(model.into_iter().map(Effect::Model));
         let published = publish.into_iter().map(|name| Effect::Publish { name, mode: Mode::EveryFrame });
-        let mut placed =
-            Vec::from_iter(places.zip(kernel.into_iter().chain(model.into_iter().map(Effect::Model)).chain(published)));
+        let mut placed = Vec::from_iter(places.zip(kernel.into_iter().chain(files).chain(published)));
         placed.sort_by_key(|(place, _)| *place);
         Ok(Self { effects: placed.into_iter().map(|(_, effect)| effect).collect(), settings: set })
     }

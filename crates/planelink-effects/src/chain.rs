@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use planelink::{Error, Link, Result};
 
-use crate::{COLOUR_SPACE, Effect, Loaded, Setting, Sizing, TIME, invalid, scope::Scopes};
+use crate::{COLOUR_SPACE, Effect, Loaded, Setting, Sizing, TIME, invalid, scope::Scopes, shader};
 
 /// Effects that run in order, each on the output of the one before. As text it is a [list](Effect::parse_list).
 ///
@@ -14,12 +14,14 @@ use crate::{COLOUR_SPACE, Effect, Loaded, Setting, Sizing, TIME, invalid, scope:
 /// A value on the link reaches every effect that takes one of its name. One named `2.strength` or `sharpen.strength`
 /// reaches only the effect at that place, counted from 1, or those with that [label](Effect::label).
 #[derive(Clone, Debug)]
-pub struct Chain(Vec<Loaded>);
+pub struct Chain(Vec<Loaded>, Vec<Sizing>);
 
 /// One effect of a chain, for frames of one size.
 pub(crate) struct Stage {
     pub effect: Loaded,
     pub scopes: Scopes,
+    /// The shaders after it that share its run through mpv's stages.
+    pub joined: Vec<(Loaded, Scopes)>,
     pub input: [u32; 2],
     pub output: [u32; 2],
     /// Its output can differ in size from its input.
@@ -35,7 +37,14 @@ impl Chain {
         if !(1..=Self::MOST_EFFECTS).contains(&effects.len()) {
             return Err(invalid(format!("a chain has 1 to {} effects, not {}", Self::MOST_EFFECTS, effects.len())));
         }
-        effects.iter().map(Effect::open).collect::<Result<_>>().map(Self)
+        let (effects, mut sizings) = (effects.iter().map(Effect::open).collect::<Result<Vec<_>>>()?, Vec::new());
+        // The first of some neighbouring shaders speaks for them all.
+        for run in effects.chunk_by(|one, next| one.shader().and(next.shader()).is_some()) {
+            let files = Vec::from_iter(run.iter().filter_map(Loaded::shader));
+            sizings.push(if run.len() > 1 { shader::sizing(&files) } else { run[0].description().sizing });
+            sizings.extend(run[1..].iter().map(|_| Sizing::Same));
+        }
+        Ok(Self(effects, sizings))
     }
 
     /// Its effects, in order.
@@ -49,7 +58,7 @@ impl Chain {
     }
 
     fn sizings(&self) -> impl DoubleEndedIterator<Item = Sizing> + ExactSizeIterator + Clone {
-        self.0.iter().map(|effect| effect.description().sizing)
+        self.1.iter().copied()
     }
 
     /// Whether its output must have the size of its input.
@@ -57,18 +66,22 @@ impl Chain {
         self.sizings().all(|sizing| sizing == Sizing::Same)
     }
 
-    /// The scale that the effects which decide their own size give together, if it has any. Its work then serves
-    /// frames of one size, and is made again for another.
+    /// The scale that the effects which decide their own size give together, if it has any.
     pub fn fixed_scale(&self) -> Option<f64> {
         let scales =
             self.sizings().filter_map(|sizing| if let Sizing::Fixed { scale } = sizing { Some(scale) } else { None });
         scales.reduce(|all, scale| all * scale)
     }
 
+    /// Whether its work serves only frames of the size that it was made for.
+    pub fn has_one_size(&self) -> bool {
+        self.fixed_scale().is_some() || self.0.iter().any(|effect| effect.shader().is_some())
+    }
+
     /// The size of the output when none is asked for.
     pub fn usual_size(&self, input: [u32; 2]) -> Result<[u32; 2]> {
         let scaler = self.scaler();
-        self.0.iter().enumerate().try_fold(input, |size, (index, effect)| match effect.description().sizing {
+        self.0.iter().enumerate().try_fold(input, |size, (index, effect)| match self.1[index] {
             Sizing::Any { usual } if scaler == Some(index) => Ok(scaled(size, usual)),
             _ => effect.output_size(size),
         })
@@ -88,13 +101,19 @@ impl Chain {
             return Err(invalid(format!("{self} keeps the size, so it cannot go from {sizes}; put upscale before it")));
         }
         for (index, effect) in self.0.iter().enumerate() {
-            let later =
-                || Self(self.0[index + 1..].to_vec()).fixed_scale().map_or(output, |scale| scaled(output, 1.0 / scale));
+            let follows_shader = index > 0 && self.0[index - 1].shader().and(effect.shader()).is_some();
+            if let Some(Stage { joined, .. }) = stages.last_mut().filter(|_| follows_shader) {
+                joined.push((effect.clone(), self.scopes(index)));
+                continue;
+            }
+            let rest = || Self(Vec::new(), self.1[index + 1..].to_vec());
+            let later = || rest().fixed_scale().map_or(output, |scale| scaled(output, 1.0 / scale));
             let made = if scaler == Some(index) { later() } else { effect.output_size(size)? };
             let scales = scaler == Some(index) || matches!(effect.description().sizing, Sizing::Fixed { .. });
             stages.push(Stage {
                 effect: effect.clone(),
                 scopes: self.scopes(index),
+                joined: Vec::new(),
                 input: size,
                 output: made,
                 scales,
@@ -105,6 +124,7 @@ impl Chain {
                 stages.push(Stage {
                     effect,
                     scopes,
+                    joined: Vec::new(),
                     input: std::mem::replace(&mut size, output),
                     output,
                     scales: true,

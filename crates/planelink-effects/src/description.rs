@@ -115,7 +115,8 @@ impl Parameter {
         }
         let is_given = |word: &String| setting.word.as_ref().is_some_and(|given| given.eq_ignore_ascii_case(word));
         let place = self.words.iter().position(is_given);
-        Ok((place.ok_or_else(|| invalid(format!("{} is one of {}", self.name, self.words.join(", "))))? as f32).into())
+        let place = place.ok_or_else(|| invalid(format!("{} is one of {}", self.name, self.words.join(", "))))?;
+        Ok(Value::from(place as f32).converted(self.default.scalar()))
     }
 
     /// `value` as this parameter's type, if it has as many numbers and they are within the range.
@@ -155,7 +156,7 @@ impl fmt::Display for Parameter {
             self.name,
             if self.words.is_empty() { numbers.join(",") } else { self.words.join(" or ") }
         )?;
-        self.range.map_or(Ok(()), |[least, most]| write!(out, " from {least} to {most}"))?;
+        self.range.map_or(Ok(()), |[least, most]| write!(out, " from {} to {}", least as f32, most as f32))?;
         if self.about.is_empty() { Ok(()) } else { write!(out, ": {}", self.about) }
     }
 }

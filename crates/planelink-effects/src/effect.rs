@@ -11,11 +11,13 @@ use planelink::{Error, Result, publish::Mode};
 use crate::invalid;
 
 const KERNEL_ENDINGS: [&str; 7] = ["cu", "hip", "ptx", "cubin", "fatbin", "hsaco", "co"];
+const SHADER_ENDINGS: [&str; 3] = ["glsl", "hook", "cube"];
+const SHADER: &str = "shader:";
 const MODEL: &str = "model:";
 const PUBLISH: &str = "publish:";
 
-/// An effect. As text it is `copy`, `upscale`, `edge-upscale`, `sharpen`, `temporal`, `FILE:ENTRY`, `FILE.onnx` or
-/// `FILE.plmodel`.
+/// An effect. As text it is `copy`, `upscale`, `edge-upscale`, `sharpen`, `temporal`, `FILE:ENTRY`, or a file
+/// that ends in `.glsl`, `.hook`, `.cube`, `.onnx` or `.plmodel`.
 /// `blur.cu` alone is `blur.cu:blur`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -38,6 +40,9 @@ pub enum Effect {
         /// The kernel's name.
         entry: String,
     },
+    /// A shader in mpv's format, or a colour table if the name ends in `.cube`. Neighbouring shaders of a chain share one
+    /// run through mpv's stages.
+    Shader(PathBuf),
     /// An ONNX network or a recording. It gets the planes named `colour`, `depth`, `motion` and `exposure`. If no input is
     /// named `colour`, the first gets the colour.
     Model(PathBuf),
@@ -62,6 +67,7 @@ impl FromStr for Effect {
             ("sharpen", _) => Ok(Self::Sharpen),
             ("temporal", _) => Ok(Self::Temporal),
             _ if ends_in("onnx") || ends_in("plmodel") => Ok(Self::Model(text.into())),
+            _ if SHADER_ENDINGS.into_iter().any(ends_in) => Ok(Self::Shader(text.into())),
             _ if KERNEL_ENDINGS.into_iter().any(ends_in) => {
                 let entry = Path::new(text).file_stem().unwrap_or_default().to_string_lossy().into_owned();
                 Ok(Self::Kernel { path: text.into(), entry })
@@ -91,7 +97,7 @@ impl fmt::Display for Effect {
             Self::Sharpen => out.write_str("sharpen"),
             Self::Temporal => out.write_str("temporal"),
             Self::Kernel { path, entry } => write!(out, "{}:{entry}", path.display()),
-            Self::Model(path) => path.display().fmt(out),
+            Self::Shader(path) | Self::Model(path) => path.display().fmt(out),
             Self::Publish { name, .. } => write!(out, "{PUBLISH}{name}"),
         }
     }
@@ -103,10 +109,11 @@ impl Effect {
 
     /// Reads effects with `;` between them, where `;;` stands for a semicolon in a file's name.
     ///
-    /// In a list, `model:FILE` is a model whatever its ending, and `publish:NAME` is another process.
+    /// In a list, `shader:FILE` and `model:FILE` are those whatever their endings, and `publish:NAME` is another process.
     pub fn parse_list(text: &str) -> Result<Vec<Self>> {
         let parse = |item: &str| match (item.strip_prefix(MODEL), item.strip_prefix(PUBLISH)) {
             (Some(path), _) => Ok(Self::Model(path.into())),
+            _ if let Some(path) = item.strip_prefix(SHADER) => Ok(Self::Shader(path.into())),
             (_, Some(name)) => Ok(Self::Publish { name: name.to_owned(), mode: Mode::EveryFrame }),
             _ => item.parse().map_err(|error| invalid(format!("{item:?}: {error}"))),
         };
@@ -117,29 +124,35 @@ impl Effect {
 
     /// The text from which [`parse_list`](Self::parse_list) reads these.
     pub fn to_list(effects: &[Self]) -> String {
-        let item = |effect: &Self| format!("{}{effect}", if let Self::Model(_) = effect { MODEL } else { "" });
+        let item = |effect: &Self| match effect {
+            Self::Shader(_) => format!("{SHADER}{effect}"),
+            Self::Model(_) => format!("{MODEL}{effect}"),
+            _ => effect.to_string(),
+        };
         Vec::from_iter(effects.iter().map(|effect| item(effect).replace(';', ";;"))).join("; ")
     }
 
     /// The short name by which a value is addressed to it: a built-in effect's own, a kernel's entry, or the name of a
-    /// model's file without its ending.
+    /// shader's or a model's file without its ending.
     pub fn label(&self) -> String {
         match self {
             Self::Kernel { entry, .. } => entry.clone(),
-            Self::Model(path) => path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+            Self::Shader(path) | Self::Model(path) => {
+                path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+            }
             _ => self.to_string(),
         }
     }
 
     /// The file that it comes from, unless it is built in.
     pub fn path(&self) -> Option<&Path> {
-        if let Self::Kernel { path, .. } | Self::Model(path) = self { Some(path) } else { None }
+        if let Self::Kernel { path, .. } | Self::Shader(path) | Self::Model(path) = self { Some(path) } else { None }
     }
 
     /// The same, with its file's path taken from `folder` if that is relative.
     #[must_use]
     pub fn within(mut self, folder: &Path) -> Self {
-        if let Self::Kernel { path, .. } | Self::Model(path) = &mut self {
+        if let Self::Kernel { path, .. } | Self::Shader(path) | Self::Model(path) = &mut self {
             *path = folder.join(&path);
         }
         self

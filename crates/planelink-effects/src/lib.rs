@@ -1,4 +1,4 @@
-//! Effects for any [`Link`](planelink::Link): the built-in ones, a kernel or a model from a file, and another process.
+//! Effects for any [`Link`](planelink::Link): the built-in ones, a shader, a kernel or a model from a file, and another process.
 //!
 //! An [`Effect`] is a name. Opening it gives a [`Loaded`] effect, whose [`Description`] says what it takes. Several make
 //! a [`Chain`], and a [`Runner`] turns that into work on a program's planes.
@@ -31,6 +31,8 @@ mod portable;
 mod runner;
 mod scope;
 mod setting;
+mod shader;
+mod table;
 pub mod temporal;
 
 pub use built_in::{copy, edge_upscale, sharpen, upscale};
@@ -49,4 +51,13 @@ pub const COLOUR_SPACE: &str = "colour_space";
 
 fn invalid(why: impl ToString) -> planelink::Error {
     planelink::Error::new(planelink::ErrorKind::Invalid, why.to_string())
+}
+
+/// Reads a regular file of at most this many bytes.
+fn read_text(path: &std::path::Path, most_bytes: u64) -> planelink::Result<String> {
+    let facts = path.metadata().map_err(invalid)?;
+    if !facts.is_file() || facts.len() > most_bytes {
+        return Err(invalid(format!("it must be a file of at most {} MiB", most_bytes >> 20)));
+    }
+    Ok(planelink::driver::decode_text(&std::fs::read(path).map_err(invalid)?).into_owned())
 }

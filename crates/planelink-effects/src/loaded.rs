@@ -1,5 +1,7 @@
 //! An effect that has been read, and the steps that it becomes.
 
+use std::sync::Arc;
+
 use planelink::{Error, Link, Result, Step, Work};
 use planelink_model::Model;
 
@@ -10,6 +12,8 @@ use crate::{
     kernel::Kernel,
     model, portable,
     scope::Scopes,
+    shader,
+    table::Table,
     temporal,
 };
 
@@ -26,6 +30,8 @@ enum Kind {
     Filter(&'static Filter),
     Temporal,
     Kernel(Kernel),
+    Shader(Arc<planelink_mpv::File>),
+    Table(Arc<Table>),
     Model(Model),
     Consumer,
 }
@@ -51,6 +57,14 @@ impl Effect {
             Self::Kernel { path, entry } => {
                 let (kernel, description) = Kernel::open(path, entry).map_err(|error| self.name_in(&error))?;
                 (Kind::Kernel(kernel), description)
+            }
+            Self::Shader(path) if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("cube")) => {
+                let (table, description) = Table::open(path).map_err(|error| self.name_in(&error))?;
+                (Kind::Table(table.into()), description)
+            }
+            Self::Shader(path) => {
+                let (file, description) = shader::open(path).map_err(|error| self.name_in(&error))?;
+                (Kind::Shader(file), description)
             }
             Self::Model(path) => {
                 let model = Model::open(path)?;
@@ -91,11 +105,16 @@ impl Loaded {
         if let Kind::Model(model) = &self.kind { Some(model) } else { None }
     }
 
+    pub(crate) fn shader(&self) -> Option<&planelink_mpv::File> {
+        if let Kind::Shader(file) = &self.kind { Some(file) } else { None }
+    }
+
     /// Compiles a kernel's source for the link's back end, and checks that the link can run a model. That is slow, so
     /// it is apart from [`work`](Self::work). The effect and its clones then serve links with that back end.
     pub fn compile(&self, link: &Link) -> Result<()> {
         let compiled = match &self.kind {
             Kind::Kernel(kernel) => kernel.compile(link).map(drop),
+            Kind::Shader(_) | Kind::Table(_) => link.shader_support().map(drop),
             Kind::Model(model) => model.runs_on(link),
             _ => Ok(()),
         };
@@ -105,7 +124,7 @@ impl Loaded {
     /// Makes the effect's work on these planes.
     ///
     /// # Safety
-    /// A kernel or a model from a file is sound, as for [`Link::kernels`]. The built-in effects are.
+    /// A shader, a kernel or a model from a file is sound, as for [`Link::kernels`]. The built-in effects are.
     pub unsafe fn work(&self, link: &mut Link, planes: Planes) -> Result<Work> {
         if let Kind::Temporal = self.kind {
             temporal::set_defaults(link)?;
@@ -127,6 +146,8 @@ impl Loaded {
                 // SAFETY: the caller's promise.
                 unsafe { kernel.step(link, &self.description, planes, scopes) }.map(|step| plain(vec![step]))
             }
+            Kind::Shader(file) => shader::steps(link, &[(file, scopes)], planes).map(|(steps, _)| plain(steps)),
+            Kind::Table(table) => table.step(planes).map(|step| plain(vec![step])),
             Kind::Model(model) => {
                 model::steps(model, link, planes, scopes).map(|(steps, why_stream)| Steps { steps, why_stream })
             }
@@ -149,13 +170,14 @@ impl Loaded {
             Kind::Filter(_) | Kind::Temporal => portable::runs_inline(link),
             Kind::Kernel(kernel) => kernel.runs_inline(link),
             Kind::Model(model) => model::runs_inline(model, link, input),
+            Kind::Shader(_) | Kind::Table(_) => true,
             Kind::Consumer => false,
         }
     }
 
     /// Whether its steps have memory for the planes' sizes, and so must be made again for others.
     pub(crate) fn has_sized_memory(&self) -> bool {
-        matches!(self.kind, Kind::Temporal | Kind::Model(_))
+        matches!(self.kind, Kind::Temporal | Kind::Shader(_) | Kind::Model(_))
     }
 
     /// Whether it may read a value that it does not declare. A source must at least have the name in it.

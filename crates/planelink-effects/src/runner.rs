@@ -13,6 +13,7 @@ use crate::{
     chain::Stage,
     invalid,
     loaded::Steps,
+    shader,
 };
 
 /// A [`Chain`] as work on one link.
@@ -26,6 +27,7 @@ pub struct Runner {
     /// They last when the rest is made again, so that no consumer loses its connection.
     published: Vec<Published>,
     frames: u64,
+    notes: Vec<String>,
 }
 
 struct Published {
@@ -47,8 +49,8 @@ impl Runner {
     /// The chain's kernels and models are sound, as for [`Link::kernels`]. The built-in effects are.
     pub unsafe fn new(link: &mut Link, chain: &Chain, planes: Planes) -> Result<Self> {
         chain.compile(link)?;
-        let (works, modes, between, published) = Default::default();
-        let mut runner = Self { chain: chain.clone(), planes, works, modes, between, published, frames: 0 };
+        let (works, modes, between, published, notes) = Default::default();
+        let mut runner = Self { chain: chain.clone(), planes, works, modes, between, published, frames: 0, notes };
         match runner.build(link) {
             Ok(()) => Ok(runner),
             Err(error) => runner.remove(link).and(Err(error)),
@@ -86,6 +88,7 @@ impl Runner {
         self.between.remove_unused(link, &known)?;
 
         let stages = self.stages(link)?;
+        self.notes = stages.iter().filter_map(|stage| stage.effect.note(stage.input)).collect();
         let inline = Vec::from_iter(stages.iter().map(|stage| stage.effect.runs_inline(link, stage.input)));
         let (mut colour, mut first_colour, mut first, mut steps) =
             (self.planes.colour, self.planes.colour, 0, Steps::default());
@@ -100,7 +103,7 @@ impl Runner {
                 let work = self.publish(link, stage.effect.effect(), (name, *mode), planes)?;
                 self.add(work, Some(*mode));
             } else {
-                add_steps(link, stage, planes, &mut steps)?;
+                self.notes.extend(add_steps(link, stage, planes, &mut steps)?);
                 if !goes_on {
                     // SAFETY: whoever made the runner vouched for the effects.
                     let work = unsafe { std::mem::take(&mut steps).work(link) };
@@ -169,8 +172,8 @@ impl Runner {
     }
 
     /// What a user should know of how its effects treat frames of the planes' sizes, a line each.
-    pub fn notes(&self, link: &Link) -> Vec<String> {
-        self.stages(link).unwrap_or_default().iter().filter_map(|stage| stage.effect.note(stage.input)).collect()
+    pub fn notes(&self) -> &[String] {
+        &self.notes
     }
 
     /// Its works, which a picture goes through in order. Each takes the bindings of the program's own planes.
@@ -251,8 +254,15 @@ impl Frame {
     }
 }
 
-fn add_steps(link: &mut Link, stage: &Stage, planes: Planes, all: &mut Steps) -> Result<()> {
-    let Stage { effect, scopes, .. } = stage;
+/// Gives what a user should know of them.
+fn add_steps(link: &mut Link, stage: &Stage, planes: Planes, all: &mut Steps) -> Result<Vec<String>> {
+    let Stage { effect, scopes, joined, .. } = stage;
+    if let Some(first) = effect.shader() {
+        let others = joined.iter().filter_map(|(effect, scopes)| Some((effect.shader()?, scopes)));
+        let (steps, notes) = shader::steps(link, &Vec::from_iter([(first, scopes)].into_iter().chain(others)), planes)?;
+        all.steps.extend(steps);
+        return Ok(notes);
+    }
     if let (Effect::Temporal, Some(depth)) = (effect.effect(), planes.get(Input::Depth))
         && link.plane_size(depth)? != stage.input
     {
@@ -266,10 +276,14 @@ fn add_steps(link: &mut Link, stage: &Stage, planes: Planes, all: &mut Steps) ->
     let Steps { steps, why_stream } = unsafe { effect.steps(link, planes, scopes) }?;
     all.steps.extend(steps);
     all.why_stream = why_stream;
-    Ok(())
+    Ok(Vec::new())
 }
 
 fn name_in(stages: &[Stage], error: &planelink::Error) -> planelink::Error {
+    // A shader's errors name its file.
+    if stages.iter().any(|stage| stage.effect.shader().is_some()) && error.to_string().starts_with("shader \"") {
+        return error.clone();
+    }
     let names = Vec::from_iter(stages.iter().map(|stage| stage.effect.effect().to_string()));
     planelink::Error::new(error.kind(), format!("{}: {error}", names.join("; ")))
 }

@@ -9,8 +9,13 @@ use crate::Parameter;
 pub struct Scopes(pub Vec<String>);
 
 impl Scopes {
+    /// The names under which a value may be set, the most particular first.
+    pub fn names(&self, name: &str) -> impl Iterator<Item = String> {
+        self.0.iter().map(move |scope| format!("{scope}.{name}")).chain([name.to_owned()])
+    }
+
     /// The value that is addressed to this effect, or else the plain one, or else the default.
     pub fn argument(&self, Parameter { name, default, .. }: &Parameter) -> Argument {
-        Argument::frame_value_or(self.0.iter().map(|scope| format!("{scope}.{name}")).chain([name.clone()]), *default)
+        Argument::frame_value_or(self.names(name), *default)
     }
 }

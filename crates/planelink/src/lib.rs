@@ -62,8 +62,8 @@ pub use graphics::{Commands, vulkan};
 pub use link::{Link, Work};
 pub use options::Options;
 pub use plan::{
-    Argument, Builds, CpuKernels, Dispatch, KERNEL_HEADER, Launch, Module, Place, Scalar, Scratch, ScratchRange, Step,
-    Value, ValueType, Values, Variable,
+    Argument, Border, Builds, CpuKernels, Dispatch, KERNEL_HEADER, Launch, Module, Place, Scalar, Scratch,
+    ScratchImage, ScratchRange, Step, Value, ValueType, Values, Variable,
 };
 pub use plane::{Access, Binding, Plane, PlaneDesc, Rect};
 /// The CUDA, HIP and ZLUDA drivers, for those who want the parts without a link.

@@ -103,6 +103,7 @@ impl Args {
             // Work that the environment names would clash with this.
             all.extend([
                 ("chain", text(Some(Effect::to_list(&effects)))),
+                ("shader", None),
                 ("kernel", None),
                 ("model", None),
                 ("publish", None),
@@ -155,7 +156,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let is_given =
         |key| variables.iter().any(|(name, _)| *name == variable(key)) || env::var_os(variable(key)).is_some();
     ensure!(
-        ["chain", "kernel", "model", "publish", "scale", "ngx"].into_iter().any(is_given) || profiles.exists(),
+        ["chain", "shader", "kernel", "model", "publish", "scale", "ngx"].into_iter().any(is_given)
+            || profiles.exists(),
         "name the work with --kernel, --model, --publish, --scale or --ngx, or in {}",
         profiles.display()
     );

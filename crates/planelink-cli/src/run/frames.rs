@@ -82,7 +82,7 @@ impl Frames {
         let values = Values::new(&mut link, &chain, &args.chain.settings, &args.timing)?;
         chain.compile(&link)?;
         // The work is made now where it can be, so that a bad kernel is reported once and not for every image.
-        let is_for_any_picture = !chain.publishes() && chain.fixed_scale().is_none();
+        let is_for_any_picture = !chain.publishes() && !chain.has_one_size();
         let runner = is_for_any_picture.then(|| runner_of(&chain, &mut link, input, output)).transpose()?;
         Ok(Self {
             stage: None,
@@ -208,9 +208,9 @@ impl Frames {
                 made => self.runner = Some(made?),
             },
         }
-        for note in self.runner.iter().flat_map(|runner| runner.notes(&self.link)) {
+        for note in self.runner.iter().flat_map(|runner| runner.notes()) {
             if self.noted.insert(note.clone()) {
-                output::note(format_args!("note: {}", output::escaped(&note)));
+                output::note(format_args!("note: {}", output::escaped(note)));
             }
         }
         let texture = |of: Shape| match self.exact {

@@ -147,7 +147,7 @@ impl Feature {
             queue = old.queue.clone();
         }
         let render = request.render();
-        if settings.has_fixed_scale {
+        if settings.has_one_size {
             self.room = render;
         } else if render[0] > self.room[0] || render[1] > self.room[1] {
             self.room = [0, 1].map(|axis| render[axis].max(self.room[axis]).max(self.creation.output[axis]));

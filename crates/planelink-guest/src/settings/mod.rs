@@ -19,10 +19,10 @@ use crate::log::{guarded, log};
 /// The variable that, set to 1, has the Vulkan loader put the layer into a program.
 pub const ATTACH: &str = "PLANELINK_ATTACH";
 /// The keys of a profile. Each has a [`variable`] too.
-const KEYS: [&str; 11] =
-    ["chain", "kernel", "model", "publish", "ngx", "latest", "scale", "set", "compute", "route", "toggle"];
+const KEYS: [&str; 12] =
+    ["chain", "shader", "kernel", "model", "publish", "ngx", "latest", "scale", "set", "compute", "route", "toggle"];
 /// How many of those name the work.
-const WORK_KEYS: usize = 4;
+const WORK_KEYS: usize = 5;
 /// What a game's upscaler gives while there is no work.
 pub const PLAINLY_SCALED: &str = "frames are plainly scaled";
 /// What becomes of a swapchain's frames while there is no work.
@@ -39,8 +39,8 @@ pub fn variable(key: &str) -> String {
 pub struct Settings {
     /// What does the work, in order.
     pub effects: Vec<Effect>,
-    /// An effect decides its own size, so the work serves frames of one size.
-    pub has_fixed_scale: bool,
+    /// The work serves frames of one size.
+    pub has_one_size: bool,
     pub mode: Mode,
     /// How many times smaller than its window the program draws.
     pub scale: f64,
@@ -113,7 +113,7 @@ fn parse_switch(word: &str) -> Result<bool, String> {
 /// Takes each file's path from `folder`, or after `~/` from the home.
 fn within(mut effects: Vec<Effect>, folder: &Path) -> Vec<Effect> {
     for effect in &mut effects {
-        if let Effect::Kernel { path, .. } | Effect::Model(path) = effect {
+        if let Effect::Kernel { path, .. } | Effect::Shader(path) | Effect::Model(path) = effect {
             let in_home = path.strip_prefix("~").ok().zip(etcetera::home_dir().ok());
             *path = in_home.map_or_else(|| folder.join(&path), |(rest, home)| home.join(rest));
         }
@@ -138,7 +138,8 @@ impl Draft {
     fn take(&mut self, entries: Vec<(String, String)>, folder: &Path, named: fn(&str) -> String) -> Result<(), String> {
         if entries.iter().filter(|(key, _)| KEYS[..WORK_KEYS].contains(&&**key)).count() > 1 {
             return Err(format!(
-                "give only one of {}, {} and {}, or list the effects in order in {}",
+                "give only one of {}, {}, {} and {}, or list the effects in order in {}",
+                named("shader"),
                 named("kernel"),
                 named("model"),
                 named("publish"),
@@ -154,8 +155,11 @@ impl Draft {
         let (word, why) = (text.to_ascii_lowercase(), |error: planelink::Error| error.to_string());
         match key {
             "chain" | "kernel" => self.effects = within(Effect::parse_list(text).map_err(why)?, folder),
-            "model" => {
-                self.effects = within(text.split(';').map(|path| Effect::Model(path.trim().into())).collect(), folder)
+            "shader" | "model" => {
+                let (kind, text) =
+                    (if key == "model" { Effect::Model } else { Effect::Shader }, text.replace(";;", "\0"));
+                let paths = text.split(';').map(|path| path.trim().replace('\0', ";")).filter(|path| !path.is_empty());
+                self.effects = within(paths.map(|path| kind(path.into())).collect(), folder);
             }
             "publish" => self.effects = vec![Effect::Publish { name: text.to_owned(), mode: Mode::EveryFrame }],
             "ngx" => self.ngx = parse_switch(&word)?,
@@ -197,11 +201,11 @@ impl Draft {
         }
         let fixed_scale = chain.as_ref().and_then(Chain::fixed_scale);
         let scale = scale.or(fixed_scale.filter(|scale| *scale >= 1.0));
+        let has_one_size = chain.as_ref().is_some_and(Chain::has_one_size);
         let keeps_size = chain.is_some_and(|chain| chain.keeps_size());
         let (scale, render_scale) =
             if ngx { (1.0, scale.or(keeps_size.then_some(1.0))) } else { (scale.unwrap_or(1.0), None) };
-        let has_fixed_scale = fixed_scale.is_some();
-        Ok(Some(Settings { effects, has_fixed_scale, mode, scale, ngx, render_scale, values, compute, route, toggle }))
+        Ok(Some(Settings { effects, has_one_size, mode, scale, ngx, render_scale, values, compute, route, toggle }))
     }
 }
 

@@ -64,7 +64,7 @@ impl ReadyWork {
         chain.set_values(&mut link, &settings.values)?;
         // SAFETY: whoever names a kernel or a model vouches for it, as for any program that they run.
         let runner = unsafe { Runner::new(&mut link, chain, offered) }?;
-        runner.notes(&link).into_iter().for_each(log_once);
+        runner.notes().iter().cloned().for_each(log_once);
         Ok(Self { runner, link, planes, discarded: Vec::new(), settings })
     }
 

@@ -5,7 +5,7 @@ mod target;
 
 use std::{path::Path, sync::Arc};
 
-use planelink::{Argument, Dispatch, Format, Link, Plane, Result, Scalar, Scratch, Shader, Step, Value, Work};
+use planelink::{Argument, Dispatch, Link, Plane, Result, Scalar, Scratch, Shader, Step, Value, Work};
 use planelink_network::{self as compiler, Frame, Plan, PlanePort, Precision, Settings, Target};
 pub use settings::{SETTINGS, SettingInfo};
 
@@ -151,7 +151,7 @@ impl Network {
         let frame = Frame {
             size,
             has_alpha: format.channels() == 4,
-            has_floats: has_floats(format),
+            has_floats: format.has_floats(),
             is_in_place: inputs.iter().any(|input| outputs.contains(input)),
         };
         let plan = self.0.compile(&target::of(link, settings.matrices)?, &settings, &frame).map_err(invalid)?;
@@ -195,11 +195,6 @@ impl Network {
         };
         Ok(plan.dispatches.iter().map(step).collect())
     }
-}
-
-fn has_floats(format: Format) -> bool {
-    use Format::*;
-    matches!(format, R16Float | Rg16Float | Rgba16Float | R32Float | Rg32Float | Rgba32Float | Rg11B10Float)
 }
 
 impl Compiled {

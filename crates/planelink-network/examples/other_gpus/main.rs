@@ -83,7 +83,8 @@ fn build(gpu: &Headless, plan: &Plan, sizes: [[u32; 2]; 2]) -> Result<()> {
     let device = unsafe {
         let mut needs = Requirements::query(instance, physical)?;
         let raw = needs.merge(&info, |info| instance.create_device(physical, info, None))?;
-        Device::new(DeviceDesc::new(instance, physical, &raw, raw.get_device_queue(family, 0), family).enabled(&needs))?
+        let desc = DeviceDesc::new(instance, physical, &raw, raw.get_device_queue(family, 0), family).enabled(&needs);
+        Device::new(desc.loader(gpu.entry().static_fn().get_instance_proc_addr))?
     };
     let mut link = device.link(Options::new())?;
     let (work, [input, output]) = work(&mut link, plan, Format::Rgba8Unorm, sizes)?;

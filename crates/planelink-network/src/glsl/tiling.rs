@@ -28,6 +28,11 @@ fn divided_up(count: i64, by: i64) -> i64 {
     (count + by - 1) / by
 }
 
+/// It has few inputs, which it most likely converts from a plane as it goes.
+fn is_first(layer: &Layer<'_>) -> bool {
+    layer.window.input.shape[1].now() < 16
+}
+
 impl MatrixTiling {
     /// For `all` matrices of sums in each row.
     pub fn new(context: &Context<'_>, layer: &Layer<'_>, all: i64) -> Self {
@@ -55,7 +60,7 @@ impl MatrixTiling {
         } else {
             4
         };
-        let unrolls_columns = layer.window.taps[1] <= 3 && blocks == 3;
+        let unrolls_columns = layer.window.taps[1] <= 3 && blocks == 3 && !is_first(layer);
         let subgroups_down = 2;
         Self { rows, blocks, subgroups_down, subgroups_deep, layers: shares / subgroups_deep, unrolls_columns }
     }
@@ -63,12 +68,13 @@ impl MatrixTiling {
 
 impl PlainTiling {
     pub fn new(context: &Context<'_>, layer: &Layer<'_>) -> Self {
-        let (most, sums) = if context.is_cpu { (32, 128) } else { (8, 48) };
+        let is_light = is_first(layer) || !layer.fused.planes.is_empty();
+        let (most, sums) = if context.is_cpu { (32, 256) } else { (8, if is_light { 48 } else { 64 }) };
         // A texel can read any of its pixel's channels.
         let layers = if layer.fused.planes.is_empty() { divided_up(layer.outputs, most) } else { 1 };
         let unit = if layers > 1 || layer.fused.planes.is_empty() && layer.outputs > 4 { 8 } else { 4 };
         let channels = divided_up(divided_up(layer.outputs, layers), unit) * unit;
-        let threads = [32, 4];
+        let threads = [32, 2];
         // One that writes texels has all channels, and would fetch too much for a single row.
         let least = if channels <= 36 { 2 } else { 1 };
         let rows = (sums / channels).clamp(least, 8);

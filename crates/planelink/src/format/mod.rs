@@ -80,6 +80,12 @@ formats! {
 }
 
 impl Format {
+    /// Whether its colours are floats, which can lie outside 0 to 1.
+    pub fn has_floats(self) -> bool {
+        use Format::*;
+        matches!(self, R16Float | Rg16Float | Rgba16Float | R32Float | Rg32Float | Rgba32Float | Rg11B10Float)
+    }
+
     /// Whether this is a depth format.
     pub const fn is_depth(self) -> bool {
         matches!(self, Self::D16Unorm | Self::D24UnormS8 | Self::D32Float | Self::D32FloatS8)

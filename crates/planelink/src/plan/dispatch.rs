@@ -78,7 +78,7 @@ impl Dispatch {
     ///
     /// | The shader declares | It takes |
     /// |---|---|
-    /// | An image, sampled or storage | A plane, or [`Plane::texture`] to choose the filter |
+    /// | An image, sampled or storage | A plane, [`Plane::texture`] to choose the filter, or a [`ScratchImage`](crate::ScratchImage) |
     /// | A sampler alone | Nothing: it is linear, and clamps |
     /// | A storage block | Scratch |
     /// | A member of a uniform block, or a push constant | A value, a variable, or a plane's width or height |

@@ -4,7 +4,7 @@ use std::{iter::Peekable, ops::Range, slice};
 
 use planelink_driver::Filter;
 
-use super::{ArgumentKind, Dispatch, Grid, Piece, Scalar, ScratchRange, Value, Values};
+use super::{ArgumentKind, Border, Dispatch, Grid, Piece, Scalar, ScratchImage, ScratchRange, Value, Values};
 use crate::{
     Error, Format, Plane, Result, ShaderFeatures, ShaderSupport,
     error::lock,
@@ -38,6 +38,8 @@ pub(crate) struct DispatchLayout {
 pub(crate) enum Given {
     Sampler,
     Image(GivenImage),
+    /// With no sampler it is a storage image.
+    ScratchImage(ScratchImage, Option<(Filter, Border)>),
     Scratch(ScratchRange),
     /// A part of the packed arguments.
     Uniforms(Range<usize>),
@@ -85,9 +87,10 @@ impl DispatchLayout {
             }
             let given = match &slot.kind {
                 SlotKind::Sampler => Given::Sampler,
-                SlotKind::SampledImage { .. } | SlotKind::StorageImage { .. } => {
-                    Given::Image(packer.image(slot, shape_of)?)
-                }
+                SlotKind::SampledImage { .. } | SlotKind::StorageImage { .. } => match packer.next(&slot.name)? {
+                    ArgumentKind::Image(image, filter, border) => scratch_image(slot, image, (*filter, *border))?,
+                    argument => Given::Image(packer.image(slot, argument, shape_of)?),
+                },
                 SlotKind::Storage { least_bytes } => Given::Scratch(packer.scratch(slot, *least_bytes)?),
                 SlotKind::Uniforms(numbers) => Given::Uniforms(packer.block(numbers, UNIFORM_ALIGNMENT, 16)?),
             };
@@ -132,6 +135,22 @@ fn header_of(
     Ok((header, needs))
 }
 
+fn scratch_image(slot: &Slot, image: &ScratchImage, sampler: (Filter, Border)) -> Result<Given> {
+    let format = image.0.format;
+    let own = format.storage_format(false).map(|(_, own)| own as u32);
+    let (is_integer, sampler) = match slot.kind {
+        SlotKind::StorageImage { format: declared, is_integer, .. } if declared == 0 || Some(declared) == own => {
+            (Some(is_integer), None)
+        }
+        SlotKind::SampledImage { is_integer, .. } => (Some(is_integer), Some(sampler)),
+        _ => (None, None),
+    };
+    if is_integer != Some(format == Format::R32Uint) || slot.axes != image.0.size.len() {
+        return Err(Error::invalid(format!("{} has other dimensions or another format than {image:?}", slot.name)));
+    }
+    Ok(Given::ScratchImage(image.clone(), sampler))
+}
+
 struct Packer<'a> {
     dispatch: &'a Dispatch,
     arguments: Arguments<'a>,
@@ -148,9 +167,15 @@ impl<'a> Packer<'a> {
         self.arguments.next().ok_or_else(|| Error::invalid(format!("no argument is left for {name}")))
     }
 
-    fn image(&mut self, slot: &Slot, shape_of: &dyn Fn(Plane) -> Result<Shape>) -> Result<GivenImage> {
+    fn image(
+        &mut self,
+        slot: &Slot,
+        argument: &ArgumentKind,
+        shape_of: &dyn Fn(Plane) -> Result<Shape>,
+    ) -> Result<GivenImage> {
         let refused = |why: &str| Err(Error::invalid(format!("{} {why}", slot.name)));
-        let (plane, filter) = match *self.next(&slot.name)? {
+        let (plane, filter) = match *argument {
+            _ if slot.axes != 2 => return refused("is not of two dimensions, so its argument must be a scratch image"),
             ArgumentKind::Described(plane) | ArgumentKind::Surface(plane) => (plane, Filter::Linear),
             ArgumentKind::Texture(plane, filter) => (plane, filter),
             _ => return refused("is an image, and its argument is no plane"),
@@ -282,8 +307,9 @@ impl<'a> Packer<'a> {
             | ArgumentKind::Dense(..) => {
                 return refused("a plane, which goes to an image or through planelink.glsl");
             }
+            ArgumentKind::Image(..) => return refused("an image"),
             _ if first.kind == NumberKind::Float => return refused("a size or an address, since it is of floats"),
-            ArgumentKind::Pitch(_) | ArgumentKind::Width(_) | ArgumentKind::Height(_) => 4,
+            ArgumentKind::Pitch(_) | ArgumentKind::Width(_) | ArgumentKind::Height(_) | ArgumentKind::FrameNumber => 4,
             ArgumentKind::Scratch(_) | ArgumentKind::Pointer(_) => {
                 argument.scratch().map(ScratchRange::bytes).transpose()?;
                 needs.pointer = true;

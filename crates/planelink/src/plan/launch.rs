@@ -8,7 +8,7 @@ use std::{
 use bytemuck::NoUninit;
 use planelink_driver::Filter;
 
-use super::{Module, Scratch, ScratchRange, kernel_frame::FrameValues};
+use super::{Border, Module, Scratch, ScratchImage, ScratchRange, kernel_frame::FrameValues};
 use crate::{Error, Plane, Result, Value, error::lock};
 
 #[derive(Clone, Copy, Debug)]
@@ -135,6 +135,8 @@ pub(crate) enum ArgumentKind {
     /// The first of these values that a frame has, as the type of the default.
     ValueOr(Vec<String>, Value),
     Frame(FrameValues),
+    FrameNumber,
+    Image(ScratchImage, Filter, Border),
 }
 
 impl ArgumentKind {
@@ -153,7 +155,9 @@ impl ArgumentKind {
             | Self::Variable { .. }
             | Self::Value(_)
             | Self::ValueOr(..)
-            | Self::Frame(_) => None,
+            | Self::Frame(_)
+            | Self::FrameNumber
+            | Self::Image(..) => None,
         }
     }
 
@@ -178,6 +182,11 @@ impl Argument {
     /// and a frame is refused if it has another count of numbers.
     pub fn frame_value_or(names: impl IntoIterator<Item = impl Into<String>>, default: impl Into<Value>) -> Self {
         Self(ArgumentKind::ValueOr(names.into_iter().map(Into::into).collect(), default.into()))
+    }
+
+    /// The low 32 bits of the frame's number.
+    pub fn frame_number() -> Self {
+        Self(ArgumentKind::FrameNumber)
     }
 
     /// The kernel header's `pl_frame`: the frame's number, and all of its values by name.

@@ -83,6 +83,7 @@ enum Source {
     Value(usize, Range<usize>),
     ValueOr(Vec<String>, Value, Range<usize>),
     Frame(FrameValues),
+    FrameNumber,
 }
 
 #[derive(Clone, Copy)]
@@ -103,6 +104,10 @@ pub(crate) enum Check<P> {
     SameSize(P, P),
     FitsIn(P, u64),
     Between(P, [[u32; 2]; 2]),
+}
+
+fn image_for_kernel() -> Error {
+    Error::invalid("only a shader can take a scratch image")
 }
 
 fn index_of(planes: &[Plane], plane: Plane) -> Result<usize> {
@@ -236,6 +241,8 @@ impl Program {
                     Source::ValueOr(names.clone(), *default, part.clone().unwrap_or(0..default.bytes().len()))
                 }
                 ArgumentKind::Frame(seen) => Source::Frame(seen.clone()),
+                ArgumentKind::FrameNumber => Source::FrameNumber,
+                ArgumentKind::Image(..) => return Err(image_for_kernel()),
             };
             self.patches.push((at, source));
         }
@@ -282,6 +289,7 @@ impl Program {
                 Source::Plane(index, form) => form.give(&planes[*index], put),
                 Source::Value(index, part) => put(&values.at(*index).bytes()[part.clone()]),
                 Source::ValueOr(names, default, part) => put(&values.first_or(names, default)?.bytes()[part.clone()]),
+                Source::FrameNumber => put(&(number as u32).to_ne_bytes()),
                 Source::Frame(seen) if seen.are_plain() => {
                     put(bytemuck::bytes_of(frame.get_or_insert_with(|| make(seen))))
                 }
@@ -382,7 +390,8 @@ fn size_and_alignment(argument: &ArgumentKind, values: &Values) -> Result<(u32, 
         ArgumentKind::Pointer(_) | ArgumentKind::Surface(_) | ArgumentKind::Texture(..) | ArgumentKind::Scratch(_) => {
             (8, 8)
         }
-        ArgumentKind::Pitch(_) | ArgumentKind::Width(_) | ArgumentKind::Height(_) => (4, 4),
+        ArgumentKind::Pitch(_) | ArgumentKind::Width(_) | ArgumentKind::Height(_) | ArgumentKind::FrameNumber => (4, 4),
+        ArgumentKind::Image(..) => return Err(image_for_kernel()),
         ArgumentKind::Constant { bytes, alignment } => (bytes.len(), *alignment),
         ArgumentKind::Variable { bytes, alignment } => (lock(bytes).len(), *alignment),
         ArgumentKind::Value(name) => {

@@ -13,8 +13,8 @@ use crate::{Error, Result};
 
 /// That of Vulkan 1.2.
 const LATEST_VERSION: (u32, u32) = (1, 5);
-/// Those that Vulkan 1.2 takes with no extension of its own, and the one of matrices.
-const EXTENSIONS: [&str; 14] = [
+/// Those that Vulkan 1.2 takes with no extension of its own, and those of features that the link enables.
+const EXTENSIONS: [&str; 15] = [
     "SPV_KHR_storage_buffer_storage_class",
     "SPV_KHR_variable_pointers",
     "SPV_KHR_8bit_storage",
@@ -29,6 +29,7 @@ const EXTENSIONS: [&str; 14] = [
     "SPV_KHR_shader_draw_parameters",
     "SPV_KHR_device_group",
     "SPV_KHR_cooperative_matrix",
+    "SPV_KHR_integer_dot_product",
 ];
 
 pub(super) fn check(module: &Module<'_>, interface: &Interface, support: &ShaderSupport) -> Result<()> {
@@ -81,9 +82,14 @@ fn check_features(module: &Module<'_>, interface: &Interface, support: &ShaderSu
 fn features_for(capability: Capability) -> Option<Features> {
     use Capability::*;
     Some(match capability {
-        Matrix | Shader | ImageQuery | StorageImageExtendedFormats | DeviceGroup | ShaderNonUniform => {
-            Features::empty()
-        }
+        Matrix
+        | Shader
+        | Sampled1D
+        | Image1D
+        | ImageQuery
+        | StorageImageExtendedFormats
+        | DeviceGroup
+        | ShaderNonUniform => Features::empty(),
         PhysicalStorageBufferAddresses => Features::ADDRESSES,
         StorageImageWriteWithoutFormat => Features::WRITE_WITHOUT_FORMAT,
         StorageImageReadWithoutFormat => Features::READ_WITHOUT_FORMAT,
@@ -98,6 +104,7 @@ fn features_for(capability: Capability) -> Option<Features> {
         VulkanMemoryModel => Features::MEMORY_MODEL,
         VulkanMemoryModelDeviceScope => Features::DEVICE_SCOPE,
         CooperativeMatrixKHR => Features::MATRICES | Features::FULL_SUBGROUPS,
+        DotProduct | DotProductInputAll | DotProductInput4x8Bit | DotProductInput4x8BitPacked => Features::INTEGER_DOT,
         _ => return None,
     })
 }
@@ -217,7 +224,8 @@ impl ShaderSupport {
         match (missing.is_empty(), absent.is_empty()) {
             (true, _) => Ok(()),
             (_, true) => Err(Error::unavailable(format!(
-                "it needs {}, which {device} has but was not created with; enable what `Requirements` asks for",
+                "it needs {}, which {device} has but was not created with; enable what `Requirements` asks for, \
+                 and for matrices give `DeviceDesc::loader`",
                 names(missing)
             ))),
             _ => Err(Error::unavailable(format!("it needs {}, which {device} lacks", names(absent)))),

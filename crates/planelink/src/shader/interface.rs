@@ -29,6 +29,8 @@ pub(crate) struct Slot {
     pub binding: u32,
     pub name: String,
     pub kind: SlotKind,
+    /// The dimensions of an image.
+    pub axes: usize,
 }
 
 #[derive(Debug, PartialEq)]
@@ -141,6 +143,7 @@ fn slot(module: &Module<'_>, id: u32, pointee: u32, class: StorageClass) -> Resu
     let name = name.map_or_else(|| format!("binding {binding}"), |name| format!("{name:?}"));
     let refused = |what: &str| Err(Error::unavailable(format!("{name} is {what}, which a shader cannot take here")));
     let declared = module.definition(pointee)?;
+    let mut axes = 0;
     let kind = match declared.op {
         Op::TypeSampler => SlotKind::Sampler,
         Op::TypeImage | Op::TypeSampledImage => {
@@ -153,9 +156,10 @@ fn slot(module: &Module<'_>, id: u32, pointee: u32, class: StorageClass) -> Resu
             };
             let texel = module.definition(texel)?;
             let is_integer = texel.op == Op::TypeInt;
-            if dimensions != Dim::Dim2D as u32 || depth == 1 || layered != 0 || multisampled != 0 {
-                return refused("an image that is not a plain 2D one");
+            if dimensions > Dim::Dim3D as u32 || depth == 1 || layered != 0 || multisampled != 0 {
+                return refused("an image that is not a plain one of one to three dimensions");
             }
+            axes = dimensions as usize + 1;
             if is_integer && texel.operand(2)? != 0 {
                 return refused("an image of signed integers");
             }
@@ -176,7 +180,7 @@ fn slot(module: &Module<'_>, id: u32, pointee: u32, class: StorageClass) -> Resu
         Op::TypeArray | Op::TypeRuntimeArray => return refused("an array of descriptors"),
         _ => return refused("a kind of descriptor"),
     };
-    Ok(Slot { set, binding, name, kind })
+    Ok(Slot { set, binding, name, kind, axes })
 }
 
 /// At least how large a buffer of this type is.

@@ -44,13 +44,15 @@ bitflags! {
         const MATRICES = 1 << 17;
         /// `pipelineRobustness`, with which shaders do not pay for the bounds checks that an application has turned on
         const ROBUSTNESS = 1 << 18;
+        /// `shaderIntegerDotProduct`
+        const INTEGER_DOT = 1 << 19;
     }
 }
 
 impl ShaderFeatures {
     /// Vulkan's name for each of them.
     pub fn names(self) -> impl Iterator<Item = &'static str> {
-        const NAMES: [&str; 19] = [
+        const NAMES: [&str; 20] = [
             "bufferDeviceAddress",
             "shaderStorageImageWriteWithoutFormat",
             "shaderStorageImageReadWithoutFormat",
@@ -70,6 +72,7 @@ impl ShaderFeatures {
             "computeFullSubgroups",
             "cooperativeMatrix",
             "pipelineRobustness",
+            "shaderIntegerDotProduct",
         ];
         (0..).zip(NAMES).filter(move |(bit, _)| self.bits() >> bit & 1 == 1).map(|(_, name)| name)
     }

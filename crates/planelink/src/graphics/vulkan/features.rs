@@ -62,7 +62,7 @@ const ROBUSTNESS_IN_VULKAN14: Place = Place {
 };
 
 #[rustfmt::skip]
-pub(super) const ALL: [Feature; 19] = [
+pub(super) const ALL: [Feature; 20] = [
     feature!(Features::WRITE_WITHOUT_FORMAT, shader_storage_image_write_without_format),
     feature!(Features::READ_WITHOUT_FORMAT, shader_storage_image_read_without_format),
     feature!(Features::GATHER_OFFSETS, shader_image_gather_extended),
@@ -85,6 +85,10 @@ pub(super) const ALL: [Feature; 19] = [
     Feature {
         extension: Some(ash::ext::subgroup_size_control::NAME),
         ..feature!(Features::FULL_SUBGROUPS, compute_full_subgroups, PhysicalDeviceSubgroupSizeControlFeatures, PhysicalDeviceVulkan13Features)
+    },
+    Feature {
+        extension: Some(ash::khr::shader_integer_dot_product::NAME),
+        ..feature!(Features::INTEGER_DOT, shader_integer_dot_product, PhysicalDeviceShaderIntegerDotProductFeatures, PhysicalDeviceVulkan13Features)
     },
     Feature {
         flag: Features::MATRICES,

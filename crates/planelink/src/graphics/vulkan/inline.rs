@@ -106,7 +106,9 @@ impl Handles {
             }
             if self.samplers.is_empty() {
                 let filters = [vk::Filter::NEAREST, vk::Filter::LINEAR].into_iter();
-                self.samplers = filters.map(|filter| gpu.sampler(filter, true).map(Arc::new)).collect::<Result<_>>()?;
+                self.samplers = filters
+                    .map(|filter| gpu.sampler(filter, crate::Border::Clamp, true).map(Arc::new))
+                    .collect::<Result<_>>()?;
             }
             view.samplers.clone_from(&self.samplers);
             let info = info.descriptor_type(vk::DescriptorType::COMBINED_IMAGE_SAMPLER);

@@ -30,6 +30,7 @@ mod record;
 mod recorder;
 mod requirements;
 mod reuse;
+mod scratch_image;
 mod semaphore;
 mod shader_device;
 mod shader_step;

@@ -16,20 +16,20 @@ use super::{
     buffer::Range,
     copy::Copier,
     device::Gpu,
-    error::Call,
     foreign::{Revocable, while_all_alive},
-    image::{Image, image_of},
+    image::image_of,
     memory::{OwnedBuffer, Purpose, as_owned},
-    owned::{Owned, Retiring},
+    owned::Retiring,
     pass::{BoundPass, Descriptor, Descriptors, Pass, PassDesc},
+    scratch_image::{self, Samplers},
     stand_in::StandIn,
     texture::layouts_of,
 };
 use crate::{
-    Error, Plane, Result,
+    Border, Error, Plane, Result,
     error::lock,
     graphics::InlineKernel,
-    plan::{Buffer, DispatchLayout, Given, GivenImage, PlaneUse, UNIFORM_ALIGNMENT},
+    plan::{Buffer, DispatchLayout, Given, PlaneUse, UNIFORM_ALIGNMENT},
     resource::ViewKind,
     route::Path,
     shader::{Header, PlaneForm, PlaneParameters, Reach},
@@ -46,8 +46,7 @@ pub(super) struct ShaderStep {
     /// Its inputs, its outputs, and then the planes of its own images.
     planes: Vec<Plane>,
     uniforms: Option<Uniforms>,
-    /// Unfiltered, then filtered.
-    samplers: Vec<Owned<vk::Sampler>>,
+    samplers: Arc<Samplers>,
     state: Mutex<State>,
 }
 
@@ -105,27 +104,35 @@ pub(super) fn load(gpu: &Arc<Gpu>, layouts: &[DispatchLayout], slots: usize) -> 
     // The GPU memory that the host can write is small on many cards.
     let buffer =
         (stride > 0).then(|| create(Purpose::UPLOAD).or_else(|_| create(Purpose::HOST)).map(Arc::new)).transpose()?;
-    let mut start = 0;
+    let (mut start, samplers) = (0, Arc::new(Samplers::default()));
     let load = |layout: &DispatchLayout| {
         let uniforms =
             buffer.clone().map(|buffer| Uniforms { buffer, start, block_bytes: block_bytes(layout), stride });
         start += bytes_of(layout);
-        let step = ShaderStep::new(gpu, layout.clone(), uniforms, slots);
+        let step = ShaderStep::new(gpu, layout.clone(), (uniforms, samplers.clone()), slots);
         Ok(Box::new(step.map_err(|error| layout.dispatch.shader.blame(&error))?) as Box<dyn InlineKernel>)
     };
     layouts.iter().map(load).collect()
 }
 
 impl ShaderStep {
-    fn new(gpu: &Arc<Gpu>, layout: DispatchLayout, uniforms: Option<Uniforms>, slots: usize) -> Result<Self> {
+    fn new(
+        gpu: &Arc<Gpu>,
+        layout: DispatchLayout,
+        (uniforms, samplers): (Option<Uniforms>, Arc<Samplers>),
+        slots: usize,
+    ) -> Result<Self> {
         let mut planes = [&layout.dispatch.inputs[..], &layout.dispatch.outputs].concat();
-        let mut needs_samplers = false;
         for (.., given) in &layout.descriptors {
-            needs_samplers |= matches!(given, Given::Sampler | Given::Image(GivenImage { filter: Some(_), .. }));
-            planes.extend(if let Given::Image(image) = given { Some(image.plane) } else { None });
+            match given {
+                Given::Image(image) => planes.push(image.plane),
+                // That submits, which a frame that is only recorded may not.
+                Given::ScratchImage(image, sampler) => {
+                    _ = scratch_image::place(gpu, image, sampler.map(|(filter, _)| filter))?
+                }
+                _ => {}
+            }
         }
-        let filters = [vk::Filter::NEAREST, vk::Filter::LINEAR].into_iter().filter(|_| needs_samplers);
-        let samplers = filters.map(|filter| gpu.sampler(filter, false)).collect::<Result<_>>()?;
         let state = Mutex::new(State { passes: Vec::new(), choices: Vec::new(), in_slots: vec![None; slots] });
         let step = Self { gpu: gpu.clone(), layout, planes, uniforms, samplers, state };
         step.pass_for(&mut lock(&step.state), &step.layout.likely)?;
@@ -215,10 +222,17 @@ impl ShaderStep {
         for &(set, binding, ref given) in &self.layout.descriptors {
             match given {
                 Given::Sampler => {
+                    let sampler = self.samplers.get(&self.gpu, Filter::Linear, Border::Clamp)?;
+                    write(set, binding, Descriptor::Image(vk::DescriptorImageInfo::default().sampler(sampler)));
+                }
+                Given::ScratchImage(image, sampler) => {
+                    let image_view = *scratch_image::place(&self.gpu, image, sampler.map(|(filter, _)| filter))?.view;
+                    let sampler = sampler.map(|(filter, border)| self.samplers.get(&self.gpu, filter, border));
+                    let (sampler, image_layout) = (sampler.transpose()?.unwrap_or_default(), ImageLayout::GENERAL);
                     write(
                         set,
                         binding,
-                        Descriptor::Image(vk::DescriptorImageInfo::default().sampler(*self.samplers[1])),
+                        Descriptor::Image(vk::DescriptorImageInfo { sampler, image_view, image_layout }),
                     );
                 }
                 Given::Uniforms(range) => write(set, binding, uniforms(range.start, range.len())?),
@@ -236,8 +250,10 @@ impl ShaderStep {
                             ImageLayout::GENERAL,
                         ),
                     };
-                    let sampler =
-                        given.filter.map(|filter| self.sampler(filter, image, given.view)).unwrap_or_default();
+                    let filter =
+                        given.filter.map(|filter| if image.can_filter(given.view) { filter } else { Filter::Nearest });
+                    let sampler = filter.map(|filter| self.samplers.get(&self.gpu, filter, Border::Clamp));
+                    let sampler = sampler.transpose()?.unwrap_or_default();
                     image.with_view(given.view, |view| {
                         let info = vk::DescriptorImageInfo { sampler, image_view: *view.raw, image_layout: layout };
                         write(set, binding, Descriptor::Image(info));
@@ -258,10 +274,6 @@ impl ShaderStep {
         state.choices.drain(..(state.choices.len() + 1).saturating_sub(most));
         let choice = Choice { key, bound, _descriptors: self.gpu.retiring(descriptors), stand_ins };
         Ok(state.choices.push_mut(Arc::new(choice)).clone())
-    }
-
-    fn sampler(&self, filter: Filter, image: &Image, view: ViewKind) -> vk::Sampler {
-        *self.samplers[usize::from(filter == Filter::Linear && image.can_filter(view))]
     }
 
     /// Where a plane that is not used as an image lies.
@@ -400,19 +412,5 @@ impl Gpu {
         passes.retain(|_, pass| pass.strong_count() > 0);
         passes.insert(key, Arc::downgrade(&pass));
         Ok(pass)
-    }
-
-    /// One that clamps. A CUDA texture object has its coordinates in texels, and a shader's go from 0 to 1.
-    pub fn sampler(self: &Arc<Self>, filter: vk::Filter, in_texels: bool) -> Result<Owned<vk::Sampler>> {
-        let clamp = vk::SamplerAddressMode::CLAMP_TO_EDGE;
-        let info = vk::SamplerCreateInfo::default()
-            .mag_filter(filter)
-            .min_filter(filter)
-            .address_mode_u(clamp)
-            .address_mode_v(clamp)
-            .address_mode_w(clamp)
-            .unnormalized_coordinates(in_texels);
-        // SAFETY: this meets every rule for unnormalised coordinates.
-        Ok(self.own(unsafe { self.raw.create_sampler(&info, None) }.of("vkCreateSampler")?))
     }
 }

@@ -293,7 +293,7 @@ impl Texture {
     }
 }
 
-fn check_support(gpu: &Gpu, image: &vk::ImageCreateInfo<'_>, export: Option<HandleKind>) -> Result<()> {
+pub(super) fn check_support(gpu: &Gpu, image: &vk::ImageCreateInfo<'_>, export: Option<HandleKind>) -> Result<()> {
     let core_usage = Usage::from_raw(0xff) & !Usage::TRANSIENT_ATTACHMENT;
     let mut external = vk::PhysicalDeviceExternalImageFormatInfo::default();
     let mut external_properties = vk::ExternalImageFormatProperties::default();
