@@ -12,13 +12,16 @@ use crate::{COLOUR_SPACE, Description, Input, Parameter, Planes, Sizing, TIME, i
 /// The parameter in which mpv gives a frame's time.
 const MPV_TIME: &str = "PTS";
 
+/// The planes that a pass can bind besides the picture.
+const RENDERERS: [(Input, &str); 2] = [(Input::Depth, "DEPTH"), (Input::Motion, "MOTION")];
+
 /// Files that share one run through mpv's stages, each with the names by which values reach it.
 pub type Run<'a> = [(&'a File, &'a Scopes)];
 
 pub fn open(path: &Path) -> Result<(Arc<File>, Description)> {
     let file = File::read(&path.display().to_string(), &read_text(path, mpv::limits::FILE_BYTES)?);
     let file = file.map_err(|error| invalid(format!("{error:#}")))?;
-    let inputs = [(Input::Depth, "DEPTH"), (Input::Motion, "MOTION")].into_iter().filter(|(_, name)| file.needs(name));
+    let inputs = RENDERERS.into_iter().filter(|(_, name)| file.needs(name));
     let description = Description {
         inputs: inputs.map(|(input, _)| input).collect(),
         values: file.parameters.iter().map(parameter).collect(),
@@ -78,6 +81,9 @@ fn plan(link: &Link, run: &Run<'_>, planes: Planes) -> Result<Plan> {
 
 /// Also gives a line for each file that does nothing to these planes.
 pub fn steps(link: &Link, run: &Run<'_>, planes: Planes) -> Result<(Vec<Step>, Vec<String>)> {
+    for (input, _) in RENDERERS.iter().filter(|(_, name)| run.iter().any(|(file, _)| file.needs(name))) {
+        planes.require(*input)?;
+    }
     let plan = plan(link, run, planes)?;
     let image = |image: &mpv::Image| ScratchImage::new(format_of(image), &image.size, image.contents.as_deref());
     let images = plan.images.iter().map(image).collect::<Result<Vec<_>>>()?;

@@ -25,7 +25,7 @@ use crate::{
 const EXAMPLES: &str = "\
 Examples:
   planelink attach --kernel sharpen -- vkcube
-  planelink attach --kernel crt.cu:crt --set strength=0.4 -- vkcube
+  planelink attach --shader crt.glsl --set strength=0.4 -- vkcube
   planelink attach --scale 1.5 -- game
   planelink attach --scale 2 --kernel edge-upscale --kernel sharpen -- game
   planelink attach --model sr.onnx --scale 2 -- game

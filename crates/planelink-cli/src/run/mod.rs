@@ -29,6 +29,7 @@ Examples:
   planelink run photo.png -o large.png --kernel upscale --kernel sharpen --set strength=0.8
   planelink run photo.png -o large.png --model downloaded.onnx
   planelink run clip.mp4 -o large.mp4 --size 1440p
+  planelink run clip.mkv -o graded.mkv --shader film.cube
   planelink run frames/ -o results/ --size 2560x1440
   planelink run in.exr -o out.exr --kernel copy --route buffer+semaphore
   planelink run in.png -o out.png --kernel invert.cu:invert

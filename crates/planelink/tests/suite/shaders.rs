@@ -1,7 +1,7 @@
 //! What only shaders have: their blocks, their own images, and the device's limits.
 
 use planelink::{
-    Argument, Dispatch, ErrorKind, Filter, Format, Link, Plane, PlaneDesc, Rect, Route, Scratch, Shader,
+    Argument, Dispatch, ErrorKind, Filter, Format, Link, Plane, PlaneDesc, Rect, Route, Scratch, ScratchImage, Shader,
     ShaderFeatures, Step, Variable, Work,
 };
 
@@ -255,6 +255,8 @@ pub fn bad_arguments_are_refused(machine: &Machine) {
     let header = dispatch("#include \"planelink.glsl\"\nvoid main() {}");
     let image = dispatch("layout(binding = 0) uniform sampler2D s; void main() { textureSize(s, 0); }");
     for (dispatch, words) in [
+        (image.clone().argument(&ScratchImage::new(Format::R8Unorm, &[4], None).unwrap()), "other dimensions"),
+        (image.clone().argument(&ScratchImage::new(WORDS, &[4, 4], None).unwrap()), "another format"),
         (dispatch("\nvoid main() { oops; }"), "case:3: 'oops'"),
         (block.clone().argument(&scratch), "no argument is left for \"gain\""),
         (block.clone().argument(&scratch).value(1f32).value(2f32), "takes 2 arguments, but was given 3"),

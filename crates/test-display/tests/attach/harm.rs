@@ -47,6 +47,22 @@ fn a_changed_file_is_loaded_and_one_that_does_not_compile_leaves_the_last() {
 }
 
 #[test]
+fn a_shader_file_runs_inline_and_is_loaded_again_when_it_changes() {
+    let (desk, file) =
+        (Desk::new(), "//!HOOK MAIN\n//!BIND MAIN\nvec4 hook() { return abs(vec4(1, 1, 0, 0) - MAIN_texOff(0)); }");
+    desk.write("s.glsl", file);
+    let mut game = desk.play("--shader s.glsl", "");
+    game.comes_to(INVERTED, 2);
+    desk.write("s.glsl", file.replace("abs", "oops"));
+    game.until(|_, _| desk.read("log").contains("s.glsl:3: 'oops'"), |game, frame| game.has(frame, INVERTED));
+    desk.write("s.glsl", file.replace("(1, 1,", "(0, 1,"));
+    let changed: Look = |[red, green, blue]| [red, 1.0 - green, blue];
+    game.until(|game, frame| game.has(frame, changed), |game, frame| game.has(frame, INVERTED));
+    game.stays(changed, 5);
+    assert!(game.ends().contains("as shaders by image+inline"));
+}
+
+#[test]
 fn a_signal_switches_the_work_off_and_on() {
     for scale in [1, 2] {
         let desk = Desk::new();

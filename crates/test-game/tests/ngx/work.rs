@@ -45,6 +45,17 @@ pub fn try_kernel(run: Run) {
     }
 }
 
+#[test]
+fn a_shader_file_binds_the_depth_and_the_motion() {
+    let file = "//!HOOK OUTPUT\n//!BIND DEPTH\n//!BIND MOTION\nvec4 hook() {
+        ivec2 at = ivec2(gl_FragCoord) / 3;
+        return vec4(texelFetch(DEPTH_raw, at, 0).r, 10.0 * texelFetch(MOTION_raw, at, 0).rg, 0);\n}";
+    let played = Run::new(Api::Vulkan, CUDA).file("s.glsl", file).attach("--shader s.glsl").with(DISGUISED).play();
+    let pairs = played.result(JUDGED).iter().zip(inputs_of(JUDGED));
+    let apart = pairs.flat_map(|(found, wanted)| [0, 1, 2].map(|channel| (found[channel] - wanted[channel]).abs()));
+    assert!(apart.fold(0.0, f32::max) < 0.01, "{}", played.log);
+}
+
 fn a_kernel_gets_one_form_of_every_convention(api: Api) {
     try_kernel(Run::new(api, CUDA));
 }
