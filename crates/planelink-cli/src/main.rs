@@ -58,9 +58,17 @@ fn in_any_case(command: clap::Command) -> clap::Command {
         .mut_subcommands(in_any_case)
 }
 
+fn parse(arguments: impl Iterator<Item = std::ffi::OsString>) -> Result<Cli, clap::Error> {
+    Cli::from_arg_matches(&in_any_case(Cli::command()).try_get_matches_from(arguments)?)
+}
+
 fn main() -> ExitCode {
-    let parsed = Cli::from_arg_matches(&in_any_case(Cli::command()).get_matches());
-    let outcome = match parsed.unwrap_or_else(|error| error.exit()).command {
+    let parsed = parse(std::env::args_os()).unwrap_or_else(|error| {
+        // The message quotes the arguments, so it is made again from ones that are safe on a terminal.
+        let safe = std::env::args_os().map(|argument| output::escaped(argument.display()).into());
+        parse(safe).err().unwrap_or_else(|| clap::Error::new(error.kind())).exit()
+    });
+    let outcome = match parsed.command {
         Command::Run(args) => run::run(args),
         #[cfg(target_os = "linux")]
         Command::Attach(args) => attach::run(args),

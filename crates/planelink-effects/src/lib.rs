@@ -48,6 +48,7 @@ pub use setting::Setting;
 pub const TIME: &str = "time";
 /// The value, an `f32`, that every source of frames gives: 0 for sRGB, 1 for linear light, 2 for PQ and so on.
 pub const COLOUR_SPACE: &str = "colour_space";
+pub use planelink_model::LUMA;
 
 fn invalid(why: impl ToString) -> planelink::Error {
     planelink::Error::new(planelink::ErrorKind::Invalid, why.to_string())

@@ -59,6 +59,7 @@ fn plan(link: &Link, run: &Run<'_>, planes: Planes) -> Result<Plan> {
             && format != Format::R32Uint
             && planes.colour != planes.output,
         has_floats,
+        luma: planelink_model::luma_shares(link),
         has_halves: support.features.contains(ShaderFeatures::FLOAT16),
         is_cpu: support.is_cpu,
     };

@@ -22,6 +22,15 @@ pub use summary::{PlaneSummary, ProgramSummary, Summary, TensorSummary, ValueSum
 
 /// The `u32` value that, while it is not 0, puts a model's state back to its start before each frame.
 pub const RESET: &str = "reset";
+/// The value, two `f32`, that has the shares of red and of blue in the luma of a video's frames. It is read when work is
+/// made. Without it, or with zeros, they are those of BT.709.
+pub const LUMA: &str = "luma_shares";
+
+/// The shares that the link's value [`LUMA`] gives.
+pub fn luma_shares(link: &planelink::Link) -> [f32; 2] {
+    let given = link.values().get::<[f32; 2]>(LUMA).ok();
+    given.filter(|shares| shares.iter().all(|share| (0.01..0.49).contains(share))).unwrap_or([0.2126, 0.0722])
+}
 
 fn invalid(why: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Invalid, format!("{why:#}"))

@@ -121,6 +121,7 @@ pub fn dispatch(
     for (name, is_on) in [("LOADS_COLOUR", loads_colour), ("HAS_FLOATS", frame.has_floats), ("HAS_QUADS", has_quads)] {
         out.line(format!("#define PL_{name} {}", u8::from(is_on)));
     }
+    out.line(format!("#define PL_LUMA vec2({:?}, {:?})", frame.luma[0], frame.luma[1]));
     if has_quads {
         out.line("#extension GL_KHR_shader_subgroup_quad : require");
     }

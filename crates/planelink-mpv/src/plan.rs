@@ -27,6 +27,8 @@ pub struct Frame {
     pub can_sample_colour: bool,
     /// The colour can be linear light, which passes get by a curve that keeps it within 0 to 1.
     pub has_floats: bool,
+    /// The shares of red and of blue in the luma.
+    pub luma: [f32; 2],
     /// The device has `shaderFloat16`.
     pub has_halves: bool,
     /// The driver runs on the CPU.

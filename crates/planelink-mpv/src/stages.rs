@@ -1,4 +1,4 @@
-//! Takes a frame through mpv's stages, as if it were RGB and then also a video in full-range BT.709 with all its chroma.
+//! Takes a frame through mpv's stages, as if it were RGB and then also a video of the full range with all its chroma.
 
 use anyhow::Result;
 

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Of red, green and blue in BT.709.
-const LUMA: [f64; 3] = [0.2126, 0.7152, 0.0722];
+const LUMA: [f32; 2] = [0.2126, 0.0722];
 const SMOOTH: Filter = Filter { kernel: Kernel::Cubic(-0.5), antialias: true, excludes_outside: false };
 const BILINEAR: Filter = Filter { kernel: Kernel::Linear, antialias: false, excludes_outside: false };
 
@@ -184,7 +184,7 @@ impl Recipe<'_> {
             let of = |channel: Expr| fitted.at(&[channel, clamp(&y, 1), clamp(&x, 2)]);
             let channel = channel.unwrap_or(0.into());
             let stored = match port.channels {
-                1 if self.is_picture(number) => luma(&of),
+                1 if self.is_picture(number) => luma(self.settings, &of),
                 3.. if number == 0 => of(self.swapped(&channel)),
                 _ => of(channel),
             };
@@ -254,7 +254,7 @@ impl Recipe<'_> {
             let scaled = |channel: Expr| beside.at(&[channel, at[0].clone(), at[1].clone()]);
             let [red, green, blue] = [0, 1, 2].map(|channel: i64| {
                 let colour = match channels {
-                    1 if is_luma => scaled(channel.into()) + (given(0.into()) - luma(&scaled)),
+                    1 if is_luma => scaled(channel.into()) + (given(0.into()) - luma(self.settings, &scaled)),
                     1 => return given(0.into()),
                     2 if channel == 2 => return 0.0.into(),
                     3.. if number == 0 => given(self.swapped(&channel.into())),
@@ -272,8 +272,11 @@ impl Recipe<'_> {
     }
 }
 
-fn luma(channel: &dyn Fn(Expr) -> Expr) -> Expr {
-    (0..3).zip(LUMA).fold(0.0.into(), |sum: Expr, (number, share): (i64, _)| sum + channel(number.into()) * share)
+fn luma(settings: &Settings, channel: &dyn Fn(Expr) -> Expr) -> Expr {
+    let [red, blue] = settings.luma.unwrap_or(LUMA).map(f64::from);
+    (0..3)
+        .zip([red, 1.0 - red - blue, blue])
+        .fold(0.0.into(), |sum: Expr, (number, share): (i64, _)| sum + channel(number.into()) * share)
 }
 
 /// Channels, rows and columns at another width and height.

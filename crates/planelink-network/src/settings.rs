@@ -55,6 +55,8 @@ pub struct Settings {
     pub input_range: Option<f64>,
     /// The same for what it gives.
     pub output_range: Option<f64>,
+    /// The shares of red and of blue in the luma, unless they are those of BT.709.
+    pub luma: Option<[f32; 2]>,
     /// It takes and gives blue first.
     pub is_bgr: Option<bool>,
     /// The input pixels by which tiles overlap.

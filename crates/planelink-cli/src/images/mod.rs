@@ -1,23 +1,41 @@
-//! Image files. Stored values are never tone-mapped or colour-converted.
+//! Image files. Stored values are never tone-mapped, and only CMYK is colour-converted.
 
+mod animation;
 mod array;
+mod dds_file;
+mod directory;
 mod exr_file;
+mod inks;
 mod jpeg_file;
+mod losses;
+mod metadata;
 mod other_file;
 mod picture;
 mod png_file;
+mod tiff_file;
+mod webp_file;
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use image::ImageFormat;
 
+pub use self::animation::Timing;
 pub use self::array::Array;
+pub use self::losses::left_out;
 pub use self::picture::{Picture, Precision, Shape, Tags};
 
-pub const KINDS_READ: &str = "PNG, JPEG, EXR, WebP, TIFF, BMP, TGA, Radiance HDR, DDS, PNM, QOI or .npy";
+pub const KINDS_READ: &str = "PNG, JPEG, EXR, WebP, TIFF, GIF, BMP, TGA, Radiance HDR, DDS, PNM, QOI or .npy";
+pub const ENDINGS_WRITTEN: &str = ".png, .jpg, .webp, .tif, .gif, .exr or .npy";
+
+/// What a file of several pictures has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Series {
+    Frames,
+    Pages,
+}
 
 /// A kind of image file.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,7 +63,7 @@ impl Container {
             ImageFormat::Png => Some(Self::Png),
             ImageFormat::Jpeg => Some(Self::Jpeg),
             ImageFormat::OpenExr => Some(Self::Exr),
-            other => other.reading_enabled().then_some(Self::Other(other)),
+            other => (other.reading_enabled() || other == ImageFormat::Dds).then_some(Self::Other(other)),
         }
     }
 
@@ -71,12 +89,47 @@ impl Container {
         }
     }
 
-    /// What its result is written as, in a folder.
+    /// The usual ending of its name, if it can be written.
+    pub fn ending(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Png => "png",
+            Self::Jpeg => "jpg",
+            Self::Exr => "exr",
+            Self::Npy => "npy",
+            Self::Other(ImageFormat::WebP) => "webp",
+            Self::Other(ImageFormat::Tiff) => "tif",
+            Self::Other(ImageFormat::Gif) => "gif",
+            Self::Other(_) => return None,
+        })
+    }
+
+    pub fn holds(self, series: Series) -> bool {
+        match series {
+            Series::Frames => {
+                matches!(self, Self::Png | Self::Other(ImageFormat::WebP | ImageFormat::Gif | ImageFormat::Tiff))
+            }
+            Series::Pages => self == Self::Other(ImageFormat::Tiff),
+        }
+    }
+
+    /// What the result of one picture is written as, in a folder.
     pub fn for_result(self) -> Self {
         match self {
             Self::Exr | Self::Other(ImageFormat::Hdr) => Self::Exr,
             Self::Npy => Self::Npy,
             _ => Self::Png,
+        }
+    }
+}
+
+impl Series {
+    /// It is `None` for a file of one picture, or one that cannot be read.
+    pub fn of(path: &Path) -> Option<Self> {
+        match Container::of_content(path).ok()?? {
+            Container::Other(ImageFormat::Tiff) => {
+                (tiff_file::pages(&mut std::fs::read(path).ok()?).len() > 1).then_some(Self::Pages)
+            }
+            container => animation::has_several(path, container).then_some(Self::Frames),
         }
     }
 }
@@ -89,11 +142,13 @@ pub fn kind_of(path: &Path) -> Option<(String, bool)> {
     (is_video || kind.matcher_type() == infer::MatcherType::Image).then_some((name, is_video))
 }
 
-/// Reads an image. `admit` sees its shape, from the header alone, and may refuse it before anything is decoded.
+/// Reads a file's first picture, and turns it upright. `admit` sees its shape, from the header alone, and may refuse it before anything is decoded.
 pub fn read(path: &Path, admit: impl Fn(Shape) -> anyhow::Result<()>) -> anyhow::Result<Picture> {
     let container = match (Container::of_content(path)?, kind_of(path)) {
         (Some(container), _) => container,
-        (None, Some((kind, true))) => bail!("it is of the kind {kind}; run it alone, with an output such as out.mp4"),
+        (None, Some((kind, true))) => {
+            bail!("it is of the kind {kind}; give it an output such as out.mp4 or frames/%05d.png")
+        }
         (None, Some((kind, false))) => bail!("it is of the kind {kind}, and not {KINDS_READ}"),
         (None, None) => bail!("not an image: it is not {KINDS_READ}"),
     };
@@ -102,21 +157,60 @@ pub fn read(path: &Path, admit: impl Fn(Shape) -> anyhow::Result<()>) -> anyhow:
         ensure!(shape.width > 0 && shape.height > 0, "the image has no pixels");
         admit(shape)
     };
-    match container {
+    let mut picture = match container {
         Container::Png => png_file::read(file, admit),
         Container::Jpeg => jpeg_file::read(file, file_bytes, admit),
         Container::Exr => exr_file::read(file, file_bytes, admit),
         Container::Npy => array::read_picture(file, admit),
+        Container::Other(ImageFormat::Dds) => dds_file::read(file, admit),
+        Container::Other(ImageFormat::Tiff) => pages(path, admit)?.next().context("damaged TIFF: it has no page")?,
         Container::Other(format) => other_file::read(file, format, admit),
+    }?;
+    let orientation = picture.tags.metadata.orientation();
+    picture.upright(orientation)
+}
+
+fn pages<Admit>(path: &Path, admit: Admit) -> io::Result<impl Iterator<Item = anyhow::Result<Picture>> + use<Admit>>
+where
+    Admit: Fn(Shape) -> anyhow::Result<()>,
+{
+    let mut file = std::fs::read(path)?;
+    Ok(tiff_file::pages(&mut file).into_iter().map(move |page| tiff_file::read(&mut file, page, &admit)))
+}
+
+/// Each picture of a file that is a [`Series`].
+pub fn read_all<'a>(
+    path: &Path,
+    admit: impl Fn(Shape) -> anyhow::Result<()> + 'a,
+) -> anyhow::Result<Box<dyn Iterator<Item = anyhow::Result<Picture>> + 'a>> {
+    Ok(match Container::of_content(path)?.context("not an image")? {
+        Container::Other(ImageFormat::Tiff) => Box::new(pages(path, admit)?),
+        container => Box::new(animation::frames(path, container, read(path, admit)?.tags)?),
+    })
+}
+
+/// The bytes of a file that holds `picture`. `quality` goes from 1 to 100.
+pub fn encode(picture: Picture, container: Container, quality: Option<u8>) -> anyhow::Result<Vec<u8>> {
+    match container {
+        Container::Jpeg => jpeg_file::encode(&picture, quality),
+        Container::Exr => exr_file::encode(&picture),
+        Container::Npy => array::encode(&picture),
+        _ => encode_all(std::iter::once(picture), None, container, quality),
     }
 }
 
-/// The bytes of a file that holds `picture`.
-pub fn encode(picture: &Picture, container: Container) -> anyhow::Result<Vec<u8>> {
+/// The same for one picture, or for as many as `count` says.
+pub fn encode_all(
+    pictures: impl Iterator<Item = Picture>,
+    count: Option<u32>,
+    container: Container,
+    quality: Option<u8>,
+) -> anyhow::Result<Vec<u8>> {
     match container {
-        Container::Png => png_file::encode(picture),
-        Container::Exr => exr_file::encode(picture),
-        Container::Npy => array::encode(picture),
-        Container::Jpeg | Container::Other(_) => Err(anyhow!("only PNG, EXR and .npy can be written")),
+        Container::Png => png_file::encode(pictures, count),
+        Container::Other(ImageFormat::WebP) => webp_file::encode(pictures, quality, count.is_some()),
+        Container::Other(ImageFormat::Tiff) => tiff_file::encode(pictures),
+        Container::Other(ImageFormat::Gif) => animation::encode_gif(pictures),
+        _ => Err(anyhow!("the result must end in {ENDINGS_WRITTEN}")),
     }
 }

@@ -3,7 +3,7 @@
 use std::io::{BufRead, Seek};
 
 use anyhow::Context;
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, metadata::Orientation};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
 
 use super::picture::Channels;
 use super::{Picture, Precision, Shape, Tags};
@@ -27,10 +27,10 @@ pub(super) fn read(
     admit(Shape { width, height, precision })?;
 
     let mut tags = Tags::new(Channels { colour: kind.has_color(), alpha: kind.has_alpha() });
-    tags.png.icc_profile = decoder.icc_profile().ok().flatten().map(Into::into);
-    let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
-    let mut image = DynamicImage::from_decoder(decoder).with_context(damaged)?;
-    image.apply_orientation(orientation);
+    tags.metadata.profile = decoder.icc_profile().ok().flatten();
+    tags.metadata.xmp = decoder.xmp_metadata().ok().flatten();
+    tags.metadata.set_exif(decoder.exif_metadata().ok().flatten().as_deref());
+    let image = DynamicImage::from_decoder(decoder).with_context(damaged)?;
     let (shape, count) =
         (Shape { width: image.width(), height: image.height(), precision }, usize::from(kind.channel_count()));
     Picture::gather_bytes(shape, tags, image.as_bytes(), |pixel, channel| Some(pixel * count + channel))

@@ -3,6 +3,8 @@
 use anyhow::Context;
 use half::f16;
 
+use super::{Timing, metadata::Metadata};
+
 /// The type of one channel of one pixel.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Precision {
@@ -115,6 +117,10 @@ impl Channels {
 #[derive(Clone)]
 pub struct Tags {
     pub(super) channels: Channels,
+    pub(super) metadata: Metadata,
+    /// Of a frame of an animation.
+    pub timing: Option<Timing>,
+    /// What only a PNG says: its curves and its texts.
     pub(super) png: Box<png::Info<'static>>,
     pub(super) exr: Option<Box<super::exr_file::Attributes>>,
     /// It has two channels that are no grey and alpha, as motion vectors do. They are red and green, and blue is 0.
@@ -127,7 +133,8 @@ pub struct Tags {
 
 impl Tags {
     pub(super) fn new(channels: Channels) -> Self {
-        Self { channels, png: Box::default(), exr: None, is_pair: false, code_points: None, left_out: Vec::new() }
+        let (metadata, png, left_out) = Default::default();
+        Self { channels, metadata, timing: None, png, exr: None, is_pair: false, code_points: None, left_out }
     }
 
     /// The value `colour_space`, as docs/attach.md lists it.
@@ -145,9 +152,17 @@ impl Tags {
         }
     }
 
-    /// Of a frame that is never written as an image.
-    pub fn of_video() -> Self {
-        Self::new(Channels { colour: true, alpha: true })
+    /// A PNG of the frame says which colours it has, unless those are the usual ones.
+    pub fn of_video(code_points @ [color_primaries, transfer_function]: [u8; 2]) -> Self {
+        let mut tags = Self { code_points: Some(code_points), ..Self::new(Channels { colour: true, alpha: false }) };
+        let points = png::CodingIndependentCodePoints {
+            color_primaries,
+            transfer_function,
+            matrix_coefficients: 0,
+            is_video_full_range_image: true,
+        };
+        tags.png.coding_independent_code_points = Some(points).filter(|_| code_points != [1, 1]);
+        tags
     }
 }
 
@@ -202,7 +217,7 @@ impl Picture {
         if self.tags.is_pair && places.len() == 3 && has_no_blue() { &[0, 1] } else { places }
     }
 
-    fn pixels(&self) -> impl Iterator<Item = &[u8]> {
+    pub(super) fn pixels(&self) -> impl Iterator<Item = &[u8]> {
         self.texels.chunks_exact(self.shape.texel_bytes())
     }
 
@@ -216,17 +231,49 @@ impl Picture {
         })
     }
 
-    /// The input's channels, and colour or alpha besides where a kernel has made some.
-    pub(super) fn channels_to_write(&self) -> Channels {
+    /// Turns it as EXIF's number for an orientation says.
+    pub(super) fn upright(mut self, orientation: Option<usize>) -> anyhow::Result<Self> {
+        let Some(orientation @ 2..=8) = orientation else { return Ok(self) };
+        let (width, height, bytes) = (self.shape.width as usize, self.shape.height as usize, self.shape.texel_bytes());
+        if orientation >= 5 {
+            (self.shape.width, self.shape.height) = (self.shape.height, self.shape.width);
+            self.tags.metadata.resolution.iter_mut().for_each(|sides| sides.reverse());
+        }
+        let (mut texels, across) = (self.shape.allocate()?, self.shape.width as usize);
+        for (pixel, texel) in texels.chunks_exact_mut(bytes).enumerate() {
+            let (x, y) =
+                if orientation >= 5 { (pixel / across, pixel % across) } else { (pixel % across, pixel / across) };
+            let x = if matches!(orientation, 2 | 3 | 7 | 8) { width - 1 - x } else { x };
+            let y = if matches!(orientation, 3 | 4 | 6 | 7) { height - 1 - y } else { y };
+            texel.copy_from_slice(&self.texels[(y * width + x) * bytes..][..bytes]);
+        }
+        self.tags.metadata.mark_upright();
+        Ok(Self { texels, ..self })
+    }
+
+    /// Its texels in 8 or 16 bits, little-endian, as a video takes them.
+    pub fn into_integers(self, is_deep: bool) -> Vec<u8> {
+        match (self.shape.precision, is_deep) {
+            (Precision::U8, false) | (Precision::U16, true) => self.texels,
+            (_, false) => self.samples(&[0, 1, 2, 3]).collect(),
+            (_, true) => self.samples(&[0, 1, 2, 3]).flat_map(u16::to_le_bytes).collect(),
+        }
+    }
+
+    pub fn is_opaque(&self) -> bool {
         let precision = self.shape.precision;
-        let size = precision.bytes();
-        let is_grey = |texel: &[u8]| texel[..2 * size] == texel[size..3 * size];
         // A filter's weights sum to one only within rounding.
         let tolerance = if precision == Precision::F16 { 1e-3 } else { 1e-5 };
-        let is_opaque = |texel: &[u8]| (precision.value(&texel[3 * size..]) - 1.0).abs() < tolerance;
+        self.pixels().all(|texel| (precision.value(&texel[3 * precision.bytes()..]) - 1.0).abs() < tolerance)
+    }
+
+    /// The input's channels, and colour or alpha besides where a kernel has made some.
+    pub(super) fn channels_to_write(&self) -> Channels {
+        let size = self.shape.precision.bytes();
+        let is_grey = |texel: &[u8]| texel[..2 * size] == texel[size..3 * size];
         Channels {
             colour: self.tags.channels.colour || !self.pixels().all(is_grey),
-            alpha: self.tags.channels.alpha || !self.pixels().all(is_opaque),
+            alpha: self.tags.channels.alpha || !self.is_opaque(),
         }
     }
 }

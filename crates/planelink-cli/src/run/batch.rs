@@ -1,4 +1,4 @@
-//! Runs a plan. While some images are on the GPU, threads decode the next ones and save the last ones.
+//! Runs the jobs of one picture each. While some images are on the GPU, threads decode the next ones and save the last ones.
 
 use std::collections::VecDeque;
 use std::thread::{self, Scope, ScopedJoinHandle};
@@ -9,7 +9,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use planelink::{Choice, ErrorKind, Report};
 
 use super::frames::{Flight, Frames, IN_FLIGHT, Unpublished};
-use super::plan::{Job, Plan};
+use super::note_left_out;
+use super::plan::{Job, Source};
 use crate::images::{self, Picture, Shape};
 use crate::{output, staged};
 
@@ -27,22 +28,46 @@ pub struct Outcome<'a> {
     pub only_read: usize,
     /// That of the first frame.
     pub choice: Option<Choice>,
-    /// How many frames a video had, and the times of its first ones.
-    pub video: Option<(usize, Vec<Duration>)>,
+    /// Those of the images, and of each clip's first frames.
+    pub times: Vec<Duration>,
+}
+
+impl Outcome<'_> {
+    pub fn add(&mut self, more: Self) {
+        self.saved.extend(more.saved);
+        self.times.extend(more.times);
+        self.only_read += more.only_read;
+        self.choice = self.choice.take().or(more.choice);
+    }
+
+    /// Reports a failure that concerns one job alone, and returns one that every later job would meet too.
+    pub fn report(&mut self, error: anyhow::Error) -> anyhow::Result<()> {
+        let kind = error.downcast_ref().map(planelink::Error::kind);
+        if matches!(kind, Some(ErrorKind::DeviceLost | ErrorKind::Timeout | ErrorKind::Busy))
+            || error.is::<Unpublished>()
+        {
+            return Err(error);
+        }
+        output::error(&error);
+        self.errors.push(output::one_line(&error));
+        Ok(())
+    }
 }
 
 pub struct Saved<'a> {
     pub job: &'a Job,
     pub shape: Shape,
     pub report: Report,
+    pub frames: usize,
 }
 
 struct Batch<'scope, 'a> {
     scope: &'scope Scope<'scope, 'a>,
-    plan: &'a Plan,
+    jobs: Vec<&'a Job>,
+    quality: Option<u8>,
     threads: usize,
     flying: VecDeque<(&'a Job, Flight)>,
-    saving: VecDeque<(Saved<'a>, Task<'scope, ()>)>,
+    saving: VecDeque<(Saved<'a>, Task<'scope, Vec<String>>)>,
     progress: ProgressBar,
     outcome: Outcome<'a>,
 }
@@ -50,15 +75,15 @@ struct Batch<'scope, 'a> {
 type Task<'scope, T> = ScopedJoinHandle<'scope, anyhow::Result<T>>;
 
 /// A bad image costs only itself. The result is an error when the device can do no more.
-pub fn run<'a>(plan: &'a Plan, frames: &mut Frames) -> anyhow::Result<Outcome<'a>> {
+pub fn run<'a>(jobs: Vec<&'a Job>, quality: Option<u8>, frames: &mut Frames) -> anyhow::Result<Outcome<'a>> {
     let threads = thread::available_parallelism().map_or(2, usize::from).min(MOST_THREADS_EACH_WAY);
-    let progress = if plan.jobs.len() > 1 { ProgressBar::new(plan.jobs.len() as u64) } else { ProgressBar::hidden() };
+    let progress = if jobs.len() > 1 { ProgressBar::new(jobs.len() as u64) } else { ProgressBar::hidden() };
     progress.set_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} images, {eta} left")?);
     progress.tick();
 
     thread::scope(|scope| {
         let (flying, saving, outcome) = Default::default();
-        let mut batch = Batch { scope, plan, threads, flying, saving, progress, outcome };
+        let mut batch = Batch { scope, jobs, quality, threads, flying, saving, progress, outcome };
         let ended = batch.run_all(frames);
         while !batch.saving.is_empty() {
             batch.finish_saving();
@@ -71,7 +96,7 @@ pub fn run<'a>(plan: &'a Plan, frames: &mut Frames) -> anyhow::Result<Outcome<'a
 impl<'a> Batch<'_, 'a> {
     fn run_all(&mut self, frames: &mut Frames) -> anyhow::Result<()> {
         let result_shape = frames.result_shape();
-        let mut waiting = self.plan.jobs.iter().enumerate();
+        let mut waiting = self.jobs.clone().into_iter().enumerate();
         let mut reading = VecDeque::new();
         // Until one has been seen, the pictures may be huge.
         let mut ahead = 1;
@@ -84,7 +109,6 @@ impl<'a> Batch<'_, 'a> {
             let Some((index, job, task)) = reading.pop_front() else { break };
             let started = joined(task).and_then(|picture| {
                 ahead = room_for(picture.shape, self.threads);
-                self.note_left_out(job, &picture);
                 frames.start(&job.input, frames.seconds_of(index), picture)
             });
             let Some((flight, choice)) = self.passed(job, started)? else { continue };
@@ -110,8 +134,8 @@ impl<'a> Batch<'_, 'a> {
             while self.saving.len() >= room_for(picture.shape, self.threads) {
                 self.finish_saving();
             }
-            let (saved, plan) = (Saved { job, shape: picture.shape, report }, self.plan);
-            self.saving.push_back((saved, self.scope.spawn(move || save(plan, job, &picture))));
+            let (saved, quality) = (Saved { job, shape: picture.shape, report, frames: 1 }, self.quality);
+            self.saving.push_back((saved, self.scope.spawn(move || save(job, picture, quality))));
         }
         Ok(())
     }
@@ -119,39 +143,22 @@ impl<'a> Batch<'_, 'a> {
     fn finish_saving(&mut self) {
         let Some((saved, task)) = self.saving.pop_front() else { return };
         match joined(task).with_context(|| format!("cannot write {}", saved.job.output.display())) {
-            Ok(()) => {
-                self.progress.inc(1);
+            Ok(left_out) => {
+                self.progress.suspend(|| note_left_out(saved.job, &left_out));
+                self.outcome.times.extend(saved.report.gpu_time);
                 self.outcome.saved.push(saved);
             }
-            Err(error) => self.report(&error),
+            // No such error is the device's.
+            Err(error) => _ = self.progress.suspend(|| self.outcome.report(error)),
         }
-    }
-
-    /// Reports a failure that concerns this job alone, and returns one that every later job would meet too.
-    fn passed<T>(&mut self, job: &Job, result: anyhow::Result<T>) -> anyhow::Result<Option<T>> {
-        let error = match result.with_context(|| job.input.display().to_string()) {
-            Ok(value) => return Ok(Some(value)),
-            Err(error) => error,
-        };
-        match error.downcast_ref().map(planelink::Error::kind) {
-            Some(ErrorKind::DeviceLost | ErrorKind::Timeout | ErrorKind::Busy) => return Err(error),
-            _ if error.is::<Unpublished>() => return Err(error),
-            _ => self.report(&error),
-        }
-        Ok(None)
-    }
-
-    fn report(&mut self, error: &anyhow::Error) {
-        self.progress.suspend(|| output::error(error));
         self.progress.inc(1);
-        self.outcome.errors.push(output::one_line(error));
     }
 
-    fn note_left_out(&self, job: &Job, picture: &Picture) {
-        if !picture.tags.left_out.is_empty() {
-            let (input, names) = (job.input.display(), picture.tags.left_out.join(", "));
-            self.progress.suspend(|| output::note(format_args!("note: {input}: the result leaves out {names}")));
-        }
+    fn passed<T>(&mut self, job: &Job, result: anyhow::Result<T>) -> anyhow::Result<Option<T>> {
+        result.with_context(|| job.input.display().to_string()).map(Some).or_else(|error| {
+            self.progress.inc(1);
+            self.progress.suspend(|| self.outcome.report(error)).map(|()| None)
+        })
     }
 }
 
@@ -164,10 +171,11 @@ fn joined<T>(task: Task<T>) -> anyhow::Result<T> {
     task.join().unwrap_or_else(|_| Err(anyhow!("the image library failed on it")))
 }
 
-fn save(plan: &Plan, job: &Job, picture: &Picture) -> anyhow::Result<()> {
-    let file = images::encode(picture, job.container.context("it is a video")?)?;
-    if let Some(folder) = &plan.folder {
-        std::fs::create_dir_all(folder)?;
-    }
-    staged::write(&job.output, &file)
+/// Gives what the file cannot hold.
+fn save(job: &Job, picture: Picture, quality: Option<u8>) -> anyhow::Result<Vec<String>> {
+    let mut left_out = images::left_out(&picture, job.sink.container());
+    left_out.extend(matches!(job.source, Source::Series(_)).then(|| "all of its pictures but the first".to_owned()));
+    let file = images::encode(picture, job.sink.container().context("it is a video")?, quality)?;
+    job.make_folder()?;
+    staged::write(&job.output, &file).map(|()| left_out)
 }

@@ -6,14 +6,16 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use planelink::{Choice, ErrorKind, Format, Link, Options, Plane, PlaneDesc, Report, Route, Work};
-use planelink_effects::{Chain, Effect, Frame, Planes, Runner};
+use planelink_effects::{Chain, Effect, Frame, LUMA, Planes, Runner};
 
 use super::Args;
+use super::conversion::{self, Conversion};
 use super::sizing::Sizing;
 use super::values::Values;
 use crate::graphics::{Graphics, Readback, Texture};
 use crate::images::{Picture, Precision, Shape, Tags};
 use crate::output;
+use crate::video::Yuv;
 
 pub const IN_FLIGHT: usize = 3;
 /// The most that a link has.
@@ -37,6 +39,18 @@ pub struct Frames {
     graphics: Graphics,
     has_warned: bool,
     noted: HashSet<String>,
+    form: Form,
+}
+
+/// How the pictures of one file come, and how their results go.
+#[derive(Clone, Copy, Default)]
+pub struct Form {
+    /// Their bytes are planes of this format, and not RGBA.
+    pub yuv: Option<Yuv>,
+    /// Their results are too, at this size.
+    pub coded: Option<[u32; 2]>,
+    /// A pixel's width as a share of its height, unless it is square.
+    pub pixel_aspect: Option<f64>,
 }
 
 /// The link could not be published, which no later picture would change.
@@ -56,6 +70,8 @@ struct Stage {
     shape: Shape,
     input: Texture,
     output: Texture,
+    unpacking: Option<Conversion>,
+    packing: Option<Conversion>,
 }
 
 /// A frame on its way.
@@ -63,6 +79,8 @@ pub struct Flight {
     pub shape: Shape,
     frame: Frame,
     readback: Readback,
+    /// How many of the bytes that are read back are the result, if not all.
+    bytes: Option<usize>,
     tags: Tags,
 }
 
@@ -99,6 +117,7 @@ impl Frames {
             graphics,
             has_warned: false,
             noted: HashSet::new(),
+            form: Form::default(),
         })
     }
 
@@ -118,7 +137,24 @@ impl Frames {
     /// The shape of the result for an input, or why it cannot be run.
     pub fn result_shape(&self) -> impl Fn(Shape) -> anyhow::Result<Shape> + Clone + Send + use<> {
         let (sizing, largest_side) = (self.sizing.clone(), self.link.graphics().largest_side);
-        move |input| sizing.result(input, largest_side)
+        let pixel_aspect = self.form.pixel_aspect.unwrap_or(1.0);
+        move |input| sizing.result(input, pixel_aspect, largest_side)
+    }
+
+    /// Whether the work keeps every bit.
+    pub fn is_exact(&self) -> bool {
+        self.exact
+    }
+
+    /// Whether frames can come as planes of luma and chroma, which takes shaders.
+    pub fn can_convert(&self) -> bool {
+        conversion::link(&self.graphics).is_ok()
+    }
+
+    /// Starts another file, with no state left from the last. No frame may be in flight.
+    pub fn begin(&mut self, form: Form) -> anyhow::Result<()> {
+        (self.form, self.stage) = (form, None);
+        Ok(self.link.set_value(LUMA, form.yuv.map_or([0.0; 2], |yuv| yuv.luma))?)
     }
 
     pub fn seconds_of(&self, index: usize) -> f64 {
@@ -133,8 +169,10 @@ impl Frames {
             None => self.new_stage(picture.shape, shape)?,
         };
         let stage = self.stage.insert(stage);
-        self.graphics.write(&stage.input, &picture.texels)?;
-        drop(picture.texels);
+        match (&mut stage.unpacking, picture.texels) {
+            (Some(unpacking), frame) => unpacking.unpack(&self.graphics, frame, &stage.input)?,
+            (None, texels) => self.graphics.write(&stage.input, &texels)?,
+        }
         let bindings = [self.input.bind(&stage.input), self.output.bind(&stage.output)];
         let runner = self.runner.as_mut().context("the link has no work")?;
         if let Err(absence) = runner.wait_for_consumers(&self.link, Duration::ZERO) {
@@ -149,6 +187,10 @@ impl Frames {
         self.values.set_for_picture(&mut self.link, seconds, picture.tags.colour_space())?;
         let choice = runner.explain(&self.link, &bindings)?;
         let frame = runner.submit(&mut self.link, &bindings)?;
+        if let Some(packing) = &mut stage.packing {
+            let (readback, bytes) = (packing.pack(&self.graphics, &stage.output)?, Some(packing.bytes));
+            return Ok((Flight { shape, frame, readback, bytes, tags: picture.tags }, choice));
+        }
         let is_whole = shape.bytes() > HUGE_BYTES && frame.wait(&mut self.link).is_ok();
         let readback = match self.stage.take() {
             Some(Stage { input, output, .. }) if is_whole => {
@@ -164,7 +206,7 @@ impl Frames {
             }
             stage => self.graphics.read(&self.stage.insert(stage.context("the link has no textures")?).output)?,
         };
-        Ok((Flight { shape, frame, readback, tags: picture.tags }, choice))
+        Ok((Flight { shape, frame, readback, bytes: None, tags: picture.tags }, choice))
     }
 
     /// There is no result from a consumer that only reads.
@@ -179,11 +221,13 @@ impl Frames {
             Err(error) if is_published && error.kind() == ErrorKind::Timeout => bail!("{error}"),
             other => other?,
         };
-        let texels = flight.readback.wait()?;
+        let mut texels = flight.readback.wait()?;
+        texels.truncate(flight.bytes.unwrap_or(usize::MAX));
         if flight.shape.bytes() > HUGE_BYTES {
             self.link.drain()?;
         }
-        if is_published && is_invisible(flight.shape, &texels) && !std::mem::replace(&mut self.has_warned, true) {
+        let looks_wrong = is_published && flight.bytes.is_none() && is_invisible(flight.shape, &texels);
+        if looks_wrong && !std::mem::replace(&mut self.has_warned, true) {
             output::note("note: a result has colour but its alpha is all 0; write alpha too, or connect with nchw");
         }
         Ok(Some((Picture { shape: flight.shape, texels, tags: flight.tags }, report)))
@@ -217,7 +261,13 @@ impl Frames {
             true => self.graphics.exact_texture(format(of.precision), of.width, of.height, self.route),
             false => self.graphics.texture(format(of.precision), of.width, of.height, self.route),
         };
-        Ok(Stage { shape: from, input: texture(from)?, output: texture(to)? })
+        let Form { yuv, coded, .. } = self.form;
+        let conversion = |yuv, of: Shape, coded| {
+            Conversion::new(&self.graphics, yuv, (format(of.precision), [of.width, of.height]), coded)
+        };
+        let unpacking = yuv.map(|yuv| conversion(yuv, from, None)).transpose()?;
+        let packing = yuv.filter(|_| coded.is_some()).map(|yuv| conversion(yuv, to, coded)).transpose()?;
+        Ok(Stage { shape: from, input: texture(from)?, output: texture(to)?, unpacking, packing })
     }
 }
 

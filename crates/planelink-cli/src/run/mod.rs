@@ -2,9 +2,12 @@
 
 mod batch;
 mod clip;
+mod conversion;
 mod frames;
+mod numbered;
 mod plan;
 mod sizing;
+mod source;
 mod summary;
 mod values;
 
@@ -17,10 +20,11 @@ use planelink::Route;
 use planelink_effects::{Chain, Effect};
 
 use self::frames::Frames;
-use self::plan::Plan;
+use self::plan::{Job, Plan, Sink, Source};
 use self::sizing::Sizing;
 use self::summary::Summary;
-use crate::choices::{ComputeChoice, Size, route_parser};
+use crate::choices::{ComputeChoice, route_parser};
+use crate::video::Range;
 use crate::{chain, graphics, output};
 
 const EXAMPLES: &str = "\
@@ -30,7 +34,9 @@ Examples:
   planelink run photo.png -o large.png --model downloaded.onnx
   planelink run clip.mp4 -o large.mp4 --size 1440p
   planelink run clip.mkv -o graded.mkv --shader film.cube
-  planelink run frames/ -o results/ --size 2560x1440
+  planelink run clip.mp4 -o trial.mp4 --model downloaded.onnx --from 1:30 --to 1:35
+  planelink run photos/ -o results/ --recursive --format jpg
+  planelink run frames/ -o clip.mp4 --fps 24 --size 2560x1440
   planelink run in.exr -o out.exr --kernel copy --route buffer+semaphore
   planelink run in.png -o out.png --kernel invert.cu:invert
   planelink run in.png -o out.png --kernel tint.cu:tint --set gain=1.5 --set tint=1,0.9,0.8
@@ -55,11 +61,11 @@ As invert.cu:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Images or .npy arrays, folders of them, or one video
+    /// Images, .npy arrays, folders, or videos. A name such as frames/%05d.png stands for all that have a number there
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
 
-    /// A .png, .exr or .npy file, or a video such as .mp4; with several inputs or a folder, a folder
+    /// A .png, .jpg, .webp, .tif, .gif, .exr or .npy file, a video such as .mp4, numbered frames, or a folder
     #[arg(short, long)]
     output: PathBuf,
 
@@ -73,9 +79,24 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = sizing::parse_scale, allow_negative_numbers = true)]
     scale: Option<f64>,
 
-    /// The output's size in pixels
-    #[arg(long, value_name = "WxH", conflicts_with = "scale")]
-    size: Option<Size>,
+    /// The output's size in pixels, or one such as 720p or 4K within which the picture keeps its shape
+    #[arg(long, value_name = "WxH", conflicts_with = "scale", value_parser = sizing::parse_size)]
+    size: Option<Sizing>,
+
+    #[command(flatten)]
+    folders: plan::Folders,
+
+    /// The quality of a JPEG or a WebP, from 1 to 100 [default: 95 for JPEG, and no loss for WebP]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=100))]
+    quality: Option<u8>,
+
+    /// Where in a video to start, in seconds or as 1:30
+    #[arg(long, value_name = "TIME", value_parser = values::parse_time)]
+    from: Option<f64>,
+
+    /// Where in a video to stop
+    #[arg(long, value_name = "TIME", value_parser = values::parse_time)]
+    to: Option<f64>,
 
     /// Options for the ffmpeg that writes a video, such as "-c:v libx265 -crf 18"
     #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true, default_value = "", hide_default_value = true)]
@@ -102,30 +123,33 @@ pub struct Args {
 }
 
 impl Args {
+    fn range(&self) -> Range {
+        Range { from: self.from.filter(|from| *from > 0.0), to: self.to }
+    }
+
     fn sizing(&self, chain: &Chain) -> anyhow::Result<Sizing> {
         let resizes = self.size.is_some() || self.scale.is_some_and(|scale| scale != 1.0);
         ensure!(!(resizes && chain.keeps_size()), "{chain} keeps the size, so it takes no --scale or --size");
-        Ok(self
-            .size
-            .map(Sizing::Fixed)
-            .or(self.scale.map(Sizing::Scale))
-            .unwrap_or_else(|| Sizing::Usual(chain.clone())))
+        Ok(self.size.clone().or(self.scale.map(Sizing::Scale)).unwrap_or_else(|| Sizing::Usual(chain.clone())))
     }
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let chain = Chain::open(if args.chain.effects.is_empty() { &[Effect::Upscale] } else { &args.chain.effects })?;
     let sizing = args.sizing(&chain)?;
-    let plan = Plan::new(&args.inputs, &args.output)?;
+    let plan = Plan::new(&args.inputs, &args.output, &args.folders)?;
+    let has_video = plan.jobs.iter().any(|job| matches!(job.source, Source::Video));
+    ensure!(has_video || args.from.or(args.to).is_none(), "--from and --to are for a video, and no input is one");
+    ensure!(args.to.is_none_or(|to| to > args.from.unwrap_or(0.0)), "--to must be later than --from");
     let mut frames = Frames::open(&args, chain, sizing)?;
 
     let start = Instant::now();
-    let outcome = match &plan.jobs[..] {
-        [job] if job.container.is_none() => {
-            clip::run(job, &args.encode, &mut frames).with_context(|| job.input.display().to_string())?
-        }
-        _ => batch::run(&plan, &mut frames)?,
-    };
+    let (stills, clips): (Vec<_>, Vec<_>) = plan.jobs.iter().partition(|job| matches!(job.sink, Sink::Image(_)));
+    let mut outcome = batch::run(stills, args.quality, &mut frames)?;
+    for job in clips {
+        let ran = clip::run(job, &args, &mut frames, &mut outcome).with_context(|| job.input.display().to_string());
+        ran.or_else(|error| outcome.report(error))?;
+    }
     if outcome.only_read > 0 {
         output::note(format_args!("note: the consumer only read {} frames, so those are not saved", outcome.only_read));
     }
@@ -136,4 +160,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         output::line(&summary)?;
     }
     Ok(if outcome.errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn note_left_out(job: &Job, names: &[String]) {
+    if !names.is_empty() {
+        output::note(format_args!("note: {}: the result leaves out {}", job.input.display(), names.join(", ")));
+    }
 }

@@ -7,14 +7,98 @@ use std::{fs, io};
 use anyhow::{Context, bail, ensure};
 use same_file::Handle;
 
-use crate::images::{self, Container, KINDS_READ};
+use super::numbered::Numbered;
+use crate::images::{self, Container, ENDINGS_WRITTEN, KINDS_READ, Series};
 use crate::{output, video};
 
 pub struct Job {
     pub input: PathBuf,
     pub output: PathBuf,
-    /// `None` for a video.
-    pub container: Option<Container>,
+    pub source: Source,
+    pub sink: Sink,
+}
+
+pub enum Source {
+    /// One or more, each of which is a frame.
+    Images(Vec<PathBuf>),
+    Series(Series),
+    Video,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sink {
+    Image(Container),
+    Series(Container),
+    /// A file for each frame.
+    Numbered(Container),
+    Video,
+}
+
+/// What the user says of folders.
+#[derive(clap::Args)]
+pub struct Folders {
+    /// Take the subfolders of a folder too, and make the same ones for the results
+    #[arg(short, long)]
+    recursive: bool,
+
+    /// The ending of the results in a folder, such as jpg or mkv [default: png for most images, and a video's own]
+    #[arg(long, value_name = "ENDING", value_parser = parse_ending)]
+    format: Option<String>,
+}
+
+fn parse_ending(text: &str) -> anyhow::Result<String> {
+    let ending = text.trim().trim_start_matches('.').to_ascii_lowercase();
+    let name = Path::new("a").with_extension(ending.replace(std::path::is_separator, "_"));
+    ensure!(written_as(&name).is_some() || video::is_named(&name), "expected {ENDINGS_WRITTEN}, or a video's ending");
+    Ok(ending)
+}
+
+fn written_as(path: &Path) -> Option<Container> {
+    Container::of_name(path).filter(|container| container.ending().is_some())
+}
+
+impl Source {
+    /// What is no image is taken for a video if it looks like one, or if `is_video_wanted`.
+    fn of(path: &Path, is_video_wanted: bool) -> Self {
+        let is_image = Container::of_content(path).is_ok_and(|found| found.is_some());
+        match Series::of(path) {
+            Some(series) => Self::Series(series),
+            None if !is_image && (is_video_wanted || looks_like_video(path)) => Self::Video,
+            None => Self::Images(vec![path.to_owned()]),
+        }
+    }
+
+    /// How it is written under this name, if it can be.
+    fn sink(&self, output: &Path) -> Option<Sink> {
+        let is_one = matches!(self, Self::Images(paths) if paths.len() == 1);
+        Some(match (self, written_as(output)) {
+            (_, Some(container)) if !is_one && Numbered::of(output).is_some() => Sink::Numbered(container),
+            (Self::Images(_), Some(container)) if is_one => Sink::Image(container),
+            (Self::Images(_), Some(container)) => Sink::Series(container),
+            (Self::Series(series), Some(container)) if container.holds(*series) => Sink::Series(container),
+            (Self::Series(_), Some(container)) => Sink::Image(container),
+            _ => return video::is_named(output).then_some(Sink::Video),
+        })
+    }
+}
+
+fn looks_like_video(path: &Path) -> bool {
+    images::kind_of(path).map_or(video::is_named(path) && Container::of_name(path).is_none(), |(_, is_video)| is_video)
+}
+
+impl Sink {
+    pub fn container(self) -> Option<Container> {
+        match self {
+            Self::Image(container) | Self::Series(container) | Self::Numbered(container) => Some(container),
+            Self::Video => None,
+        }
+    }
+}
+
+impl Job {
+    pub fn make_folder(&self) -> io::Result<()> {
+        self.output.parent().filter(|folder| !folder.as_os_str().is_empty()).map_or(Ok(()), fs::create_dir_all)
+    }
 }
 
 pub struct Plan {
@@ -24,20 +108,33 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(inputs: &[PathBuf], output: &Path) -> anyhow::Result<Self> {
+    pub fn new(inputs: &[PathBuf], output: &Path, folders: &Folders) -> anyhow::Result<Self> {
+        // Each with the subfolder that it was found in.
         let mut files = Vec::new();
         for input in inputs {
             let named = || input.display().to_string();
-            match input.metadata().with_context(named)?.is_dir() {
-                true => files.extend(images_in(input).with_context(named)?),
-                false => files.push(input.clone()),
+            match Numbered::of(input).filter(|_| !input.exists()) {
+                Some(names) => {
+                    let found = names.files().with_context(named)?;
+                    ensure!(!found.is_empty(), "{}: no file has such a name", named());
+                    files.extend(found.into_iter().map(|path| (path, PathBuf::new())));
+                }
+                None if input.metadata().with_context(named)?.is_dir() => {
+                    files.extend(files_in(input, folders.recursive, output).with_context(named)?);
+                }
+                None => files.push((input.clone(), PathBuf::new())),
             }
         }
-
         let wants_folder = output.is_dir() || output.to_string_lossy().ends_with(std::path::is_separator);
-        let plan = match inputs {
-            [input] if !input.is_dir() && !wants_folder => Self { jobs: vec![single(input, output)?], folder: None },
-            _ => Self { jobs: several(files, output)?, folder: Some(output.to_owned()) },
+        let is_joined = video::is_named(output) || written_as(output).is_some() && Numbered::of(output).is_some();
+        let source = match inputs {
+            _ if wants_folder => None,
+            [input] if !input.is_dir() && input.exists() => Some(Source::of(input, video::is_named(output))),
+            _ => is_joined.then(|| Source::Images(files.iter().map(|(path, _)| path.clone()).collect())),
+        };
+        let plan = match source {
+            Some(source) => Self { jobs: vec![single(&inputs[0], source, output)?], folder: None },
+            None => Self { jobs: several(files, output, folders.format.as_deref())?, folder: Some(output.to_owned()) },
         };
         plan.spare_inputs()?;
         Ok(plan)
@@ -45,9 +142,15 @@ impl Plan {
 
     /// Refuses to replace an input, under whatever name or link.
     fn spare_inputs(&self) -> anyhow::Result<()> {
-        let inputs: HashMap<u64, &Path> =
-            self.jobs.iter().filter_map(|job| Some((identity(&job.input)?, &*job.input))).collect();
-        for Job { output, .. } in &self.jobs {
+        let files = self.jobs.iter().flat_map(|job| {
+            if let Source::Images(paths) = &job.source { paths } else { std::slice::from_ref(&job.input) }
+        });
+        let inputs: HashMap<u64, &Path> = files.filter_map(|path| Some((identity(path)?, &**path))).collect();
+        let outputs = |job: &Job| match Numbered::of(&job.output).filter(|_| matches!(job.sink, Sink::Numbered(_))) {
+            Some(names) => names.files().unwrap_or_default(),
+            None => vec![job.output.clone()],
+        };
+        for output in &Vec::from_iter(self.jobs.iter().flat_map(outputs)) {
             if let Some(input) = identity(output).and_then(|identity| inputs.get(&identity)) {
                 bail!(
                     "{}: writing it would replace the input {}; choose another output",
@@ -67,57 +170,65 @@ fn identity(path: &Path) -> Option<u64> {
     Some(BuildHasherDefault::<DefaultHasher>::default().hash_one(handle))
 }
 
-/// A file that only its name calls an image is taken too, so that its damage is reported.
-fn images_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
-    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-    alphanumeric_sort::sort_path_slice(&mut paths);
-    paths.retain(|path| {
-        if path.is_dir() || path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) {
-            return false;
-        }
-        let is_image = Container::of_name(path).is_some() || matches!(Container::of_content(path), Ok(Some(_)));
-        if !is_image && let Some((kind, _)) = images::kind_of(path) {
+/// A file that only its name calls an image is taken too, so that its damage is reported. Earlier results in a
+/// subfolder are not.
+fn files_in(folder: &Path, is_recursive: bool, output: &Path) -> anyhow::Result<Vec<(PathBuf, PathBuf)>> {
+    let is_passed_over = |entry: &walkdir::DirEntry| {
+        let is_output = entry.file_type().is_dir() && same_file::is_same_file(entry.path(), output).unwrap_or(false);
+        is_output || entry.file_name().as_encoded_bytes().starts_with(b".")
+    };
+    let walk = walkdir::WalkDir::new(folder).min_depth(1).max_depth(if is_recursive { usize::MAX } else { 1 });
+    let walk = walk.sort_by(|one, other| alphanumeric_sort::compare_path(one.path(), other.path()));
+    let mut files = Vec::new();
+    for entry in walk.into_iter().filter_entry(|entry| !is_passed_over(entry)) {
+        let path = entry?.into_path();
+        let is_image = || Container::of_name(&path).is_some() || matches!(Container::of_content(&path), Ok(Some(_)));
+        if !path.is_dir() && (is_image() || looks_like_video(&path)) {
+            let within =
+                path.parent().and_then(|parent| parent.strip_prefix(folder).ok()).unwrap_or(Path::new("")).to_owned();
+            files.push((path, within));
+        } else if let Some((kind, _)) = images::kind_of(&path) {
             output::note(format_args!("note: {} is left out, as it is of the kind {kind}", path.display()));
         }
-        is_image
-    });
-    ensure!(!paths.is_empty(), "the folder holds no image: no {KINDS_READ}");
-    Ok(paths)
-}
-
-fn single(input: &Path, output: &Path) -> anyhow::Result<Job> {
-    let container = match Container::of_name(output) {
-        Some(container @ (Container::Png | Container::Exr | Container::Npy)) => Some(container),
-        _ if video::is_named(output) && Container::of_content(input).is_ok_and(|found| found.is_none()) => None,
-        _ => bail!(
-            "{}: the output must end in .png, .exr or .npy, or in / for a folder; or for a video, as in .mp4",
-            output.display()
-        ),
-    };
-    if let Some(folder) = output.parent().filter(|folder| !folder.as_os_str().is_empty()) {
-        ensure!(folder.is_dir(), "{}: there is no folder {}", output.display(), folder.display());
     }
-    Ok(Job { input: input.to_owned(), output: output.to_owned(), container })
+    ensure!(!files.is_empty(), "the folder holds no image or video: no {KINDS_READ}");
+    Ok(files)
 }
 
-fn several(inputs: Vec<PathBuf>, folder: &Path) -> anyhow::Result<Vec<Job>> {
-    let is_file = folder.exists()
-        || matches!(Container::of_name(folder), Some(Container::Png | Container::Jpeg | Container::Exr))
-            && !folder.to_string_lossy().ends_with(std::path::is_separator);
+fn single(input: &Path, source: Source, output: &Path) -> anyhow::Result<Job> {
+    let (name, endings) = (output.display(), ENDINGS_WRITTEN);
+    let sink = source.sink(output).with_context(|| match source {
+        Source::Video => format!("{name}: a video's result is named as out.mp4 is, or as frames/%05d.png"),
+        _ => format!("{name}: the output must end in {endings}, or in / for a folder; or for a video, as in .mp4"),
+    })?;
+    if let Some(folder) = output.parent().filter(|folder| !folder.as_os_str().is_empty()) {
+        ensure!(
+            folder.is_dir() || matches!(sink, Sink::Numbered(_)),
+            "{name}: there is no folder {}",
+            folder.display()
+        );
+    }
+    Ok(Job { input: input.to_owned(), output: output.to_owned(), source, sink })
+}
+
+fn several(inputs: Vec<(PathBuf, PathBuf)>, folder: &Path, format: Option<&str>) -> anyhow::Result<Vec<Job>> {
+    let is_file =
+        folder.exists() || written_as(folder).is_some() && !folder.to_string_lossy().ends_with(std::path::is_separator);
     ensure!(
         folder.is_dir() || !is_file,
         "{}: with several inputs or a folder, the output must be a folder",
         folder.display()
     );
+    let mut jobs =
+        Vec::from_iter(inputs.into_iter().map(|(input, within)| in_folder(input, &folder.join(within), format)));
 
-    let mut jobs: Vec<Job> = inputs.into_iter().map(|input| in_folder(input, folder)).collect();
     // Beside a.png, a.jpg becomes a.jpg.png.
     let mut claims = HashMap::new();
     jobs.iter().for_each(|job| *claims.entry(name_key(&job.output)).or_insert(0) += 1);
     for job in jobs.iter_mut().filter(|job| claims[&name_key(&job.output)] > 1) {
         if job.input.extension() != job.output.extension() {
-            job.output =
-                folder.join(job.input.file_name().unwrap_or_default()).with_added_extension(extension(job.container));
+            let name = job.output.with_file_name(job.input.file_name().unwrap_or_default());
+            job.output = name.with_added_extension(job.output.extension().unwrap_or_default());
         }
     }
 
@@ -130,20 +241,29 @@ fn several(inputs: Vec<PathBuf>, folder: &Path) -> anyhow::Result<Vec<Job>> {
     Ok(jobs)
 }
 
-fn in_folder(input: PathBuf, folder: &Path) -> Job {
-    let container = Some(Container::of_content(&input).ok().flatten().map_or(Container::Png, Container::for_result));
+/// `format` is for the files that can be written so: images by an image's ending, and videos by a video's.
+fn in_folder(input: PathBuf, folder: &Path, format: Option<&str>) -> Job {
+    let (source, container) = (Source::of(&input, false), Container::of_content(&input).ok().flatten());
+    let usual = match source {
+        Source::Video if video::is_named(&input) => input.extension().and_then(|ending| ending.to_str()),
+        Source::Video => Some("mkv"),
+        Source::Series(_) => container.and_then(Container::ending),
+        Source::Images(_) => container.map(Container::for_result).and_then(Container::ending),
+    };
     // In a name such as frame.0001, what follows the dot is no extension.
-    let stem = if Container::of_name(&input).is_some() { input.file_stem() } else { input.file_name() };
-    let output = folder.join(stem.unwrap_or_default()).with_added_extension(extension(container));
-    Job { input, output, container }
-}
-
-fn extension(container: Option<Container>) -> &'static str {
-    match container {
-        Some(Container::Exr) => "exr",
-        Some(Container::Npy) => "npy",
-        _ => "png",
-    }
+    let has_ending = Container::of_name(&input).is_some() || matches!(source, Source::Video);
+    let stem = folder.join(if has_ending { input.file_stem() } else { input.file_name() }.unwrap_or_default());
+    let written = |ending: &str| {
+        let output = stem.with_added_extension(ending);
+        let sink = match source {
+            Source::Images(_) => written_as(&output).map(Sink::Image),
+            _ => source.sink(&output).filter(|sink| !matches!(sink, Sink::Numbered(_))),
+        };
+        sink.map(|sink| (output, sink))
+    };
+    let found = format.and_then(written).or_else(|| usual.and_then(written));
+    let (output, sink) = found.unwrap_or_else(|| (stem.with_added_extension("png"), Sink::Image(Container::Png)));
+    Job { input, output, source, sink }
 }
 
 /// Equal for two paths that the system takes as one.

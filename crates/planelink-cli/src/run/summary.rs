@@ -59,10 +59,8 @@ impl Summary {
     pub fn new(args: &Args, source: &Frames, plan: &Plan, outcome: &Outcome, elapsed: Duration) -> Self {
         let (link, chain, has_only_shaders) = (source.link(), source.chain(), source.has_only_shaders());
         let micros = |time: Duration| time.as_nanos() as f64 / 1e3;
-        let of_images =
-            || (outcome.saved.len(), outcome.saved.iter().filter_map(|saved| saved.report.gpu_time).collect());
-        let (frames, times) = outcome.video.clone().unwrap_or_else(of_images);
-        let times = Vec::from_iter(times.into_iter().map(micros));
+        let frames = outcome.saved.iter().map(|saved| saved.frames).sum();
+        let times = Vec::from_iter(outcome.times.iter().copied().map(micros));
         let outputs = outcome.saved.iter().map(|saved| Output {
             input: saved.job.input.display().to_string(),
             output: saved.job.output.display().to_string(),
@@ -117,7 +115,8 @@ impl fmt::Display for Summary {
                 write!(out, "saved    {}, {width}x{height}{frames}", escaped(output))
             }
             (outputs, folder) => {
-                write!(out, "saved    {} images to {}", outputs.len(), escaped(folder.as_deref().unwrap_or(".")))
+                let kind = if self.frames == outputs.len() { "images" } else { "files" };
+                write!(out, "saved    {} {kind} to {}", outputs.len(), escaped(folder.as_deref().unwrap_or(".")))
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, ensure};
 use planelink::Link;
-use planelink_effects::{COLOUR_SPACE, Chain, Setting, TIME};
+use planelink_effects::{COLOUR_SPACE, Chain, LUMA, Setting, TIME};
 
 use crate::output;
 
@@ -21,6 +21,20 @@ fn parse_rate(text: &str) -> anyhow::Result<f64> {
     Ok(rate)
 }
 
+/// Seconds, perhaps after minutes and hours.
+pub fn parse_time(text: &str) -> anyhow::Result<f64> {
+    let parts = text
+        .trim()
+        .trim_end_matches('s')
+        .split(':')
+        .map(|part| part.replace(',', ".").parse::<f64>().ok().filter(|part| *part >= 0.0));
+    let seconds = parts
+        .collect::<Option<Vec<_>>>()
+        .filter(|parts| parts.len() <= 3)
+        .map(|parts| parts.iter().fold(0.0, |all, part| 60.0 * all + part));
+    seconds.filter(|seconds| *seconds < 1e9).context("expected a time such as 90, 1:30 or 0:01:30.5")
+}
+
 pub struct Values {
     fps: f64,
     settings: Vec<Setting>,
@@ -31,6 +45,7 @@ impl Values {
     pub fn new(link: &mut Link, chain: &Chain, settings: &[Setting], timing: &Timing) -> anyhow::Result<Self> {
         let values = Self { fps: timing.fps, settings: settings.to_vec() };
         values.set_for_picture(link, 0.0, 0.0)?;
+        link.set_value(LUMA, [0f32; 2])?;
         chain.set_values(link, settings).context("--set")?;
         // A name that is mistyped would silently give a kernel that takes any value its fallback.
         for Setting { name, .. } in settings.iter().filter(|setting| !chain.may_read(&setting.name)) {

@@ -1,66 +1,83 @@
-//! Reads a video's frames, with their times.
+//! Reads a video's frames, each with its time in the same pipe.
 
-use std::io::Read;
-use std::process::Stdio;
-use std::sync::mpsc::{Receiver, channel};
+use std::io::{BufReader, Read};
+use std::process::{ChildStdout, Stdio};
 
-use super::Stream;
-use super::process::{Process, input};
-use crate::images::{Picture, Precision, Shape, Tags};
+use anyhow::{Context, ensure};
 
-pub struct Decoder {
+use super::process::Process;
+use super::{Stream, Yuv, matroska::Reader};
+use crate::images::Tags;
+
+pub struct Decoder<'a> {
+    stream: &'a Stream,
     process: Process,
-    shape: Shape,
-    times: Receiver<i64>,
-    /// The earliest time that the next frame can have, in microseconds.
-    earliest: u64,
-    step: u64,
+    reader: Reader<BufReader<ChildStdout>>,
+    frame_bytes: usize,
+    count: u64,
+    /// The times of the first frame and of the last, in microseconds.
+    times: Option<[u64; 2]>,
 }
 
-impl Decoder {
-    pub fn start(stream: &Stream) -> anyhow::Result<Self> {
+impl<'a> Decoder<'a> {
+    /// With no `yuv`, frames come as RGBA of 8 or 16 bits.
+    pub fn start(stream: &'a Stream, yuv: Option<Yuv>) -> anyhow::Result<Self> {
         super::tuning::keep_freed_memory();
-        let shape @ Shape { width, height, precision } = stream.shape;
-        let (format, conversion) =
-            (if precision == Precision::U8 { "rgba" } else { "rgba64le" }, stream.conversion("in"));
-        // Raw frames carry no time, so a filter prints each one's.
-        let times = r"settb=AVTB,metadata=add:planelink:1,metadata=print:planelink:direct=1:file='pipe\:2'";
-        let filters = format!("scale={width}:{height}:{conversion},format={format},{times}");
+        let (colour, [width, height]) = (stream.colour(), stream.size);
+        let (to, format, frame_bytes) = match (yuv, stream.is_deep()) {
+            (Some(yuv), _) => (colour.clone(), yuv.name(), yuv.bytes(stream.size)),
+            (_, true) => (colour.as_rgb(), "rgba64le".to_owned(), 8 * width as usize * height as usize),
+            (_, false) => (colour.as_rgb(), "rgba".to_owned(), 4 * width as usize * height as usize),
+        };
+        let fields = if stream.is_interlaced() { "bwdif=mode=send_field:deint=interlaced," } else { "" };
+        let conversion = colour.conversion([&width.to_string(), &height.to_string()], &to, &format);
         let mut command = Process::command();
-        command.args(input(&stream.path)).args(["-map", "0:V:0", "-vf", &filters, "-fps_mode", "passthrough"]);
-        command.args(["-enc_time_base", "1:1000000", "-f", "rawvideo", "pipe:1"]).stdout(Stdio::piped());
-        let (tell, times) = channel();
-        let process = Process::start(&mut command, move |line| {
-            let time =
-                line.strip_prefix("frame:").and_then(|rest| rest.split_once("pts:")?.1.split_whitespace().next());
-            time.map(|time| tell.send(time.parse().unwrap_or(-1))).is_some() || line == "planelink=1"
-        })?;
-        let step = (1e6 / stream.frames_per_second().unwrap_or(25.0)) as u64;
-        Ok(Self { process, shape, times, earliest: 0, step })
+        command.args(stream.decoder().into_iter().flat_map(|name| ["-c:v", name])).args(stream.input());
+        // Matroska counts in milliseconds, so it is told of a film that is a thousand times as slow.
+        command.args(["-map", "0:V:0", "-vf", &format!("{fields}{conversion},settb=AVTB,setpts=PTS*1000")]);
+        command.args(
+            "-fps_mode passthrough -enc_time_base 1:1000 -map_metadata -1 -map_chapters -1 -c:v rawvideo".split(' '),
+        );
+        command.args("-allow_raw_vfw 1 -write_crc32 0 -f matroska pipe:1".split(' ')).args(stream.clock(0));
+        let mut process = Process::start(command.stdout(Stdio::piped()))?;
+        let from = BufReader::new(process.child.stdout.take().context("ffmpeg has no pipe")?);
+        Ok(Self { stream, process, reader: Reader { from, cluster_time: 0 }, frame_bytes, count: 0, times: None })
     }
 
-    /// The next frame, and its time in microseconds.
-    pub fn next(&mut self) -> Option<(u64, Picture)> {
-        let (mut texels, bytes) = (Vec::new(), usize::try_from(self.shape.bytes()).ok()?);
-        texels.try_reserve_exact(bytes).ok()?;
-        self.process
-            .child
-            .stdout
-            .as_mut()?
-            .take(bytes as u64)
-            .read_to_end(&mut texels)
-            .ok()
-            .filter(|read| *read == bytes)?;
-        // A frame with no time, or one that does not rise, follows the last.
-        let own = u64::try_from(self.times.recv().ok()?).ok().filter(|time| *time >= self.earliest);
-        let time = own.unwrap_or(self.earliest.checked_sub(1).map_or(0, |last| last + self.step.max(1)));
-        self.earliest = time + 1;
-        Some((time, Picture { shape: self.shape, texels, tags: Tags::of_video() }))
+    pub fn tags(&self) -> Tags {
+        Tags::of_video(self.stream.colour().code_points())
     }
 
-    /// Returns what ffmpeg complained of.
-    pub fn finish(mut self) -> anyhow::Result<String> {
-        drop(self.process.child.stdout.take());
-        self.process.finish()
+    fn step(&self) -> u64 {
+        (1e6 / self.stream.frames_per_second()).max(1.0) as u64
+    }
+
+    /// The next frame's time in microseconds, and its bytes, which have `spare` room after them.
+    pub fn next(&mut self, spare: usize) -> anyhow::Result<Option<(u64, Vec<u8>)>> {
+        let Ok((own, bytes)) = self.reader.next_frame() else { return Ok(None) };
+        ensure!(bytes == self.frame_bytes as u64, "ffmpeg gave a frame of {bytes} bytes, and not {}", self.frame_bytes);
+        let mut frame = Vec::new();
+        frame.try_reserve_exact(self.frame_bytes + spare)?;
+        if (&mut self.reader.from).take(bytes).read_to_end(&mut frame)? < self.frame_bytes {
+            return Ok(None);
+        }
+        // A frame whose time does not rise follows the last. Most files count in milliseconds at best.
+        let own = own.max(0) as u64;
+        let time = self.times.map_or(own, |[_, last]| {
+            if own >= last + self.step().min(1000) { own } else { last + self.step().min(1000) }
+        });
+        (self.count, self.times) = (self.count + 1, Some([self.times.map_or(time, |[first, _]| first), time]));
+        Ok(Some((time, frame)))
+    }
+
+    /// Gives what is wrong with the video, if it could not be read whole.
+    pub fn finish(mut self) -> anyhow::Result<Option<String>> {
+        let seconds = self.times.map_or(0, |[first, last]| last - first + self.step()) as f64 / 1e6;
+        drop(self.reader);
+        let ending = self.process.finish()?;
+        ensure!(self.count > 0 || ending.said.is_empty(), "ffmpeg cannot decode it: {}", ending.said);
+        // A decoder that starts in the middle of a stream complains until it meets a key frame.
+        let is_damaged = ending.has_failed || !ending.said.is_empty() && self.stream.range.from.is_none();
+        Ok(self.stream.shortfall(self.count, seconds).or(is_damaged.then_some(ending.said)))
     }
 }

@@ -1,21 +1,22 @@
 //! Video, through the user's own `ffmpeg` and `ffprobe`, version 5.1 or later.
 
+mod codecs;
+mod colour;
+mod companions;
 mod decode;
 mod encode;
+mod encoding;
+mod hdr;
+mod kinds;
 mod matroska;
 mod process;
 mod stream;
 mod tuning;
-
-use std::path::Path;
+mod yuv;
 
 pub use self::decode::Decoder;
-pub use self::encode::Encoder;
-pub use self::stream::Stream;
-
-const ENDINGS: [&str; 12] = ["avi", "gif", "m2ts", "m4v", "mkv", "mov", "mp4", "mpg", "nut", "ts", "webm", "y4m"];
-
-/// Whether a name is that of a video.
-pub fn is_named(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| ENDINGS.iter().any(|known| ending.eq_ignore_ascii_case(known)))
-}
+pub use self::encode::{Encoder, Written};
+pub use self::encoding::{Encoding, Footage};
+pub use self::kinds::is_named;
+pub use self::stream::{Range, Stream};
+pub use self::yuv::Yuv;

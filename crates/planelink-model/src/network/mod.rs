@@ -147,7 +147,7 @@ impl Network {
                 )));
             }
         }
-        let settings = settings::read(link.values(), scopes);
+        let settings = Settings { luma: Some(crate::luma_shares(link)), ..settings::read(link.values(), scopes) };
         let frame = Frame {
             size,
             has_alpha: format.channels() == 4,

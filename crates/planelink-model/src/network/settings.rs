@@ -48,6 +48,7 @@ pub fn read(values: &Values, scopes: &[String]) -> Settings {
     });
     let precisions = [Precision::Half, Precision::Mixed, Precision::Float];
     Settings {
+        luma: None,
         input_range,
         output_range,
         is_bgr: order.map(|order| order == 2.0),

@@ -9,8 +9,8 @@ vec4 loaded() {
 
 vec4 opaque(vec4 texel) { return vec4(texel.rgb, 1); }
 
-// BT.709, over the full range.
-const vec3 SHARES = vec3(0.2126, 0.7152, 0.0722);
+// Luma and chroma have the full range.
+const vec3 SHARES = vec3(PL_LUMA.x, 1.0 - PL_LUMA.x - PL_LUMA.y, PL_LUMA.y);
 vec4 to_yuv(vec4 rgb) {
     float luma = dot(rgb.rgb, SHARES);
     return vec4(luma, (rgb.br - luma) / (2.0 - 2.0 * SHARES.br) + 0.5, 1);

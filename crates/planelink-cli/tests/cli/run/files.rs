@@ -64,7 +64,7 @@ fn mistakes_are_refused_before_anything_is_written() {
         ("absent.png -o out.png", "absent.png"),
         ("a.png absent.png -o out", "absent.png"),
         ("empty -o out", "empty: the folder holds no"),
-        ("a.png -o out.jpg", "out.jpg: the output must end in .png, .exr or .npy"),
+        ("a.png -o out.bmp", "out.bmp: the output must end in .png, .jpg"),
         ("a.png -o nowhere/out.png", "no folder nowhere"),
         ("a.png b.png -o out.png", "must be a folder"),
         ("x -o b.png", "must be a folder"),

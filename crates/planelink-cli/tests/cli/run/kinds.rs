@@ -26,20 +26,24 @@ fn diff(desk: &Desk, words: &str) -> (i32, String) {
 fn a_folder_of_every_kind_goes_in_the_order_of_its_numbers() {
     let (desk, picture) = (Desk::new(), Png::small(1));
     std::fs::create_dir(desk.path("in")).unwrap();
-    let names = ["f1.bmp", "f2.TGA", "f3.tiff", "f9.webp", "f10.ppm", "f11.qoi"];
+    let names = ["f1.bmp", "f2.TGA", "f3.tiff", "f9.webp", "f10.ppm", "f11.qoi", "f12.gif"];
     for name in names {
         image::save_buffer(desk.path("in").join(name), &picture.bytes, 9, 5, image::ColorType::Rgb8).unwrap();
     }
-    desk.write("in/moving.gif", b"GIF89a......");
+    desk.write("in/layers.psd", b"8BPS......");
     let Output { stdout, stderr, .. } = desk.run("in -o out --kernel Copy --compute CPU --json").output().unwrap();
-    assert!(String::from_utf8(stderr).unwrap().contains("moving.gif is left out, as it is of the kind GIF"));
+    assert!(String::from_utf8(stderr).unwrap().contains("layers.psd is left out, as it is of the kind PSD"));
     let summary: serde_json::Value = serde_json::from_slice(&stdout).unwrap();
     for (name, output) in names.into_iter().zip(summary["outputs"].as_array().unwrap()) {
         assert!(output["input"].as_str().unwrap().ends_with(name));
-        assert_eq!(Png::read(desk.path(output["output"].as_str().unwrap())), picture);
+        let result = image::open(desk.path(output["output"].as_str().unwrap())).unwrap();
+        assert_eq!(
+            (result.color().has_alpha(), result.into_rgb8().into_raw()),
+            (name == "f12.gif", picture.bytes.clone())
+        );
     }
-    assert_eq!(summary["frames"], 6);
-    assert!(fails(&mut desk.run("in/moving.gif -o out.png")).contains("GIF"));
+    assert_eq!(summary["frames"], 7);
+    assert!(fails(&mut desk.run("in/layers.psd -o out.png")).contains("PSD"));
 }
 
 #[test]

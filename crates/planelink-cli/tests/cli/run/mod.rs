@@ -1,5 +1,6 @@
 //! `planelink run`.
 
+mod animations;
 #[cfg(target_os = "linux")]
 mod chains;
 mod files;
@@ -9,6 +10,7 @@ mod kernels;
 mod kinds;
 #[cfg(target_os = "linux")]
 mod models;
+mod photographs;
 mod resizing;
 #[cfg(target_os = "linux")]
 mod routes;
@@ -41,6 +43,15 @@ impl Desk {
         let mut command = planelink();
         command.current_dir(&self.0).arg("run").args(args.split_whitespace());
         command
+    }
+
+    /// Runs it, and gives its notes.
+    #[track_caller]
+    fn notes(&self, args: &str) -> String {
+        let ran = self.run(args).output().unwrap();
+        let said = String::from_utf8(ran.stderr).unwrap();
+        assert!(ran.status.success(), "{args}: {said}");
+        said
     }
 
     fn write(&self, name: &str, contents: impl AsRef<[u8]>) {

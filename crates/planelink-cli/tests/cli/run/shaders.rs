@@ -138,7 +138,8 @@ fn a_file_that_enlarges_sets_the_usual_size_and_says_when_it_does_nothing() {
 fn the_rest_of_the_way_is_scaled_as_upscale_does_it() {
     let (desk, _) = desk();
     // Noise would bring out the guard that `upscale` has against ringing.
-    let wave = |at: u32| (30_000.0 + 20_000.0 * ((at / 4 % 21) as f32 / 2.0 + (at / 84 + at % 4) as f32).sin()) as u16;
+    let wave =
+        |at: u32| (30_000.0 + 20_000.0 * ((at / 4 % 21) as f32 / 3.0 + (at / 84 + at % 4) as f32 / 2.0).sin()) as u16;
     let bytes = (0..840).flat_map(|at| if at % 4 == 3 { u16::MAX } else { wave(at) }.to_be_bytes()).collect();
     Png { bytes, ..Png::read(desk.path("in.png")) }.write(desk.path("in.png"));
     for size in ["50x17", "8x25", "21x4"] {

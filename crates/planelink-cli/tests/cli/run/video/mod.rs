@@ -1,6 +1,10 @@
-//! Videos, through ffmpeg.
+//! Videos, through ffmpeg. `scripts/checks/ffmpeg` runs these with a current one too.
 
-use std::os::unix::process::ExitStatusExt;
+mod companions;
+mod failures;
+mod jobs;
+mod picture;
+
 use std::process::Command;
 
 use planelink_model::Model;
@@ -9,13 +13,13 @@ use planelink_test_kernels::{ATTACH, models};
 use serde_json::Value;
 
 use super::Desk;
-use crate::support::{fails, json, succeeds};
+use crate::support::{json, succeeds};
 
 fn ffmpeg(desk: &Desk, words: &str) -> Vec<u8> {
     let ran = Command::new("ffmpeg")
         .current_dir(desk.path(""))
         .args(["-nostdin", "-v", "error"])
-        .args(words.split(' '))
+        .args(words.split_whitespace())
         .output()
         .unwrap();
     assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
@@ -26,10 +30,28 @@ fn probe(desk: &Desk, name: &str, entries: &str) -> Value {
     json(Command::new("ffprobe").args(["-v", "error", "-of", "json"]).args(entries.split(' ')).arg(desk.path(name)))
 }
 
+fn streams(desk: &Desk, name: &str) -> Vec<Value> {
+    probe(desk, name, "-show_streams -count_packets")["streams"].as_array().unwrap().clone()
+}
+
+fn codecs(desk: &Desk, name: &str) -> String {
+    Vec::from_iter(streams(desk, name).iter().map(|stream| stream["codec_name"].as_str().unwrap_or("?"))).join(" ")
+}
+
+fn frames(desk: &Desk, name: &str) -> usize {
+    streams(desk, name)[0]["nb_read_packets"].as_str().unwrap().parse().unwrap()
+}
+
+/// Its frames' bytes, after the options.
+fn raw(desk: &Desk, name: &str, options: &str) -> Vec<u8> {
+    ffmpeg(desk, &format!("-i {name} -map 0:V:0 {options} -fps_mode passthrough -f rawvideo -"))
+}
+
 /// Twelve frames with gaps between them, which start after the sound does.
-fn uneven_clip(desk: &Desk, name: &str, options: &str) {
-    let sources = "-f lavfi -i testsrc2=64x48:r=30:d=0.6 -f lavfi -i sine=d=0.7 -vf select=gt(mod(n\\,3)\\,0) -fps_mode passthrough";
-    ffmpeg(desk, &format!("{sources} {options} file:{name}"));
+fn uneven_clip(desk: &Desk, name: &str, tags: &str, options: &str) {
+    let sources = "-f lavfi -i testsrc2=64x48:r=30:d=0.6 -f lavfi -i sine=d=0.7";
+    let filters = format!("select=gt(mod(n\\,3)\\,0),setparams={tags}");
+    ffmpeg(desk, &format!("{sources} -vf {filters} -fps_mode passthrough {options} file:{name}"));
 }
 
 #[test]
@@ -38,7 +60,7 @@ fn timing_tags_depth_and_audio_are_kept() {
     let tags = "-pix_fmt yuv420p10le -colorspace bt2020nc -color_primaries bt2020 -color_trc smpte2084 -color_range tv";
     for ending in ["mp4", "mkv"] {
         let (input, output) = (format!("-concat:a%d.{ending}"), format!("pipe:1.{ending}"));
-        uneven_clip(&desk, &input, &format!("{tags} -c:a alac"));
+        uneven_clip(&desk, &input, "color_primaries=bt2020:color_trc=smpte2084", &format!("{tags} -c:a alac"));
         let summary = json(&mut desk.run(&format!("-o {output} --json -- {input}")));
         assert!(summary["frames"] == 12 && summary["outputs"][0]["width"] == 128, "{summary}");
         for entries in [
@@ -73,34 +95,8 @@ fn a_model_enlarges_a_video_inline() {
     let (desk, driver) = (Desk::new(), StandIn::new(Flavour::Cuda));
     let model = Model::from_parts(models::enlarger(&[[64, 48]], None).to_string().as_bytes(), models::data());
     desk.write("m.plmodel", model.unwrap().to_bytes().unwrap());
-    uneven_clip(&desk, "in.mp4", "-pix_fmt yuv420p");
+    uneven_clip(&desk, "in.mp4", "range=tv", "-pix_fmt yuv420p");
     let summary = json(driver.attach(&mut desk.run("in.mp4 -o out.mp4 --model m.plmodel --json"), ""));
     assert!(summary["route"] == "image+inline" && summary["frames"] == 12, "{summary}");
     driver.child_report().assert_clean();
-}
-
-#[test]
-fn a_failure_names_its_cause_and_leaves_no_file() {
-    let desk = Desk::new();
-    uneven_clip(&desk, "in.mp4", "-pix_fmt yuv420p");
-    desk.write("text.mp4", "no video");
-    assert!(fails(&mut desk.run("text.mp4 -o out.mp4")).contains("ffprobe cannot read it"));
-    assert!(fails(&mut desk.run("in.mp4 -o out.png")).contains("MP4 video"));
-    assert!(fails(&mut desk.run("in.mp4 -o out.mp4 --size 33x33")).contains("divisible by 2"));
-    assert!(fails(desk.run("in.mp4 -o out.mp4").env("PATH", "")).contains("install ffmpeg"));
-    assert_eq!(desk.list(""), ["in.mp4", "text.mp4"]);
-}
-
-#[test]
-fn an_interrupted_run_leaves_no_draft() {
-    let desk = Desk::new();
-    uneven_clip(&desk, "in.mp4", "-pix_fmt yuv420p");
-    // With no consumer it waits for good.
-    let mut run = desk.run(&format!("in.mp4 -o out.mp4 --publish draft-{}", std::process::id())).spawn().unwrap();
-    while desk.list("").len() == 1 && run.try_wait().unwrap().is_none() {
-        std::thread::sleep(std::time::Duration::from_millis(10));
-    }
-    succeeds(Command::new("sh").args(["-c", "kill -TERM $0", &run.id().to_string()]));
-    assert_eq!(run.wait().unwrap().signal(), Some(15));
-    assert_eq!(desk.list(""), ["in.mp4"]);
 }

@@ -1,0 +1,161 @@
+//! Chooses a result's codec and pixel format.
+
+use std::path::Path;
+
+use anyhow::{Context, bail};
+
+use super::codecs::{CODECS, Codec, pixel_formats};
+use super::kinds::{Kind, lists};
+use super::{Stream, Yuv, colour::Colour, hdr::Hdr};
+
+const WITH_ALPHA: &str = "yuva420p yuva444p10le";
+const RGB_WITH_ALPHA: &str = "rgba argb bgra gbrap";
+/// The encoders whose RGB few players take.
+const FOR_YUV: &str = "libx26* libvpx* libaom* libsvt* h264_* hevc_* av1_*";
+
+/// The frames that an encoder is given.
+#[derive(Clone, Copy)]
+pub struct Footage<'a> {
+    /// The video that they come from, unless they are images.
+    pub source: Option<&'a Stream>,
+    /// With none they are RGBA.
+    pub yuv: Option<Yuv>,
+    pub is_deep: bool,
+    pub has_alpha: bool,
+    /// For images.
+    pub frames_per_second: f64,
+}
+
+pub struct Encoding<'a> {
+    pub(super) footage: Footage<'a>,
+    pub(super) kind: &'static Kind,
+    pub(super) encoder: String,
+    pub(super) format: String,
+    /// The user's options, without the filters and the pixel format among them.
+    pub(super) options: Vec<&'a str>,
+    pub(super) filters: Vec<&'a str>,
+}
+
+/// Takes each of these options out of the list, and gives their values.
+fn take<'a>(options: &mut Vec<&'a str>, names: &str) -> Vec<&'a str> {
+    let mut values = Vec::new();
+    while let Some(at) = options.iter().position(|option| lists(names, option)).filter(|at| at + 1 < options.len()) {
+        values.extend(options.drain(at..at + 2).skip(1).map(|value| value.trim_matches(['"', '\''])));
+    }
+    values
+}
+
+fn is_rgb(format: &str) -> bool {
+    !lists("yu* uy* nv* p0* p2* p4* gray* ya*", format)
+}
+
+impl Footage<'_> {
+    pub(super) fn colour(&self) -> Colour {
+        let colour = self.source.map_or_else(Colour::srgb, Stream::colour);
+        if self.yuv.is_some() { colour } else { colour.as_rgb() }
+    }
+
+    pub(super) fn hdr(&self) -> Hdr {
+        self.source.map(Stream::hdr).unwrap_or_default()
+    }
+
+    pub(super) fn rate(&self) -> f64 {
+        self.source.map_or(self.frames_per_second, Stream::frames_per_second)
+    }
+
+    /// The first of an encoder's formats that suits. With `keeps` the source's own comes first.
+    fn format_among(&self, encoder: &str, formats: &[String], keeps: bool) -> String {
+        let yuv = self.source.and_then(Stream::yuv);
+        let stored = self.source.and_then(|source| source.field("pix_fmt")).map(str::to_owned);
+        let mut wanted = Vec::from_iter([yuv.map(|yuv| yuv.name()), stored].into_iter().flatten().filter(|_| keeps));
+        let stays_rgb = yuv.is_none() && !lists(FOR_YUV, encoder) && encoder != "wrapped_avframe";
+        for (is_wanted, names) in [
+            (self.has_alpha && stays_rgb && self.is_deep, "gbrap16le rgba64be"),
+            (self.has_alpha && stays_rgb, RGB_WITH_ALPHA),
+            (self.has_alpha && !formats.is_empty(), WITH_ALPHA),
+            (self.has_alpha && !formats.is_empty(), RGB_WITH_ALPHA),
+            (stays_rgb && self.is_deep, "gbrp16le rgb48be"),
+            (stays_rgb, "gbrp bgr0 rgb24"),
+            (self.is_deep, "yuv420p10le yuv422p10le p010le"),
+            (true, "yuv420p yuvj420p yuv422p10le yuv422p"),
+        ] {
+            wanted.extend(names.split(' ').filter(|_| is_wanted).map(str::to_owned));
+        }
+        // Newer versions list formats with alpha for these, which players do not take.
+        wanted.retain(|format| {
+            !(lists("libx26*", encoder) && format.starts_with("yuva"))
+                && (encoder != "mjpeg" || format.starts_with("yuvj"))
+        });
+        let found = wanted.into_iter().find(|format| formats.is_empty() && !is_rgb(format) || formats.contains(format));
+        if encoder == "gif" { "rgba".to_owned() } else { found.or(formats.first().cloned()).unwrap_or_default() }
+    }
+}
+
+impl<'a> Encoding<'a> {
+    /// `options` are the user's, with spaces between.
+    pub fn choose(footage: Footage<'a>, output: &Path, options: &'a str) -> anyhow::Result<Self> {
+        let (kind, mut options) =
+            (Kind::of(output).context("it is no video's name")?, Vec::from_iter(options.split_whitespace()));
+        let (filters, format) = (take(&mut options, "-vf -filter:v*"), take(&mut options, "-pix_fmt*").pop());
+        let named = take(&mut options, "-c:v* -codec:v* -vcodec").pop();
+        let own = footage.source.and_then(|source| source.field("codec_name")).filter(|name| lists(kind.video, name));
+        // Few players take H.264 of over 8 bits.
+        let deeper = Some("hevc").filter(|name| footage.is_deep && lists(kind.usual_video, name));
+        let names = own.into_iter().chain(deeper).chain(kind.usual_video.split(' '));
+        let ours = names
+            .flat_map(|name| CODECS.iter().filter(move |codec| codec.name == name))
+            .map(|codec| (codec.encoder, Some(codec.name) == own));
+        let mut chosen = None;
+        for (encoder, keeps) in named.map_or_else(|| ours.collect(), |named| vec![(named, true)]) {
+            let Some(formats) = pixel_formats(encoder)? else { continue };
+            let format = format.map_or_else(|| footage.format_among(encoder, &formats, keeps), str::to_owned);
+            let found = Self {
+                footage,
+                kind,
+                encoder: encoder.to_owned(),
+                format,
+                options: options.clone(),
+                filters: filters.clone(),
+            };
+            if !found.loses_alpha() {
+                return Ok(found);
+            }
+            chosen.get_or_insert(found);
+        }
+        match (chosen, named) {
+            (Some(chosen), _) => Ok(chosen),
+            (_, Some(named)) => bail!("this ffmpeg has no encoder {named}"),
+            _ => bail!("this ffmpeg has no encoder for any of: {}", kind.usual_video),
+        }
+    }
+
+    pub(super) fn codec(&self) -> Option<&'static Codec> {
+        CODECS.iter().find(|codec| codec.encoder == self.encoder)
+    }
+
+    pub(super) fn has_option(&self, names: &str) -> bool {
+        self.options.iter().any(|option| lists(names, option))
+    }
+
+    /// VP9 has alpha only in Matroska.
+    pub(super) fn loses_alpha(&self) -> bool {
+        let is_beside = self.encoder.starts_with("libvpx") && !lists("matroska webm", self.kind.format);
+        self.footage.has_alpha
+            && (is_beside || !lists("yuva* gbrap* rgba* bgra* argb abgr ya* pal8 rgb32", &self.format))
+    }
+
+    pub(super) fn colour(&self) -> Colour {
+        let given = self.footage.source.map_or_else(Colour::srgb, Stream::colour);
+        let colour = if is_rgb(&self.format) { given.as_rgb() } else { given.as_yuv() };
+        // A JPEG decoder knows no other.
+        if self.encoder == "mjpeg" { Colour { matrix: "bt470bg".into(), is_full: true, ..colour } } else { colour }
+    }
+
+    /// The size at which frames of this size are coded. Most codecs need even sides where they halve the chroma.
+    pub fn size_for(&self, size: [u32; 2]) -> [u32; 2] {
+        let takes_any = lists("libvpx* libaom* ffv1 mjpeg wrapped_avframe", &self.encoder);
+        let is_halved = |marks: &[&str]| !takes_any && marks.iter().any(|mark| self.format.contains(mark));
+        let steps = [is_halved(&["420", "422", "nv", "p0"]), is_halved(&["420", "nv12", "p0"])];
+        [0, 1].map(|axis| size[axis].next_multiple_of(1 + u32::from(steps[axis])))
+    }
+}
