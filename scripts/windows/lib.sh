@@ -114,7 +114,7 @@ build_bridge() {
     "$winebuild" --dll -m64 -fPIC --filename planelink_wine.dll --entry planelink_dll_main \
         -E "$work/exports.spec" -o "$work/exports.s"
     echo '{ global: __wine_spec_nt_header; local: *; };' >"$work/symbols.map"
-    cc -shared -s -o "$file" "$work/exports.s" "$archive" -lpthread -ldl \
+    c++ -shared -s -static-libstdc++ -o "$file" "$work/exports.s" "$archive" -lpthread -ldl \
         -Wl,-Bsymbolic,--gc-sections,-z,defs,-z,nodelete,--version-script="$work/symbols.map"
 }
 

@@ -68,7 +68,7 @@ fn plan(link: &Link, run: &Run<'_>, planes: Planes) -> Result<Plan> {
             let value = scopes.names(&given.name).find_map(|name| link.values().value(&name).ok()?.numbers().next());
             value.filter(|number| number.is_finite()).unwrap_or(given.default).clamp(given.range[0], given.range[1])
         };
-        let file: &File = *file;
+        let file: &File = file;
         (file, file.parameters.iter().map(number).collect())
     };
     let plan = Plan::new(&Vec::from_iter(run.iter().map(with_values)), &frame)

@@ -71,9 +71,14 @@ impl File {
         // Sizes and conditions are worked out once, so a pass must see the number that they saw.
         let expressions = file.passes.iter().flat_map(|pass| pass.size.iter().chain([&pass.when]).flatten());
         let mut named = HashSet::<_>::from_iter(expressions.flat_map(Expression::names));
-        // GLSL wants the same of a constant outside a function.
-        let constants = file.passes.iter().flat_map(|pass| pass.body.lines()).filter(|line| line.starts_with("const "));
-        named.extend(constants.flat_map(|line| line.split(|letter: char| !letter.is_alphanumeric() && letter != '_')));
+        // GLSL wants the same of a constant outside a function, and so of the macros in one.
+        for line in file.passes.iter().flat_map(|pass| pass.body.lines().rev()) {
+            let words = line.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+            let defined = line.strip_prefix("#define ").and_then(|rest| rest.split_whitespace().next());
+            if line.starts_with("const ") || defined.is_some_and(|name| named.contains(name)) {
+                named.extend(words);
+            }
+        }
         file.parameters.iter_mut().for_each(|parameter| parameter.is_constant |= named.contains(&*parameter.name));
         Ok(file)
     }

@@ -11,6 +11,8 @@ use crate::{
 /// What the last pass calls the texture that has the alpha.
 pub const ALPHA: &str = "pl_alpha";
 const THREADS: [u32; 2] = [16, 8];
+/// A driver on the CPU is quickest along rows.
+const CPU_THREADS: [u32; 2] = [64, 2];
 const HALVES: &str = "GL_EXT_shader_explicit_arithmetic_types_float16";
 
 pub enum Target {
@@ -117,7 +119,7 @@ pub fn dispatch(
     let (loads_colour, stores_output) =
         (node.textures.is_empty() && file.is_none(), matches!(target, Target::Output { .. }));
     let has_quads = node.compute.is_none() && ["dFdx", "dFdy", "fwidth"].iter().any(|name| node.body.contains(name));
-    let [tile, threads] = node.compute.unwrap_or([THREADS; 2]);
+    let [tile, threads] = node.compute.unwrap_or([if frame.is_cpu { CPU_THREADS } else { THREADS }; 2]);
     for (name, is_on) in [("LOADS_COLOUR", loads_colour), ("HAS_FLOATS", frame.has_floats), ("HAS_QUADS", has_quads)] {
         out.line(format!("#define PL_{name} {}", u8::from(is_on)));
     }

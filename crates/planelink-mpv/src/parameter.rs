@@ -66,6 +66,10 @@ impl Parameter {
         let whole = || {
             let (number, is_constant, is_choice) = kind.context("it has no TYPE")?;
             let first = block.lines().next().context("its default must follow its directives")?;
+            // A DEFINE is meant to be whole, but files give fractions too.
+            let has_fraction = block.directives.iter().any(|line| line.word == "TYPE" && line.rest == "DEFINE")
+                && limits.iter().flatten().map(|limit| &**limit).chain([first]).any(|text| text.contains('.'));
+            let number = if has_fraction { Number::Float } else { number };
             let (name, range) = (name.clone(), [f64::NEG_INFINITY, f64::INFINITY]);
             let mut parameter = Self { name, about, number, default: 0.0, range, words: Vec::new(), is_constant };
             if is_choice {

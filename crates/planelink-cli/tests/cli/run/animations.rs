@@ -22,8 +22,11 @@ fn gif() -> Vec<u8> {
     encoder.into_inner().unwrap()
 }
 
-/// Its loop count, and each frame's milliseconds and visible texels.
-fn shown<'a>(decoder: impl AnimationDecoder<'a>) -> (u32, Vec<(u32, Vec<[u8; 4]>)>) {
+/// A frame's milliseconds, and its visible texels.
+type Shown = (u32, Vec<[u8; 4]>);
+
+/// Its loop count, and its frames.
+fn shown<'a>(decoder: impl AnimationDecoder<'a>) -> (u32, Vec<Shown>) {
     let LoopCount::Finite(count) = decoder.loop_count() else { panic!("it never ends") };
     let frames = decoder.into_frames().map(Result::unwrap).map(|frame| {
         let (above, below) = frame.delay().numer_denom_ms();

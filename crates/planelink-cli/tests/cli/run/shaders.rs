@@ -251,6 +251,10 @@ fn parameters_are_values() {
     assert!(fails(&mut desk.run("in.png -o out.png --shader a.glsl --set gain=2")).contains("gain goes from 0 to 1"));
     let described = json(planelink().args(["inspect", "--json"]).arg(desk.path("a.glsl")));
     assert_eq!(described["effect"]["values"][3]["words"], serde_json::json!(["OFF", "ON"]));
+
+    let constants = "//!PARAM share\n//!TYPE DEFINE\n0.8\n//!PARAM gain\n//!TYPE float\n0.25\n//!HOOK MAIN\n\
+                     #define GAIN gain\nconst float twice = 2.0 * GAIN;\nvec4 hook() { return vec4(share, twice, 0, 0); }";
+    result(&desk, &[constants], "--set gain=0.1").assert_is(SIZE, |_, _| [0.8, 0.2, 0.0]);
 }
 
 #[test]

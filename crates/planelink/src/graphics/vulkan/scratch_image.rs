@@ -88,16 +88,16 @@ fn create(gpu: &Arc<Gpu>, wanted: &ScratchImage, contents: Option<&[u8]>) -> Res
 
 /// A device may have as few as 4,000, and a program has more steps than that allows for.
 #[derive(Default)]
-pub(super) struct Samplers(Mutex<Vec<((Filter, Border), Owned<vk::Sampler>)>>);
+pub(super) struct Samplers(Mutex<Vec<(Filter, Border, Owned<vk::Sampler>)>>);
 
 impl Samplers {
     pub fn get(&self, gpu: &Arc<Gpu>, filter: Filter, border: Border) -> Result<vk::Sampler> {
         let mut known = lock(&self.0);
-        if let Some((_, sampler)) = known.iter().find(|(kind, _)| *kind == (filter, border)) {
+        if let Some((.., sampler)) = known.iter().find(|own| (own.0, own.1) == (filter, border)) {
             return Ok(**sampler);
         }
         let raw_filter = if filter == Filter::Linear { vk::Filter::LINEAR } else { vk::Filter::NEAREST };
-        Ok(*known.push_mut(((filter, border), gpu.sampler(raw_filter, border, false)?)).1)
+        Ok(*known.push_mut((filter, border, gpu.sampler(raw_filter, border, false)?)).2)
     }
 }
 
