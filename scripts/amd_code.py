@@ -50,7 +50,9 @@ def compiled(mesa: Path, gpu: str, command: Command) -> list[Pipeline]:
             "VK_DRIVER_FILES": str(next(mesa.glob("usr/share/vulkan/icd.d/radeon_icd*.json"))),
             "VK_LOADER_LAYERS_DISABLE": "~all~",
         }
-        done = subprocess.run([*loader, *command], env=environment, capture_output=True, text=True, timeout=300)
+        done = subprocess.run(
+            [*loader, *command], env=environment, check=False, capture_output=True, text=True, timeout=300
+        )
     pipelines = []
     for code, figures in re.findall(r"Compute Shader\ndisasm:(.*?)SHADER STATS(.*?)\*{9}", done.stderr, re.DOTALL):
         lines = [text for line in code.splitlines() if (text := line.split(";")[0].strip())]
@@ -63,7 +65,9 @@ def compiled(mesa: Path, gpu: str, command: Command) -> list[Pipeline]:
 def judged(name: str, pipelines: list[Pipeline], remark: str = "", is_good: bool = True) -> bool:
     spills, registers = sum(each.spills() for each in pipelines), max(each.statistics["VGPRs"] for each in pipelines)
     is_good = is_good and not spills
-    print(f"{'ok' if is_good else 'FAILED':6} {name}: {spills} of {len(pipelines)} spill, {registers} registers{remark}")
+    print(
+        f"{'ok' if is_good else 'FAILED':6} {name}: {spills} of {len(pipelines)} spill, {registers} registers{remark}"
+    )
     return is_good
 
 

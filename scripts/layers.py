@@ -87,10 +87,10 @@ def imports(source: Path) -> Iterator[tuple[Path, str, str, str]]:
 def circles(uses: dict[str, set[str]]) -> set[frozenset[str]]:
     """The largest sets of modules in which each reaches every other."""
     reached = {module: set(used) for module, used in uses.items()}
-    for middle in reached:
+    for middle, beyond in reached.items():
         for further in reached.values():
             if middle in further:
-                further |= reached[middle]
+                further |= beyond
     return {frozenset(other for other in used if module in reached.get(other, ())) for module, used in reached.items()}
 
 

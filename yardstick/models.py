@@ -58,11 +58,17 @@ def main() -> None:
         for path, pipe in pipes.items():
             pipe.send(None)
             theirs_us, ours_us = pipe.recv(), ours(path, cases[path], arguments.frames)
-            print(f"{path.stem:12} ours {ours_us:8.0f} µs   cuDNN {theirs_us:8.0f} µs   {ours_us / theirs_us:.2f}", flush=True)
+            print(
+                f"{path.stem:12} ours {ours_us:8.0f} µs   cuDNN {theirs_us:8.0f} µs   {ours_us / theirs_us:.2f}",
+                flush=True,
+            )
         for path in (path for path in cases if "ncnn" in arguments.peers and path.stem in CHAINS):
             ours_us = ours(path, cases[path], arguments.frames, "--set", "matrices=off")
             theirs_us = peers.ncnn_microseconds(onnx.load(path), cases[path], max(5, arguments.frames // 5))
-            print(f"{path.stem:12} plain {ours_us:7.0f} µs   ncnn {theirs_us:9.0f} µs   {ours_us / theirs_us:.2f}", flush=True)
+            print(
+                f"{path.stem:12} plain {ours_us:7.0f} µs   ncnn {theirs_us:9.0f} µs   {ours_us / theirs_us:.2f}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,7 @@ def luma(g: Graph) -> list[str]:
 
 def unet(g: Graph) -> list[str]:
     widths, levels = [32, 48, 64, 96], [g("Relu", g.conv(g("Concat", "colour", "albedo", axis=1), 8, 32))]
-    for before, after in zip(widths, widths[1:], strict=False):
+    for before, after in pairwise(widths):
         levels.append(g("Relu", g.conv(g("MaxPool", levels[-1], kernel_shape=[2, 2], strides=[2, 2]), before, after)))
     x = levels.pop()
     for before, after in zip(widths[::-1], widths[-2::-1], strict=False):

@@ -73,11 +73,15 @@ def cudnn_graph(model: onnx.ModelProto, size: Size) -> Callable[[], float]:
             sizes = tensors[node.input[0]].shape if node.input[0] in tensors else known[node.input[0]].shape
             known[node.output[0]] = np.array(sizes[attributes(node).get("start", 0) : attributes(node).get("end")])
         elif not any(name in tensors for name in node.input):
-            known[node.output[0]] = ReferenceEvaluator(node).run(None, {name: known.get(name) for name in node.input})[0]
+            known[node.output[0]] = ReferenceEvaluator(node).run(None, {name: known.get(name) for name in node.input})[
+                0
+            ]
         else:
             for name in set(node.input) & set(known):
                 constant = torch.tensor(known[name], dtype=torch.half, device="cuda")
-                constants[name] = constant.contiguous(memory_format=torch.channels_last) if constant.dim() == 4 else constant
+                constants[name] = (
+                    constant.contiguous(memory_format=torch.channels_last) if constant.dim() == 4 else constant
+                )
             operator = torch_operator(node, [known.get(name) for name in node.input])
             steps.append((operator, list(node.input), node.output[0]))
             tensors[node.output[0]] = operator(*(tensors.get(name, constants.get(name)) for name in node.input))
@@ -139,7 +143,9 @@ def ncnn_microseconds(model: onnx.ModelProto, size: Size, runs: int) -> float:
         layers = [f"Interp 0=1 3={size[1]} 4={size[0]}", *layers, "Crop 3=4 4=4 5=1"]
         lines = [layer.replace(" ", f" layer{place} 1 1 {place} {place + 1} ", 1) for place, layer in enumerate(layers)]
         with tempfile.TemporaryDirectory() as folder, ncnn.Net() as net:
-            Path(folder, "param").write_text("\n".join(["7767517", f"{len(lines) + 1} {len(lines) + 1}", "Input input 0 1 0", *lines, ""]))
+            Path(folder, "param").write_text(
+                "\n".join(["7767517", f"{len(lines) + 1} {len(lines) + 1}", "Input input 0 1 0", *lines, ""])
+            )
             Path(folder, "bin").write_bytes(data)
             net.opt.use_vulkan_compute, net.opt.use_winograd_convolution = True, uses_winograd
             if net.load_param(f"{folder}/param") or net.load_model(f"{folder}/bin"):

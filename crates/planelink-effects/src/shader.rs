@@ -63,7 +63,7 @@ fn plan(link: &Link, run: &Run<'_>, planes: Planes) -> Result<Plan> {
         has_halves: support.features.contains(ShaderFeatures::FLOAT16),
         is_cpu: support.is_cpu,
     };
-    let with_values = |(file, scopes): &(_, &Scopes)| {
+    let with_values = |&(file, scopes): &(_, &Scopes)| {
         let number = |given: &mpv::Parameter| {
             let value = scopes.names(&given.name).find_map(|name| link.values().value(&name).ok()?.numbers().next());
             value.filter(|number| number.is_finite()).unwrap_or(given.default).clamp(given.range[0], given.range[1])

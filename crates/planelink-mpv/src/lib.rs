@@ -8,8 +8,10 @@
 //! rest, and has `glsl` write each. Where mpv's two renderers differ, this follows libplacebo.
 
 mod blocks;
+mod dispatch;
 mod expression;
 mod file;
+mod frame;
 mod glsl;
 mod graph;
 mod hooks;
@@ -19,8 +21,10 @@ mod plan;
 mod resources;
 mod stages;
 
+pub use dispatch::{Argument, Dispatch};
 pub use file::File;
+pub use frame::Frame;
 pub use graph::Plane;
 pub use parameter::{Number, Parameter};
-pub use plan::{Argument, Dispatch, Frame, Plan, usual_scale};
+pub use plan::{Plan, usual_scale};
 pub use resources::{Border, Encoding, Image, Sampling};

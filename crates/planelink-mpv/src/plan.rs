@@ -5,71 +5,12 @@ use std::{collections::HashMap, sync::Arc};
 use anyhow::Result;
 
 use crate::{
-    Encoding, File, Image, Sampling, glsl,
-    graph::{Bound, Graph, Node, Plane, Rect, Source},
+    Argument, Dispatch, Encoding, File, Frame, Image, Sampling, glsl,
+    graph::{Bound, Graph, Node, Rect, Source},
     hooks::{Hooks, Turn},
     resources::Resource,
     stages::{self, Finished},
 };
-
-/// The planes and the device that a plan is for.
-#[derive(Clone, Debug, Default)]
-pub struct Frame {
-    /// The colour's width and height.
-    pub input: [u32; 2],
-    /// The output's.
-    pub output: [u32; 2],
-    /// The depth's, if there is one.
-    pub depth: Option<[u32; 2]>,
-    /// The motion's.
-    pub motion: Option<[u32; 2]>,
-    /// A sampler gives the colour as passes want it: as it is stored, from 0 to 1, and not in the output.
-    pub can_sample_colour: bool,
-    /// The colour can be linear light, which passes get by a curve that keeps it within 0 to 1.
-    pub has_floats: bool,
-    /// The shares of red and of blue in the luma.
-    pub luma: [f32; 2],
-    /// The device has `shaderFloat16`.
-    pub has_halves: bool,
-    /// The driver runs on the CPU.
-    pub is_cpu: bool,
-}
-
-/// What a dispatch is given, in order.
-#[derive(Clone, Debug)]
-pub enum Argument {
-    /// One of the plan's images. A storage image has no sampling.
-    Image(usize, Option<Sampling>),
-    /// A plane, to be sampled.
-    Plane(Plane),
-    /// One of the plan's buffers.
-    Buffer(usize),
-    /// Numbers that never change.
-    Floats(Vec<f32>),
-    /// The frame's number.
-    FrameNumber,
-    /// The value `colour_space`.
-    ColourSpace,
-    /// The parameter at this place in the dispatch's file.
-    Parameter(usize),
-}
-
-/// One pass.
-#[derive(Debug)]
-pub struct Dispatch {
-    /// The place of its file, whose lines its errors have. Our own have none.
-    pub file: Option<usize>,
-    /// Its GLSL.
-    pub source: String,
-    /// Its workgroups.
-    pub groups: [u32; 2],
-    /// It has the colour as `pl_input(0)`.
-    pub loads_colour: bool,
-    /// It has the output as `pl_output(0)`.
-    pub stores_output: bool,
-    /// For all else that it declares.
-    pub arguments: Vec<Argument>,
-}
 
 /// What some files do to frames of one size.
 #[derive(Debug, Default)]

@@ -27,7 +27,9 @@ class Desk:
         if "matrices" in way and "PLANELINK_TEST_MATRIX_DRIVER" in environment:
             environment["VK_DRIVER_FILES"] = environment["PLANELINK_TEST_MATRIX_DRIVER"]
         line = [os.environ["PLANELINK_TEST_COMMAND"], *map(str, arguments), *WAYS[way]]
-        done = subprocess.run(line, cwd=self.folder, env=environment, capture_output=True, text=True, timeout=300)
+        done = subprocess.run(
+            line, cwd=self.folder, env=environment, check=False, capture_output=True, text=True, timeout=300
+        )
         assert "Validation" not in done.stdout + done.stderr, done.stdout[:3000]
         return done
 

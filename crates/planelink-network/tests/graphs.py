@@ -13,7 +13,9 @@ class Builder:
     def constant(self, numbers):
         numbers = np.asarray(numbers)
         name = f"c{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(numbers.astype("f") if numbers.dtype.kind == "f" else numbers, name))
+        self.constants.append(
+            numpy_helper.from_array(numbers.astype("f") if numbers.dtype.kind == "f" else numbers, name)
+        )
         return name
 
     def __call__(self, operator, *inputs, count=1, **attributes):

@@ -21,7 +21,11 @@ CLAIMED = set(re.findall(r"`(\w+)`", MANUAL.split("### Operators")[1].split("\n\
 TYPES = {"float16", "float32", "float64", "int32", "int64", "bool"}
 # From this input on, an operator's are sizes and axes, which must be known before any frame.
 KNOWN_FROM = dict.fromkeys(["Reshape", "Expand", "Tile", "Squeeze", "Unsqueeze", "Slice", "Split", "Pad"], 1)
-KNOWN_FROM |= dict.fromkeys(["Resize", "Upsample", "CumSum", "If", "Dropout"], 1) | {"Range": 0, "ConstantOfShape": 0, "If": 0}
+KNOWN_FROM |= dict.fromkeys(["Resize", "Upsample", "CumSum", "If", "Dropout"], 1) | {
+    "Range": 0,
+    "ConstantOfShape": 0,
+    "If": 0,
+}
 KNOWN_FROM |= {name: 1 for name in CLAIMED if name.startswith("Reduce")}
 # What the manual says is refused: training, and the second results of MaxPool and Dropout.
 REFUSED = re.compile("training|with_argmax|dropout.*mask")
@@ -60,7 +64,9 @@ def batches():
     by_opset = defaultdict(list)
     for case in cases:
         by_opset[opset_of(case)].append(case)
-    return [part[at : at + CASES_IN_A_GRAPH] for part in by_opset.values() for at in range(0, len(part), CASES_IN_A_GRAPH)]
+    return [
+        part[at : at + CASES_IN_A_GRAPH] for part in by_opset.values() for at in range(0, len(part), CASES_IN_A_GRAPH)
+    ]
 
 
 def combined(cases, is_folded):

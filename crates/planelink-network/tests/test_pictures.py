@@ -29,7 +29,9 @@ def described(desk, model, *options):
     return json.loads(desk.command("inspect", desk.save(model), "--json", *options).stdout)
 
 
-@pytest.mark.parametrize("shape", [(1, 3, "h", "w"), ("n", "h", "w", 3), (3, "h", "w"), ("h", "w", 3), ("n", "c", "h", "w")])
+@pytest.mark.parametrize(
+    "shape", [(1, 3, "h", "w"), ("n", "h", "w", 3), (3, "h", "w"), ("h", "w", 3), ("n", "c", "h", "w")]
+)
 def test_every_layout_is_found(desk, shape):
     g, picture, gains = Builder(), photo(6, 9), np.array([1, 0.5, 0.25])
     model = g.model(g("Mul", "x", gains if shape[-1] == 3 else gains[:, None, None]), shape)
@@ -40,7 +42,9 @@ def test_a_network_of_one_channel_gets_luma_and_the_colour_and_alpha_are_scaled_
     g, picture = Builder(), (photo(7, 5, 4) // 2 + 64)
     model = g.model(g("Add", g("Resize", "x", "", [1.0, 1, 2, 2], mode="linear"), 0.1), (1, 1, "h", "w"))
     plain = Builder()
-    scaled = of_picture(plain.model(plain("Resize", "x", "", [1.0, 1, 2, 2], mode="linear"), (1, 4, "h", "w")), picture / 255)
+    scaled = of_picture(
+        plain.model(plain("Resize", "x", "", [1.0, 1, 2, 2], mode="linear"), (1, 4, "h", "w")), picture / 255
+    )
     assert_near(desk.run(model, picture), scaled + [0.1, 0.1, 0.1, 0])
 
 
@@ -51,7 +55,10 @@ def test_any_other_with_one_channel_out_gives_grey(desk):
 
 def test_ranges_and_order_come_from_settings_or_metadata_and_a_wrong_range_is_named(desk):
     g, picture = Builder(), photo(5, 8)
-    output, wanted = g("Min", "x", np.array([100.0, 255, 255])[:, None, None]), np.minimum(picture, [255, 255, 100]) / 255
+    output, wanted = (
+        g("Min", "x", np.array([100.0, 255, 255])[:, None, None]),
+        np.minimum(picture, [255, 255, 100]) / 255,
+    )
     settings = ["--set", "input_range=255", "--set", "output_range=255", "--set", "order=BGR"]
     assert_near(desk.run(g.model(output), picture, *settings), wanted)
     metadata = {"Image.BitmapPixelFormat": "Bgr8", "Image.NominalPixelRange": "NominalRange_0_255"}
@@ -123,7 +130,9 @@ def test_a_network_that_sees_the_whole_picture_is_tiled_only_with_a_margin(desk)
     assert_near(desk.run(model, picture, "--set", "memory=1", "--set", "margin=8"), of_picture(model, picture / 255), 6)
 
 
-@pytest.mark.parametrize(("gain", "offset", "precision"), [(1.0, 0.0, "half"), (1e5, 0.0, "float"), (1.0, 300.0, "float")])
+@pytest.mark.parametrize(
+    ("gain", "offset", "precision"), [(1.0, 0.0, "half"), (1e5, 0.0, "float"), (1.0, 300.0, "float")]
+)
 def test_halves_are_used_only_where_they_will_do(desk, gain, offset, precision):
     g = Builder()
     features = g("Add", g("Mul", g.conv("x", 3, 16), gain), offset)
@@ -140,7 +149,20 @@ def test_state_is_carried_and_reset_and_values_go_with_the_frame(desk):
     for number in range(3):
         (desk.folder / f"{number}.png").write_bytes((desk.folder / "in.png").read_bytes())
     for reset, times in (0, 6), (1, 2):
-        done = desk.command("run", "0.png", "1.png", "2.png", "-o", "all", "--model", "m.onnx", "--set", "gain=2", "--set", f"reset={reset}")
+        done = desk.command(
+            "run",
+            "0.png",
+            "1.png",
+            "2.png",
+            "-o",
+            "all",
+            "--model",
+            "m.onnx",
+            "--set",
+            "gain=2",
+            "--set",
+            f"reset={reset}",
+        )
         assert done.returncode == 0, done.stderr
         assert np.array_equal(np.asarray(Image.open(desk.folder / "all/2.png")), picture * times)
 

@@ -21,8 +21,15 @@ def random_convolution(g, x, inputs):
     pick = g.random.choice
     groups = int(pick([groups for groups in (1, 1, 1, 2, 3, inputs) if inputs % groups == 0]))
     outputs = groups * int(pick([1, 2] if groups == inputs else [1, 3, 4, 8, 12, 16, 19, 24, 40]))
-    taps, strides, dilations = (pick(options, 2).tolist() for options in ([1, 2, 3, 3, 5, 7], [1, 1, 1, 2, 3], [1, 1, 1, 2]))
-    attributes = dict(group=groups, strides=strides, dilations=dilations, pads=[int(pick(tap)) for tap in taps * 2])
+    taps, strides, dilations = (
+        pick(options, 2).tolist() for options in ([1, 2, 3, 3, 5, 7], [1, 1, 1, 2, 3], [1, 1, 1, 2])
+    )
+    attributes = {
+        "group": groups,
+        "strides": strides,
+        "dilations": dilations,
+        "pads": [int(pick(tap)) for tap in taps * 2],
+    }
     spread, bias = (inputs / groups * np.prod(taps)) ** -0.5, g.random.normal(0, 0.1, outputs)
     if pick(4) == 0:
         weights = g.random.normal(0, spread, (inputs, outputs // groups, *taps))
@@ -57,11 +64,40 @@ def random_step(g, made):
         lambda: (g("Mul", x, g("Sigmoid", g.conv(g("GlobalAveragePool", y), d, c, 1))), c),
         lambda: (g("InstanceNormalization", x, normal(1, 0.1, c), normal(0, 0.1, c), epsilon=0.1), c),
         lambda: (g("Softmax", x, axis=int(pick([1, 2, 3]))), c),
-        lambda: (g("Resize", g("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2]), "", "", size, mode=str(pick(["linear", "cubic"]))), c),
+        lambda: (
+            g(
+                "Resize",
+                g("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2]),
+                "",
+                "",
+                size,
+                mode=str(pick(["linear", "cubic"])),
+            ),
+            c,
+        ),
         lambda: (g("AveragePool", x, kernel_shape=[3, 3], pads=[1] * 4), c),
         lambda: (g("SpaceToDepth", g("DepthToSpace", g.conv(x, c, wide), blocksize=2, mode="CRD"), blocksize=2), wide),
-        lambda: (g.conv(g("Pad", x, [0, 0, 1, 2, 0, 0, 1, 0], mode=str(pick(["reflect", "edge", "wrap"]))), c, wide, pads=[0] * 4), wide),
-        lambda: (g("Transpose", g("MatMul", g("LayerNormalization", g("Transpose", x, perm=[0, 2, 3, 1]), normal(1, 0.1, c), epsilon=0.1), normal(0, c**-0.5, (c, wide))), perm=[0, 3, 1, 2]), wide),
+        lambda: (
+            g.conv(
+                g("Pad", x, [0, 0, 1, 2, 0, 0, 1, 0], mode=str(pick(["reflect", "edge", "wrap"]))),
+                c,
+                wide,
+                pads=[0] * 4,
+            ),
+            wide,
+        ),
+        lambda: (
+            g(
+                "Transpose",
+                g(
+                    "MatMul",
+                    g("LayerNormalization", g("Transpose", x, perm=[0, 2, 3, 1]), normal(1, 0.1, c), epsilon=0.1),
+                    normal(0, c**-0.5, (c, wide)),
+                ),
+                perm=[0, 3, 1, 2],
+            ),
+            wide,
+        ),
         lambda: (g("GridSample", x, g("Transpose", g("Tanh", g.conv("x", 3, 2, gain=0.05)), perm=[0, 2, 3, 1])), c),
         lambda: (g("Where", g("Less", x, 0.0), g("Mul", x, x), g("Sqrt", g("Add", g("Mul", x, x), g("Mul", x, x)))), c),
         lambda: (g("Sub", x, g("ReduceMax", y, [1])), c),
@@ -84,7 +120,9 @@ def test_a_graph(desk, seed):
 def test_large_windows_and_long_rows_are_shared_among_threads(desk, operator, side):
     g = Builder()
     pooled = g(operator, "x", kernel_shape=[8, side], strides=[8, side], ceil_mode=1)
-    check(desk, g.model(g("Sub", pooled, g("ReduceMean", "x", [2, 3])), raw=True), g.random.random((43, 700, 3)), "float")
+    check(
+        desk, g.model(g("Sub", pooled, g("ReduceMean", "x", [2, 3])), raw=True), g.random.random((43, 700, 3)), "float"
+    )
 
 
 def test_the_matrices_are_really_used(desk):
@@ -92,7 +130,9 @@ def test_the_matrices_are_really_used(desk):
     name = desk.save(g.model(g.conv("x", 3, 3)))
     done = desk.command("bench", "model", name, "--size", "8x8", "--frames", "8", "--profile", "--json", way="matrices")
     profile = json.loads(done.stdout)
-    assert profile["matrices"] and [row["operators"] for row in profile["dispatches"]] == ["input, Conv 3x3 3 to 3, output"]
+    assert profile["matrices"] and [row["operators"] for row in profile["dispatches"]] == [
+        "input, Conv 3x3 3 to 3, output"
+    ]
 
 
 @pytest.mark.parametrize("family", ["nvidia", "rdna3", "rdna4"])
@@ -103,7 +143,9 @@ def test_each_vendors_matrices_give_the_same_when_they_are_emulated(desk, family
     model, picture = g.model(g("DepthToSpace", x, blocksize=2, mode="CRD"), raw=True), g.random.random((11, 21, 4), "f")
     line = [os.environ["PLANELINK_TEST_OTHER_GPUS"], "emulate", family, precision, desk.save(model), "21", "11"]
     environment = os.environ | {"VK_DRIVER_FILES": os.environ["PLANELINK_TEST_MATRIX_DRIVER"]}
-    done = subprocess.run(line, input=picture.tobytes(), cwd=desk.folder, env=environment, capture_output=True)
+    done = subprocess.run(
+        line, input=picture.tobytes(), cwd=desk.folder, env=environment, check=False, capture_output=True
+    )
     assert done.returncode == 0, done.stderr.decode()
     found = np.frombuffer(done.stdout, "f").reshape(22, 42, 4)
     assert np.abs(found[..., :3] - of_picture(model, picture[..., :3])).max() <= 1e-2

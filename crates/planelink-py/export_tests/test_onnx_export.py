@@ -94,7 +94,11 @@ def test_a_network_of_one_size_is_marked():
 
 
 def test_several_planes_keep_their_names_and_their_sizes():
-    inputs = {"motion": torch.rand(1, 2, 32, 48).half(), "colour": torch.rand(1, 3, 16, 24).half(), "exposure": torch.ones(1, 1, 1, 1).half()}
+    inputs = {
+        "motion": torch.rand(1, 2, 32, 48).half(),
+        "colour": torch.rand(1, 3, 16, 24).half(),
+        "exposure": torch.ones(1, 1, 1, 1).half(),
+    }
 
     def network(motion, colour, exposure):
         return functional.interpolate(colour * exposure, scale_factor=2) + motion[:, :1], colour.amax(1, True)

@@ -34,7 +34,12 @@ def test_a_compiled_network_upscales_in_tiles(torch, tmp_path):
     )
     network, path = network.cuda().half().eval(), tmp_path / "m.plmodel"
     planelink.export(
-        network, path, inputs={"colour": torch.rand(1, 3, 64, 96).cuda().half()}, outputs=["output"], margin=2, tune="stream"
+        network,
+        path,
+        inputs={"colour": torch.rand(1, 3, 64, 96).cuda().half()},
+        outputs=["output"],
+        margin=2,
+        tune="stream",
     )
     assert len(command("inspect", path)["programs"]) == 1
 

@@ -10,17 +10,9 @@ use image::codecs::{gif::GifDecoder, png::PngDecoder, webp::WebPDecoder};
 use image::metadata::LoopCount;
 use image::{AnimationDecoder, Frames, ImageFormat};
 
-use super::{Container, Picture, Precision, Shape, Tags};
+use super::{Container, Picture, Precision, Shape, Tags, Timing};
 
 const DAMAGED: &str = "damaged or unsupported animation";
-
-#[derive(Clone, Copy, Default)]
-pub struct Timing {
-    /// How long the frame is shown.
-    pub microseconds: u64,
-    /// How often all are shown, or 0 for no end.
-    pub plays: u16,
-}
 
 fn open(path: &Path, container: Container) -> anyhow::Result<Option<(Frames<'static>, u16)>> {
     fn of(decoder: impl AnimationDecoder<'static>) -> (Frames<'static>, u16) {

@@ -114,7 +114,7 @@ pub(super) fn encode(picture: &Picture, quality: Option<u8>) -> anyhow::Result<V
         });
     }
     for (number, mark, contents) in [
-        (1, "Exif\0\0", &metadata.exif_for(picture.shape)),
+        (1, "Exif\0\0", &metadata.exif_for(picture.shape.width, picture.shape.height)),
         (1, "http://ns.adobe.com/xap/1.0/\0", &metadata.xmp),
         (13, "Photoshop 3.0\0", &metadata.iptc),
     ] {

@@ -4,7 +4,6 @@ use std::io::Cursor;
 
 use exif::{Field, In, Rational, Tag, Value};
 
-use super::Shape;
 use super::directory::{Directories, HEIGHT, ORIENTATION, WIDTH};
 
 const EXIF_DIRECTORY: u16 = 0x8769;
@@ -87,7 +86,7 @@ impl Metadata {
     }
 
     /// For a picture that now has this size.
-    pub fn exif_for(&self, Shape { width, height, .. }: Shape) -> Option<Vec<u8>> {
+    pub fn exif_for(&self, width: u32, height: u32) -> Option<Vec<u8>> {
         let mut bytes = self.exif.clone()?;
         let mut exif = Directories::new(&mut bytes);
         let first = exif.first()?;

@@ -22,10 +22,9 @@ use std::path::Path;
 use anyhow::{Context, anyhow, bail, ensure};
 use image::ImageFormat;
 
-pub use self::animation::Timing;
 pub use self::array::Array;
 pub use self::losses::left_out;
-pub use self::picture::{Picture, Precision, Shape, Tags};
+pub use self::picture::{Picture, Precision, Shape, Tags, Timing};
 
 pub const KINDS_READ: &str = "PNG, JPEG, EXR, WebP, TIFF, GIF, BMP, TGA, Radiance HDR, DDS, PNM, QOI or .npy";
 pub const ENDINGS_WRITTEN: &str = ".png, .jpg, .webp, .tif, .gif, .exr or .npy";

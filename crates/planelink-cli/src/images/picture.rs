@@ -3,7 +3,16 @@
 use anyhow::Context;
 use half::f16;
 
-use super::{Timing, metadata::Metadata};
+use super::metadata::Metadata;
+
+/// Of a frame of an animation.
+#[derive(Clone, Copy, Default)]
+pub struct Timing {
+    /// How long the frame is shown.
+    pub microseconds: u64,
+    /// How often all are shown, or 0 for no end.
+    pub plays: u16,
+}
 
 /// The type of one channel of one pixel.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -64,7 +64,7 @@ pub(super) fn encode(pictures: impl Iterator<Item = Picture>, count: Option<u32>
         [ColorType::Grayscale, ColorType::GrayscaleAlpha, ColorType::Rgb, ColorType::Rgba][places.len() - 1];
     info.bit_depth = if is_deep { BitDepth::Sixteen } else { BitDepth::Eight };
     info.icc_profile = metadata.profile_for(channels.colour).map(|profile| profile.to_vec().into());
-    info.exif_metadata = metadata.exif_for(first.shape).map(Into::into);
+    info.exif_metadata = metadata.exif_for(first.shape.width, first.shape.height).map(Into::into);
     info.utf8_text.extend(metadata.xmp.iter().map(|xmp| ITXtChunk::new(XMP, String::from_utf8_lossy(xmp))));
     let sides = metadata.resolution.map(|sides| sides.map(|side| (side / INCH).round() as u32));
     info.pixel_dims = sides.map(|[xppu, yppu]| PixelDimensions { xppu, yppu, unit: Unit::Meter });

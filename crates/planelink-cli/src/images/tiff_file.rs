@@ -136,7 +136,11 @@ pub(super) fn encode(pages: impl Iterator<Item = Picture>) -> anyhow::Result<Vec
         };
         fields.extend(values.into_iter().filter_map(field).chain(metadata.resolution_fields(ifd_num)));
         fields.extend(
-            metadata.exif_for(picture.shape).into_iter().flat_map(descriptions).map(|field| Field { ifd_num, ..field }),
+            metadata
+                .exif_for(picture.shape.width, picture.shape.height)
+                .into_iter()
+                .flat_map(descriptions)
+                .map(|field| Field { ifd_num, ..field }),
         );
     }
     let (mut writer, mut file) = (exif::experimental::Writer::new(), Cursor::new(Vec::new()));

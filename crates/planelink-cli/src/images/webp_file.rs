@@ -46,7 +46,9 @@ pub(super) fn encode(
     }
     let (shape, tags) = first.context("it has no frames")?;
     let (metadata, plays) = (&tags.metadata, tags.timing.unwrap_or_default().plays);
-    let exif = metadata.exif_for(shape).or_else(|| exif_of(&metadata.resolution_fields(exif::In::PRIMARY)));
+    let exif = metadata
+        .exif_for(shape.width, shape.height)
+        .or_else(|| exif_of(&metadata.resolution_fields(exif::In::PRIMARY)));
     let parts = [
         (32, metadata.profile_for(true).map(|profile| chunk(b"ICCP", profile))),
         (2, is_animated.then(|| chunk(b"ANIM", &[&[0; 4][..], &plays.to_le_bytes()].concat()))),

@@ -39,14 +39,21 @@ def _parser() -> argparse.ArgumentParser:
     formatter = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser("python -m planelink.export", description=__doc__, formatter_class=formatter)
     add = parser.add_argument
-    add("file", type=Path, help="a .pt2 file, whose code is run, or a .onnx file, which needs onnx2torch to be recorded")
+    add(
+        "file", type=Path, help="a .pt2 file, whose code is run, or a .onnx file, which needs onnx2torch to be recorded"
+    )
     add("-o", "--output", type=Path, required=True, help="the model to write")
     add("--input", type=_input, action="append", required=True, metavar="NAME=CxHxW", help="each input, in order")
     add("--outputs", nargs="+", default=["output"], metavar="NAME", help="each output, in order (default: output)")
     add("--half", action="store_true", help="make the network one of half floats")
     add("--size", type=_size, action="append", default=[], metavar="WxH", help="a further size of the first input")
     add("--margin", type=int, metavar="N", help="how far the network sees, in pixels")
-    add("--tune", choices=get_args(Tuning), default="inline", help="inline writes ONNX, and the others record a CUDA graph (default: inline)")
+    add(
+        "--tune",
+        choices=get_args(Tuning),
+        default="inline",
+        help="inline writes ONNX, and the others record a CUDA graph (default: inline)",
+    )
     return parser
 
 

@@ -86,7 +86,9 @@ def _follows_frame(state: Tensor) -> bool:
 
 def _start(job: Job, size: tuple[int, int]) -> list[Tensor]:
     def at_size(state: Tensor) -> Tensor:
-        sides = (-(-own * new // old) for own, new, old in zip(state.shape[-2:], size[::-1], job.size[::-1], strict=True))
+        sides = (
+            -(-own * new // old) for own, new, old in zip(state.shape[-2:], size[::-1], job.size[::-1], strict=True)
+        )
         return state.new_full((*state.shape[:-2], *sides), state.flatten()[0].item())
 
     return [at_size(saved) if _follows_frame(saved) else saved.clone() for _, saved in job.state]
@@ -128,7 +130,9 @@ def _difference(job: Job, model: "onnx.ModelProto", size: tuple[int, int]) -> fl
     for frame in range(FRAMES if job.state else 1):
         arguments = sized.noise(generator, frame)
         # At its own size the network itself is the judge, which also finds state that was not declared.
-        wanted = job.call(*(own.clone() for own in arguments)) if size == job.size else _Stateless(job)(*arguments, *theirs)
+        wanted = (
+            job.call(*(own.clone() for own in arguments)) if size == job.size else _Stateless(job)(*arguments, *theirs)
+        )
         given = dict(zip(_names(job)[0], [*(own.contiguous().cpu().numpy() for own in arguments), *ours], strict=True))
         found = session.run(None, {port.name: given[port.name] for port in session.get_inputs()})
         theirs, ours = list(wanted[count:]), found[count:]
@@ -144,8 +148,10 @@ def _difference(job: Job, model: "onnx.ModelProto", size: tuple[int, int]) -> fl
 
 def _holds_elsewhere(job: Job, model: "onnx.ModelProto", sizes: Sequence[tuple[int, int]]) -> bool:
     try:
-        return all(_difference(job, model, size) < float("inf") for size in sizes or [(job.size[0] + 64, job.size[1] + 128)])
-    except Exception:
+        return all(
+            _difference(job, model, size) < float("inf") for size in sizes or [(job.size[0] + 64, job.size[1] + 128)]
+        )
+    except Exception:  # noqa: BLE001
         # PyTorch or ONNX Runtime refused the size.
         return False
 
@@ -188,8 +194,12 @@ def make(job: Job, sizes: Sequence[tuple[int, int]], say: Callable[[str], None])
                 "the network's ONNX gives other results than the network. State must be a buffer or in `state`, and be "
                 "changed in place, as by copy_; and nothing may depend on a Python value that changes"
             )
-        has_one_size = not (takes_any_size and _holds_elsewhere(job, model, [size for size in sizes if size != job.size]))
-    state = dict(zip(_names(job)[0][len(job.inputs) + len(job.values) :], (saved for _, saved in job.state), strict=True))
+        has_one_size = not (
+            takes_any_size and _holds_elsewhere(job, model, [size for size in sizes if size != job.size])
+        )
+    state = dict(
+        zip(_names(job)[0][len(job.inputs) + len(job.values) :], (saved for _, saved in job.state), strict=True)
+    )
     for name, saved in state.items():
         if not _follows_frame(saved):
             model.graph.initializer.append(onnx.numpy_helper.from_array(saved.cpu().numpy(), name))
