@@ -29,7 +29,8 @@ def torch_operator(node: onnx.NodeProto, known: list[Any]) -> Callable[..., Any]
     import torch
     import torch.nn.functional as F
 
-    given, lists = attributes(node), [None if item is None else item.tolist() for item in known]
+    given = attributes(node)
+    lists: list[Any] = [None if item is None else item.tolist() for item in known]
 
     def sliced(x: Any, *_: Any) -> Any:
         index = [slice(None)] * x.dim()
@@ -73,9 +74,8 @@ def cudnn_graph(model: onnx.ModelProto, size: Size) -> Callable[[], float]:
             sizes = tensors[node.input[0]].shape if node.input[0] in tensors else known[node.input[0]].shape
             known[node.output[0]] = np.array(sizes[attributes(node).get("start", 0) : attributes(node).get("end")])
         elif not any(name in tensors for name in node.input):
-            known[node.output[0]] = ReferenceEvaluator(node).run(None, {name: known.get(name) for name in node.input})[
-                0
-            ]
+            found: Any = ReferenceEvaluator(node).run(None, {name: known.get(name) for name in node.input})
+            known[node.output[0]] = found[0]
         else:
             for name in set(node.input) & set(known):
                 constant = torch.tensor(known[name], dtype=torch.half, device="cuda")
