@@ -264,7 +264,7 @@ impl Picture {
     pub fn into_integers(self, is_deep: bool) -> Vec<u8> {
         match (self.shape.precision, is_deep) {
             (Precision::U8, false) | (Precision::U16, true) => self.texels,
-            (_, false) => self.samples(&[0, 1, 2, 3]).collect(),
+            (_, false) => self.samples::<u8>(&[0, 1, 2, 3]).collect(),
             (_, true) => self.samples(&[0, 1, 2, 3]).flat_map(u16::to_le_bytes).collect(),
         }
     }

@@ -109,7 +109,7 @@ pub(super) fn encode(pages: impl Iterator<Item = Picture>) -> anyhow::Result<Vec
         let (channels, metadata) = (picture.channels_to_write(), &picture.tags.metadata);
         let (places, Shape { width, height, precision }) = (channels.places(), picture.shape);
         let (bits, format, stored): (u16, u16, Vec<u8>) = match precision {
-            Precision::U8 => (8, 1, picture.samples(places).collect()),
+            Precision::U8 => (8, 1, picture.samples::<u8>(places).collect()),
             Precision::U16 => (16, 1, picture.samples(places).flat_map(u16::to_le_bytes).collect()),
             _ => (32, 3, picture.samples(places).flat_map(f32::to_le_bytes).collect()),
         };
