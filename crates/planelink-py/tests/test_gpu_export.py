@@ -170,6 +170,6 @@ def test_the_layers_of_real_networks_run_inline(torch, tmp_path):
 
 def test_what_onnx_cannot_hold_is_recorded_and_the_reason_is_given(torch, tmp_path, capsys):
     example, path = torch.rand(1, 4, 32, 64).cuda(), tmp_path / "m.plmodel"
-    planelink.export(lambda colour: torch.fft.fft2(colour).abs(), path, inputs={"colour": example}, outputs=["output"])
+    planelink.export(lambda colour: torch.lgamma(colour + 1), path, inputs={"colour": example}, outputs=["output"])
     assert "so it is recorded" in capsys.readouterr().err
-    assert command("bench", "model", path, "--frames", 8)["routes"][0]["route"] == "buffer+semaphore"
+    assert len(command("inspect", path)["programs"]) == 1

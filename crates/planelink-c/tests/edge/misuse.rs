@@ -102,6 +102,18 @@ fn every_call_refuses_null() {
         planelink_link_wait_for_consumer(_ _ _);
         planelink_link_set_frame_name(_ _);
         planelink_link_explain(_ _ _ _ out);
+        planelink_vulkan_requirements_create_device(_ _ _ _ _ out);
+        planelink_shader_create_glsl(_ _ out);
+        planelink_shader_create_spirv(_ _ _ out);
+        planelink_link_shader_support(_ out);
+        planelink_chain_open(_ out);
+        planelink_chain_usual_size(_ _ _ out);
+        planelink_link_set_chain_value(_ _ _);
+        planelink_link_runner(_ _ _ out);
+        planelink_runner_fit(_ _);
+        planelink_runner_work(_ out);
+        planelink_runner_submit(_ _ _ _ out);
+        planelink_runner_wait_until_known(_ _);
     };
     unsafe {
         invalid(planelink_scratch_create(null(), 4, null_mut()), "`scratch` is null");

@@ -160,6 +160,7 @@ driver! {
     [cuMemAlloc_v2, hipMalloc] (address: *mut *mut u8, bytes: usize) { *address = vec![0; bytes].leak().as_mut_ptr() }
     [cuMemcpyHtoDAsync_v2, hipMemcpyHtoDAsync, cuMemcpyDtoHAsync_v2, hipMemcpyDtoHAsync, cuMemcpyDtoDAsync_v2,
         hipMemcpyDtoDAsync] (to: *mut u8, from: *const u8, bytes: usize) { to.copy_from(from, bytes) }
+    [cuMemsetD8Async, hipMemsetD8Async] (to: *mut u8, byte: u8, bytes: usize) { to.write_bytes(byte, bytes) }
 
     [cuImportExternalMemory, hipImportExternalMemory] (out: *mut *mut c_void, desc: &ExternalMemoryDesc) {
         *out = import_memory(desc)?.into_raw();
