@@ -237,6 +237,8 @@ impl HostBuffer {
         let mut start = std::ptr::null_mut();
         // SAFETY: the buffer is in memory that the CPU can reach.
         unsafe { resource.Map(0, None, Some(&mut start)) }.on(device, "Map")?;
+        // SAFETY: all of it is mapped. Windows has cleared it, but Wine's own Direct3D 12 has not.
+        unsafe { start.cast::<u8>().write_bytes(0, bytes as usize) };
         Ok(Self { resource, address: start as usize })
     }
 
