@@ -13,9 +13,9 @@ use crate::video::Yuv;
 const ROW_WORDS: u32 = 8192;
 pub const ROW_BYTES: usize = 4 * ROW_WORDS as usize;
 
-/// The texture that holds this many bytes.
+/// A picture that holds this many bytes, in as few texels as can be.
 pub fn holder(bytes: usize) -> Shape {
-    Shape { width: ROW_WORDS, height: bytes.div_ceil(ROW_BYTES) as u32, precision: Precision::U8 }
+    Shape { width: ROW_WORDS / 4, height: bytes.div_ceil(ROW_BYTES) as u32, precision: Precision::F32 }
 }
 
 /// One way of the conversion, for frames of one size.
@@ -48,7 +48,7 @@ impl Conversion {
         coded: Option<[u32; 2]>,
     ) -> planelink::Result<Self> {
         let (mut link, bytes) = (link(graphics)?, yuv.bytes(coded.unwrap_or(size)));
-        let Shape { width, height, .. } = holder(bytes);
+        let (width, height) = (ROW_WORDS, holder(bytes).height);
         let [of_bytes, of_picture] =
             if coded.is_some() { [PlaneDesc::output, PlaneDesc::input] } else { [PlaneDesc::input, PlaneDesc::output] };
         let planes = [
