@@ -45,6 +45,9 @@ enum Command {
     Run(run::Args),
     #[cfg(target_os = "linux")]
     Attach(attach::Args),
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
+    AttachWatch(attach::watch::Args),
     Probe(probe::Args),
     Bench(bench::Args),
     #[command(flatten)]
@@ -72,6 +75,8 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         #[cfg(target_os = "linux")]
         Command::Attach(args) => attach::run(args),
+        #[cfg(target_os = "linux")]
+        Command::AttachWatch(args) => attach::watch::run(args),
         Command::Probe(args) => probe::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Capture(command) => capture::run(command),

@@ -20,6 +20,7 @@
 
 mod abilities;
 mod array;
+mod child;
 mod code;
 mod compile;
 mod context;
@@ -43,8 +44,9 @@ pub mod wine;
 
 pub use abilities::Abilities;
 pub use array::{Array, ArrayShape, Element, Filter, Surface, Texture};
+pub use child::{Child, Ended};
 pub use code::{Code, CodeKind, Demands, Feature, Parameter, Survey};
-pub use compile::compile;
+pub use compile::{compile, included_files};
 pub use context::{Context, Current};
 pub use copy::Place;
 pub use device::{DeviceInfo, PciAddress};

@@ -8,7 +8,7 @@ use std::{
 
 use planelink::{Error, Result, publish::Mode};
 
-use crate::invalid;
+use crate::{invalid, path_as_text, path_from_text};
 
 const KERNEL_ENDINGS: [&str; 7] = ["cu", "hip", "ptx", "cubin", "fatbin", "hsaco", "co"];
 const SHADER_ENDINGS: [&str; 3] = ["glsl", "hook", "cube"];
@@ -18,7 +18,7 @@ const PUBLISH: &str = "publish:";
 
 /// An effect. As text it is `copy`, `upscale`, `edge-upscale`, `sharpen`, `temporal`, `FILE:ENTRY`, or a file
 /// that ends in `.glsl`, `.hook`, `.cube`, `.onnx` or `.plmodel`.
-/// `blur.cu` alone is `blur.cu:blur`.
+/// `blur.cu` alone is the file's only kernel, or else `blur.cu:blur`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Effect {
@@ -110,6 +110,7 @@ impl Effect {
     /// Reads effects with `;` between them, where `;;` stands for a semicolon in a file's name.
     ///
     /// In a list, `shader:FILE` and `model:FILE` are those whatever their endings, and `publish:NAME` is another process.
+    /// A file can be given as a `file://` URL, which can name any path.
     pub fn parse_list(text: &str) -> Result<Vec<Self>> {
         let parse = |item: &str| match (item.strip_prefix(MODEL), item.strip_prefix(PUBLISH)) {
             (Some(path), _) => Ok(Self::Model(path.into())),
@@ -119,7 +120,9 @@ impl Effect {
         };
         let text = text.replace(";;", "\0");
         let items = text.split(';').map(str::trim).filter(|item| !item.is_empty());
-        items.map(|item| parse(&item.replace('\0', ";"))).collect()
+        items
+            .map(|item| Ok(parse(&item.replace('\0', ";"))?.with_path(|path| path_from_text(&path.to_string_lossy()))))
+            .collect()
     }
 
     /// The text from which [`parse_list`](Self::parse_list) reads these.
@@ -129,7 +132,12 @@ impl Effect {
             Self::Model(_) => format!("{MODEL}{effect}"),
             _ => effect.to_string(),
         };
-        Vec::from_iter(effects.iter().map(|effect| item(effect).replace(';', ";;"))).join("; ")
+        Vec::from_iter(
+            effects
+                .iter()
+                .map(|effect| item(&effect.clone().with_path(|path| path_as_text(path).into())).replace(';', ";;")),
+        )
+        .join("; ")
     }
 
     /// The short name by which a value is addressed to it: a built-in effect's own, a kernel's entry, or the name of a
@@ -151,9 +159,15 @@ impl Effect {
 
     /// The same, with its file's path taken from `folder` if that is relative.
     #[must_use]
-    pub fn within(mut self, folder: &Path) -> Self {
+    pub fn within(self, folder: &Path) -> Self {
+        self.with_path(|path| folder.join(path))
+    }
+
+    /// The same, with another path for its file.
+    #[must_use]
+    pub fn with_path(mut self, change: impl FnOnce(&Path) -> PathBuf) -> Self {
         if let Self::Kernel { path, .. } | Self::Shader(path) | Self::Model(path) = &mut self {
-            *path = folder.join(&path);
+            *path = change(path);
         }
         self
     }
@@ -181,5 +195,16 @@ mod tests {
         assert_eq!(effects[1..3], ["a;b.cu".parse().unwrap(), Effect::Model("net.bin;".into())]);
         assert_eq!(effects[3].to_string(), "publish:demo");
         assert_eq!(Effect::parse_list(&Effect::to_list(&effects)).unwrap(), effects);
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn any_path_survives_a_list() {
+        use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
+        for path in [&b"/caf\xe9/100%41:a"[..], b"/a/b ", b"/a\n;b\t"].map(OsStr::from_bytes) {
+            let kernel = Effect::Kernel { path: path.into(), entry: "k".into() };
+            let effects = [Effect::Shader(path.into()), kernel, Effect::Model(path.into())];
+            assert_eq!(Effect::parse_list(&Effect::to_list(&effects)).unwrap(), effects);
+        }
     }
 }

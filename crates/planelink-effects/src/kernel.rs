@@ -53,8 +53,23 @@ impl Kernel {
         Ok(self.module.get_or_init(|| module))
     }
 
-    pub fn runs_inline(&self, link: &Link) -> bool {
-        self.compile(link).is_ok_and(|module| link.allows_inline(&Launch::new(module, &self.entry)).is_ok())
+    /// An entry that is only the file's name stands for the file's one kernel.
+    ///
+    /// # Safety
+    /// As for [`Module::parameter_bytes`].
+    unsafe fn entry_in(&self, module: &Module) -> Result<String> {
+        let is_unnamed = self.path.file_stem().is_some_and(|stem| stem.to_string_lossy() == self.entry);
+        // SAFETY: the caller's promise.
+        let entries = if is_unnamed { unsafe { module.entries() }?.unwrap_or_default() } else { Vec::new() };
+        Ok(if let [only] = &entries[..] { only } else { &self.entry }.clone())
+    }
+
+    /// # Safety
+    /// As for [`Module::parameter_bytes`].
+    pub unsafe fn runs_inline(&self, link: &Link) -> bool {
+        // SAFETY: the caller's promise.
+        let launch = self.compile(link).and_then(|module| Ok(Launch::new(module, &unsafe { self.entry_in(module) }?)));
+        launch.is_ok_and(|launch| link.allows_inline(&launch).is_ok())
     }
 
     /// A kernel that does not name its inputs takes as many as it has parameters for.
@@ -64,11 +79,13 @@ impl Kernel {
     pub unsafe fn step(&self, link: &Link, description: &Description, planes: Planes, scopes: &Scopes) -> Result<Step> {
         let module = self.compile(link)?;
         // SAFETY: the caller's promise.
-        let sizes = unsafe { module.parameter_bytes(&self.entry) }?.unwrap_or_default();
+        let entry = unsafe { self.entry_in(module) }?;
+        // SAFETY: as above.
+        let sizes = unsafe { module.parameter_bytes(&entry) }?.unwrap_or_default();
         let further = sizes.iter().filter(|bytes| **bytes == PLANE_BYTES).count().saturating_sub(2);
         let inputs =
             if self.declares_inputs { &description.inputs[..] } else { &Input::ALL[..further.min(Input::ALL.len())] };
-        let mut launch = Launch::new(module, &self.entry).over(planes.output).argument(planes.colour);
+        let mut launch = Launch::new(module, &entry).over(planes.output).argument(planes.colour);
         for input in inputs {
             launch = launch.argument(planes.require(*input)?);
         }

@@ -34,6 +34,7 @@ mod setting;
 mod shader;
 mod table;
 pub mod temporal;
+mod url;
 
 pub use built_in::{copy, edge_upscale, sharpen, upscale};
 pub use chain::Chain;
@@ -43,6 +44,7 @@ pub use loaded::Loaded;
 pub use planes::Planes;
 pub use runner::{Frame, Runner};
 pub use setting::Setting;
+pub use url::{path_as_text, path_from_text};
 
 /// The value, an `f32`, that every source of frames gives: the frame's time in seconds.
 pub const TIME: &str = "time";

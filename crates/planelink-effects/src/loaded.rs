@@ -1,8 +1,8 @@
 //! An effect that has been read, and the steps that it becomes.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
-use planelink::{Error, Link, Result, Step, Work};
+use planelink::{Error, Link, Result, Step, Work, driver::included_files};
 use planelink_model::Model;
 
 use crate::{
@@ -105,6 +105,26 @@ impl Loaded {
         if let Kind::Model(model) = &self.kind { Some(model) } else { None }
     }
 
+    /// The files that it was read from: its own, those that a source includes, and those with a network's weights.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let Some(path) = self.effect.path() else { return Vec::new() };
+        let further = match &self.kind {
+            Kind::Kernel(Kernel { source: Some(source), .. }) => included_files(path, source),
+            Kind::Model(model) => model.network().map_or(Vec::new(), |network| network.weight_files().to_vec()),
+            _ => Vec::new(),
+        };
+        [vec![path.to_owned()], further].concat()
+    }
+
+    /// Whether it is made of shaders alone, unless a back end or a route is forced.
+    pub fn has_only_shaders(&self) -> bool {
+        match &self.kind {
+            Kind::Kernel(_) | Kind::Consumer => false,
+            Kind::Model(model) => model.network().is_some(),
+            _ => true,
+        }
+    }
+
     pub(crate) fn shader(&self) -> Option<&planelink_mpv::File> {
         if let Kind::Shader(file) = &self.kind { Some(file) } else { None }
     }
@@ -165,10 +185,13 @@ impl Loaded {
         if let Kind::Model(model) = &self.kind { model::output_size(model, input) } else { Ok(input) }
     }
 
-    pub(crate) fn runs_inline(&self, link: &Link, input: [u32; 2]) -> bool {
+    /// # Safety
+    /// As for [`work`](Self::work).
+    pub(crate) unsafe fn runs_inline(&self, link: &Link, input: [u32; 2]) -> bool {
         match &self.kind {
             Kind::Filter(_) | Kind::Temporal => portable::runs_inline(link),
-            Kind::Kernel(kernel) => kernel.runs_inline(link),
+            // SAFETY: the caller's promise.
+            Kind::Kernel(kernel) => unsafe { kernel.runs_inline(link) },
             Kind::Model(model) => model::runs_inline(model, link, input),
             Kind::Shader(_) | Kind::Table(_) => true,
             Kind::Consumer => false,

@@ -23,6 +23,9 @@ pub struct Runner {
     works: Vec<Work>,
     /// For each work, the mode of the other process that does it.
     modes: Vec<Option<Mode>>,
+    /// For each work, the labels of its effects.
+    labels: Vec<String>,
+    keeps_apart: bool,
     between: Between,
     /// They last when the rest is made again, so that no consumer loses its connection.
     published: Vec<Published>,
@@ -48,9 +51,22 @@ impl Runner {
     /// # Safety
     /// The chain's kernels and models are sound, as for [`Link::kernels`]. The built-in effects are.
     pub unsafe fn new(link: &mut Link, chain: &Chain, planes: Planes) -> Result<Self> {
+        Self::make(link, chain, planes, false)
+    }
+
+    /// The same with a work for each effect, which is slower but lets a link [time](planelink::Options::timing) each.
+    /// Neighbouring shader files still share one.
+    ///
+    /// # Safety
+    /// As for [`new`](Self::new).
+    pub unsafe fn apart(link: &mut Link, chain: &Chain, planes: Planes) -> Result<Self> {
+        Self::make(link, chain, planes, true)
+    }
+
+    fn make(link: &mut Link, chain: &Chain, planes: Planes, keeps_apart: bool) -> Result<Self> {
         chain.compile(link)?;
-        let (works, modes, between, published, notes) = Default::default();
-        let mut runner = Self { chain: chain.clone(), planes, works, modes, between, published, frames: 0, notes };
+        let (chain, (works, modes, labels, between, published, frames, notes)) = (chain.clone(), Default::default());
+        let mut runner = Self { chain, planes, works, modes, labels, keeps_apart, between, published, frames, notes };
         match runner.build(link) {
             Ok(()) => Ok(runner),
             Err(error) => runner.remove(link).and(Err(error)),
@@ -82,18 +98,19 @@ impl Runner {
 
     fn build(&mut self, link: &mut Link) -> Result<()> {
         // The old work's memory is let go first.
-        (self.works, self.modes) = Default::default();
+        (self.works, self.modes, self.labels) = Default::default();
         self.between.clear();
         let known = Vec::from_iter(self.published.iter().flat_map(|known| [known.planes.colour, known.planes.output]));
         self.between.remove_unused(link, &known)?;
 
         let stages = self.stages(link)?;
         self.notes = stages.iter().filter_map(|stage| stage.effect.note(stage.input)).collect();
-        let inline = Vec::from_iter(stages.iter().map(|stage| stage.effect.runs_inline(link, stage.input)));
+        // SAFETY: whoever made the runner vouched for the effects.
+        let inline = Vec::from_iter(stages.iter().map(|stage| unsafe { stage.effect.runs_inline(link, stage.input) }));
         let (mut colour, mut first_colour, mut first, mut steps) =
             (self.planes.colour, self.planes.colour, 0, Steps::default());
         for (index, stage) in stages.iter().enumerate() {
-            let goes_on = inline[index] && inline.get(index + 1) == Some(&true);
+            let goes_on = !self.keeps_apart && inline[index] && inline.get(index + 1) == Some(&true);
             let [output, next] = match stages.get(index + 1) {
                 Some(_) => self.planes_after(link, &stages, index, goes_on, &[colour, first_colour])?,
                 None => [self.planes.output; 2],
@@ -112,6 +129,7 @@ impl Runner {
             }
             colour = next;
             if !goes_on {
+                self.labels.push(label_of(&stages[first..=index]));
                 (first, first_colour) = (index + 1, next);
             }
         }
@@ -181,6 +199,11 @@ impl Runner {
     /// Effects that all run inline make one work, which can be given to any of the link's calls.
     pub fn works(&self) -> &[Work] {
         &self.works
+    }
+
+    /// For each of its works, the [labels](Effect::label) of the effects in it.
+    pub fn labels(&self) -> &[String] {
+        &self.labels
     }
 
     /// Its one work, if all of it runs inline.
@@ -277,6 +300,12 @@ fn add_steps(link: &mut Link, stage: &Stage, planes: Planes, all: &mut Steps) ->
     all.steps.extend(steps);
     all.why_stream = why_stream;
     Ok(Vec::new())
+}
+
+fn label_of(stages: &[Stage]) -> String {
+    let effects =
+        stages.iter().flat_map(|stage| [&stage.effect].into_iter().chain(stage.joined.iter().map(|(next, _)| next)));
+    Vec::from_iter(effects.map(|effect| effect.effect().label())).join(" + ")
 }
 
 fn name_in(stages: &[Stage], error: &planelink::Error) -> planelink::Error {

@@ -6,7 +6,11 @@ const int ROWS = 4;
 layout(local_size_x = 32, local_size_y = 4) in;
 layout(binding = 0) uniform sampler2D source;
 layout(binding = 1) uniform writeonly image2D target;
-layout(push_constant) uniform Options { bool swaps_red_and_blue; };
+layout(push_constant) uniform Options {
+    bool swaps_red_and_blue;
+    // The columns that are filled.
+    int width;
+};
 
 void main() {
     ivec2 first = ivec2(gl_GlobalInvocationID.xy) * ivec2(1, ROWS), size = imageSize(target);
@@ -19,5 +23,5 @@ void main() {
         if (swaps_red_and_blue) texels[row] = texels[row].bgra;
     }
     for (int row = 0; row < ROWS; ++row)
-        if (first.x < size.x && first.y + row < size.y) imageStore(target, first + ivec2(0, row), texels[row]);
+        if (first.x < width && first.y + row < size.y) imageStore(target, first + ivec2(0, row), texels[row]);
 }

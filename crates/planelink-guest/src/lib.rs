@@ -12,22 +12,32 @@
 //! |---|---|
 //! | `ngx` | A source of frames: a game's DLSS calls |
 //! | `layer` | A source of frames: a program's swapchains. It also follows devices and command buffers for `ngx` |
-//! | `work`; `switch` | The user's work, made off the program's threads; whether the user has it on |
+//! | `work`; `desktop` | The user's work, made off the program's threads; keys and the enlarged window, on X11 |
+//! | `controls` | What the user has switched on |
 //! | `settings` | What the user asked for |
-//! | `log`, `sync` | The log, the guard against panics, and locks |
+//! | `threads`; `report`; `notice` | Our threads; what the command is told; what is said on the screen |
+//! | `log`, `signals`, `sync` | The log, the guard against panics, and locks |
 //!
 //! A guest never harms its host. No panic leaves an entry point, and a failure of ours costs one line in the log while
 //! the program goes on. The public items are those that the command needs in order to pass its options on.
 
 #![cfg(any(target_os = "linux", all(windows, target_arch = "x86_64")))]
 
+mod controls;
+#[cfg(target_os = "linux")]
+mod desktop;
 #[cfg(target_os = "linux")]
 mod layer;
 mod log;
 mod ngx;
+mod notice;
+pub mod report;
 mod settings;
-mod switch;
+#[cfg(target_os = "linux")]
+mod signals;
 mod sync;
+mod threads;
 mod work;
 
-pub use settings::{ATTACH, Toggle, parse_scale, profiles_path, variable};
+pub use settings::{ATTACH, Scale, Settings, Trigger, WORK_KEYS, profiles_path, variable};
+pub use work::try_out;

@@ -1,14 +1,14 @@
 //! Tells the user what happened, in one line each time.
 //!
-//! The log is all that a guest can say. The file is opened for each line, so nothing stays open in the program, and
+//! The file is opened for each line, so nothing stays open in the program, and
 //! what can happen in every frame is said only once. A panic is logged like any other failure.
 
 use std::{
     fmt::Display,
     fs::File,
-    io::Write,
+    io::{self, Write},
     panic::{AssertUnwindSafe, catch_unwind},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Mutex, OnceLock},
 };
 
@@ -30,17 +30,50 @@ pub fn log(message: impl Display) {
     );
     let line = format!("planelink: {}\n", words.join(" "));
     let path = std::env::var_os("PLANELINK_LOG").map(PathBuf::from).or_else(|| USUAL_FILE.get().cloned());
-    let file = path.and_then(|path| File::options().create(true).append(true).open(path).ok());
-    let _ = match file {
-        Some(mut file) => file.write_all(line.as_bytes()),
-        None => std::io::stderr().write_all(line.as_bytes()),
-    };
+    if path.is_none_or(|path| append(&path, &line).is_err()) {
+        let _ = to_standard_error(&line);
+    }
 }
 
-/// Logs a message only the first time, for what can happen in every frame or at every resize.
-pub fn log_once(message: impl Display) {
+/// It never waits for a reader.
+#[cfg(target_os = "linux")]
+pub fn append(path: &Path, line: &str) -> io::Result<()> {
+    use std::os::unix::fs::OpenOptionsExt;
+    let mut file =
+        File::options().create(true).append(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    crate::signals::quietly(|| file.write_all(line.as_bytes()))
+}
+
+#[cfg(windows)]
+pub fn append(path: &Path, line: &str) -> io::Result<()> {
+    File::options().create(true).append(true).open(path)?.write_all(line.as_bytes())
+}
+
+/// A line is lost rather than have the program wait for a full pipe.
+#[cfg(target_os = "linux")]
+fn to_standard_error(line: &str) -> io::Result<()> {
+    let mut stream = libc::pollfd { fd: libc::STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
+    // SAFETY: both calls only ask about a descriptor, which need not be open.
+    let (flags, ready) = unsafe { (libc::fcntl(stream.fd, libc::F_GETFD), libc::poll(&mut stream, 1, 0)) };
+    // A program that has closed it gets the number again for a file of its own, which it seldom lets children inherit.
+    if flags & libc::FD_CLOEXEC != 0 || ready != 1 {
+        return Ok(());
+    }
+    // A pipe that is ready takes this much at once.
+    let start = line[..line.floor_char_boundary(libc::PIPE_BUF - 1)].trim_end();
+    crate::signals::quietly(|| io::stderr().write_all(format!("{start}\n").as_bytes()))
+}
+
+#[cfg(windows)]
+fn to_standard_error(line: &str) -> io::Result<()> {
+    io::stderr().write_all(line.as_bytes())
+}
+
+/// Logs a message only the first time, for what can happen in every frame or at every resize. Returns whether
+/// it did.
+pub fn log_once(message: impl Display) -> bool {
     static NOTES: Once = Once::new();
-    NOTES.log(message);
+    NOTES.log(message)
 }
 
 /// The messages that have been logged.
@@ -53,12 +86,14 @@ impl Once {
         Self(Mutex::new(Vec::new()))
     }
 
-    fn log(&self, message: impl Display) {
+    fn log(&self, message: impl Display) -> bool {
         let (message, mut seen) = (message.to_string(), lock(&self.0));
-        if seen.len() < Self::MOST_REMEMBERED && !seen.contains(&message) {
+        let is_new = seen.len() < Self::MOST_REMEMBERED && !seen.contains(&message);
+        if is_new {
             log(&message);
             seen.push(message);
         }
+        is_new
     }
 }
 
@@ -66,7 +101,9 @@ impl Once {
 pub fn guarded<T>(call: impl FnOnce() -> T) -> Option<T> {
     static HOOK: std::sync::Once = std::sync::Once::new();
     static PANICS: Once = Once::new();
-    HOOK.call_once(|| std::panic::set_hook(Box::new(|panic| PANICS.log(format_args!("please report this: {panic}")))));
+    HOOK.call_once(|| {
+        std::panic::set_hook(Box::new(|panic| _ = PANICS.log(format_args!("please report this: {panic}"))))
+    });
     catch_unwind(AssertUnwindSafe(call)).ok()
 }
 

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, hash_map::Entry},
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Mutex, OnceLock, PoisonError},
 };
 
@@ -86,6 +86,11 @@ impl Network {
     /// The program that wrote the file.
     pub fn made_with(&self) -> &str {
         &self.file.made_with
+    }
+
+    /// The other files that its weights were read from.
+    pub fn weight_files(&self) -> &[PathBuf] {
+        &self.file.weight_files
     }
 
     /// The planes that it reads.

@@ -53,6 +53,24 @@ impl Interruption {
     }
 }
 
+pub enum Timeout {
+    Usual,
+    Given(Option<Duration>),
+}
+
+impl Timeout {
+    fn given(seconds: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let limit =
+            |seconds| Duration::try_from_secs_f64(seconds).map_err(|_| invalid(format!("{seconds} is not a timeout")));
+        seconds
+            .extract::<Option<f64>>()?
+            .filter(|seconds| *seconds != f64::INFINITY)
+            .map(limit)
+            .transpose()
+            .map(Self::Given)
+    }
+}
+
 /// Connects to the link that a renderer has published as `name`.
 ///
 /// nchw: True, "float32" or "float16", to make each plane a dense 1 × channels × height × width tensor, without alpha.
@@ -62,10 +80,11 @@ impl Interruption {
 /// host: take the planes in host memory, for NumPy, even from a renderer that could share the GPU's.
 /// stream: the handle of the stream on which arrays from `__cuda_array_interface__` will be used.
 /// timeout: the seconds to wait for the renderer to publish, to answer, or to draw a frame. None has no limit.
+///     Unless it is given, the first two have 10 seconds and a frame has no limit.
 #[pyfunction]
 #[pyo3(
-    signature = (name, *, planar = None, convert = None, host = false, stream = None, timeout = Some(10.0), nchw = None, read_only = false),
-    text_signature = "(name, *, planar=None, convert=None, host=False, stream=None, timeout=10.0, nchw=None, read_only=False)"
+    signature = (name, *, planar = None, convert = None, host = false, stream = None, timeout = Timeout::Usual, nchw = None, read_only = false),
+    text_signature = "(name, *, planar=None, convert=None, host=False, stream=None, timeout=..., nchw=None, read_only=False)"
 )]
 #[allow(clippy::too_many_arguments, reason = "Python gives them by name")]
 pub fn connect(
@@ -75,16 +94,14 @@ pub fn connect(
     convert: Option<&Bound<'_, PyMapping>>,
     host: bool,
     stream: Option<isize>,
-    timeout: Option<f64>,
+    #[pyo3(from_py_with = Timeout::given)] timeout: Timeout,
     nchw: Option<&Bound<'_, PyAny>>,
     read_only: bool,
 ) -> PyResult<Link> {
-    let seconds =
-        |seconds| Duration::try_from_secs_f64(seconds).map_err(|_| invalid(format!("{seconds} is not a timeout")));
-    let timeout = timeout.filter(|seconds| *seconds != f64::INFINITY).map(seconds).transpose()?;
     let interruption = Arc::<Interruption>::default();
     let watched = interruption.clone();
-    let options = ConsumerOptions::new().host(host).timeout(timeout).interrupt(move || watched.has_come());
+    let options = ConsumerOptions::new().host(host).interrupt(move || watched.has_come());
+    let options = if let Timeout::Given(limit) = timeout { options.timeout(limit) } else { options };
     let options = with_formats(with_planar(options, planar)?, convert)?;
     let element = Type::of_tensors(nchw)?.map(|own| if own == Type::F16 { Format::R16Float } else { Format::R32Float });
     let options = options.nchw(element).read_only(read_only);

@@ -1,20 +1,22 @@
 //! `planelink attach`: starts a program with the layer in it.
 
 mod files;
+mod opengl;
+pub mod watch;
 
 use std::{
     env,
     ffi::OsString,
     io::ErrorKind,
     os::unix::process::CommandExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Command, ExitCode},
 };
 
-use anyhow::{Context, ensure};
-use planelink::Route;
-use planelink_effects::{Chain, Effect};
-use planelink_guest::{ATTACH, Toggle, parse_scale, profiles_path, variable};
+use anyhow::{anyhow, ensure};
+use planelink::{Compute, Options, Route, vulkan::Headless};
+use planelink_effects::Effect;
+use planelink_guest::{ATTACH, Scale, Settings, Trigger, WORK_KEYS, profiles_path, report, try_out, variable};
 
 use crate::{
     chain,
@@ -26,17 +28,19 @@ const EXAMPLES: &str = "\
 Examples:
   planelink attach --kernel sharpen -- vkcube
   planelink attach --shader crt.glsl --set strength=0.4 -- vkcube
-  planelink attach --scale 1.5 -- game
+  planelink attach --scale fit -- game                 fill the screen from the window that the game has
+  planelink attach --opengl --kernel sharpen -- glxgears
   planelink attach --scale 2 --kernel edge-upscale --kernel sharpen -- game
-  planelink attach --model sr.onnx --scale 2 -- game
+  planelink attach --model sr.onnx -- game
   planelink attach --publish game -- game
   planelink attach --ngx -- game                       the temporal upscaler in place of DLSS
   planelink attach --ngx --model mine.onnx -- game
   planelink attach --kernel sharpen -- %command%       in Steam's launch options
 
-A file is loaded again when it changes. The program's output and
-exit status pass through. If the work cannot run, there is one line on standard error, and the
-frames are left unchanged. A game's anti-cheat may ban you for any layer.";
+A mistake in the work is an error before the program starts. A file is loaded again when it
+changes. The program's output and exit status pass through. If the work cannot run, there is one
+line on standard error, and the frames are left unchanged. A game's anti-cheat may ban you for
+any layer.";
 
 /// Run effects on any Vulkan program's frames
 #[derive(clap::Args)]
@@ -53,13 +57,37 @@ pub struct Args {
     #[arg(long, requires = "publish")]
     latest: bool,
 
-    /// Have the program draw N times smaller, and the work fill the window [default: a model's own, or 1]
-    #[arg(long, value_name = "N", value_parser = parse_scale, allow_negative_numbers = true)]
-    scale: Option<f64>,
+    /// Show the program's picture N times as large, or with `fit` as large as the screen. With --ngx, have the game draw N times smaller [default: a model's own, or 1]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    scale: Option<Scale>,
 
-    /// What switches the work off and on: a key such as F9, SIGUSR1, SIGUSR2, or none [default: Home]
+    /// Have an OpenGL program draw through Mesa's Zink, so that it gets the effects too
+    #[arg(long)]
+    opengl: bool,
+
+    /// What switches the work off and on: a key such as F9 or Ctrl+Shift+E, SIGUSR1, SIGUSR2, or none [default: Home]
     #[arg(long, value_name = "KEY")]
-    toggle: Option<Toggle>,
+    toggle: Option<Trigger>,
+
+    /// What shows the GPU time of each effect [default: Ctrl+Shift+F9]
+    #[arg(long, value_name = "KEY")]
+    times_key: Option<Trigger>,
+
+    /// What splits the view, with the effects on the right half alone [default: Ctrl+Shift+F10]
+    #[arg(long, value_name = "KEY")]
+    split_key: Option<Trigger>,
+
+    /// What saves the frame, before and after the effects [default: Ctrl+Shift+F11]
+    #[arg(long, value_name = "KEY")]
+    save_key: Option<Trigger>,
+
+    /// Where frames are saved [default: ~/Pictures, or else the home]
+    #[arg(long, value_name = "FOLDER")]
+    save_to: Option<PathBuf>,
+
+    /// Put no notices on the screen
+    #[arg(long)]
+    no_notices: bool,
 
     /// The back end that runs kernels. With one named, the built-in effects are kernels too [default: auto]
     #[arg(long)]
@@ -83,56 +111,60 @@ pub struct Args {
 }
 
 impl Args {
-    /// The layer reports a file that cannot be read, and loads it once it has been mended.
-    fn check(&self) -> anyhow::Result<()> {
-        let Ok(chain) = Chain::open(&self.chain.effects) else { return Ok(()) };
-        ensure!(
-            !chain.keeps_size() || self.scale.is_none_or(|scale| scale == 1.0),
-            "{chain} keeps the size, so it takes no --scale"
-        );
-        self.chain.settings.iter().try_for_each(|setting| chain.check(setting).map(drop)).context("--set")
-    }
-
-    fn variables(&self) -> Vec<(String, Option<OsString>)> {
-        let text = |value: Option<String>| value.map(OsString::from);
+    /// The keys of a profile that the options set, and those that they take away.
+    fn keys(&self) -> Vec<(&'static str, Option<String>)> {
+        fn text(value: Option<impl ToString>) -> Option<String> {
+            value.map(|value| value.to_string())
+        }
         // The program may change its folder.
-        let effects =
-            self.chain.effects.iter().map(|effect| effect.clone().within(&env::current_dir().unwrap_or_default()));
-        let (effects, mut all) = (Vec::from_iter(effects), Vec::new());
+        let here = env::current_dir().unwrap_or_default();
+        let (effects, mut all) =
+            (Vec::from_iter(self.chain.effects.iter().map(|effect| effect.clone().within(&here))), Vec::new());
         if !effects.is_empty() {
             // Work that the environment names would clash with this.
-            all.extend([
-                ("chain", text(Some(Effect::to_list(&effects)))),
-                ("shader", None),
-                ("kernel", None),
-                ("model", None),
-                ("publish", None),
-            ]);
+            all.extend(WORK_KEYS.map(|key| (key, (key == "chain").then(|| Effect::to_list(&effects)))));
         }
         let publishes = effects.iter().any(|effect| matches!(effect, Effect::Publish { .. }));
         let settings = Vec::from_iter(self.chain.settings.iter().map(ToString::to_string));
         let given = [
-            ("latest", publishes.then(|| self.latest.to_string())),
-            ("ngx", self.ngx.then(|| true.to_string())),
+            ("latest", text(publishes.then_some(self.latest))),
+            ("ngx", text(self.ngx.then_some(true))),
             ("set", Some(settings.join(";")).filter(|joined| !joined.is_empty())),
-            ("scale", self.scale.map(|scale| scale.to_string())),
-            ("toggle", self.toggle.map(|toggle| toggle.to_string())),
-            ("compute", self.compute.map(|compute| compute.to_string())),
-            ("route", self.route.map(|route| route.to_string())),
+            ("scale", text(self.scale)),
+            ("toggle", text(self.toggle)),
+            ("times_key", text(self.times_key)),
+            ("split_key", text(self.split_key)),
+            ("save_key", text(self.save_key)),
+            ("save_to", self.save_to.as_ref().map(|folder| planelink_effects::path_as_text(&here.join(folder)))),
+            ("notices", text(self.no_notices.then_some(false))),
+            ("compute", text(self.compute)),
+            ("route", text(self.route)),
         ];
-        all.extend(given.into_iter().filter(|(_, value)| value.is_some()).map(|(key, value)| (key, text(value))));
-        all.into_iter().map(|(key, value)| (variable(key), value)).collect()
+        all.extend(given.into_iter().filter(|(_, value)| value.is_some()));
+        all
     }
 }
 
-fn add_folders(command: &mut Command, with_ngx: bool) -> anyhow::Result<()> {
-    let [layer, ngx] = files::unpack()?;
+/// Compiles the work that the program will get, as far as that is known. With no device only its files are read.
+/// Returns whether Vulkan runs on the CPU.
+fn check(settings: Option<&Settings>) -> anyhow::Result<bool> {
+    let device = Headless::builder().open().ok();
+    let open = |options| Some(device.as_ref()?.device().link(options));
+    settings.map_or(Ok(()), |settings| try_out(settings, open))?;
+    let link = open(Options::new().compute(Compute::Cpu)).and_then(Result::ok);
+    Ok(link.is_some_and(|link| link.shader_support().is_ok_and(|support| support.is_cpu)))
+}
+
+fn add_layer(command: &mut Command, with_ngx: bool) -> anyhow::Result<()> {
+    let files::Unpacked { build, folders: [layer, ngx] } = files::unpack()?;
+    // An installed layer may be of another build.
+    command.env(files::BUILD, build).env_remove(ATTACH);
     let mut put_first = |name, first: PathBuf, usual: Option<&str>| {
         let others = env::var_os(name).filter(|folders| !folders.is_empty()).or(usual.map(Into::into));
         env::join_paths([first].into_iter().chain(others.iter().flat_map(env::split_paths)))
             .map(|all| _ = command.env(name, all))
     };
-    // Every loader, and Steam's container, looks for implicit layers in these, and before it looks for an installed one.
+    // Every loader, and Steam's container, looks for implicit layers in these.
     put_first("XDG_CONFIG_DIRS", layer, Some("/etc/xdg"))?;
     if with_ngx {
         put_first("LD_LIBRARY_PATH", ngx, None)?;
@@ -151,29 +183,39 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         output::line(if files::uninstall()? { "uninstalled" } else { "it was not installed" })?;
         return Ok(ExitCode::SUCCESS);
     }
-    args.check()?;
-    let variables = args.variables();
-    let is_given =
-        |key| variables.iter().any(|(name, _)| *name == variable(key)) || env::var_os(variable(key)).is_some();
+    // In Steam's launch options the game is among the last words.
+    let words = Vec::from_iter(args.command.iter().map(|word| word.to_string_lossy().into_owned()));
+    let keys = args.keys();
+    let settings = Settings::for_child(&words, &keys).map_err(|why| anyhow!(why))?;
     ensure!(
-        ["chain", "shader", "kernel", "model", "publish", "scale", "ngx"].into_iter().any(is_given)
-            || profiles.exists(),
-        "name the work with --kernel, --model, --publish, --scale or --ngx, or in {}",
+        settings.is_some() || profiles.exists(),
+        "name the work with --shader, --model, --kernel, --publish, --scale or --ngx, or in {}",
         profiles.display()
     );
+    ensure!(
+        Path::new(&args.command[0]).file_name().is_none_or(|name| name != "flatpak"),
+        "a Flatpak cannot see this command's files; the manual's page on attach says how to install the layer within one"
+    );
+    let is_on_cpu = check(settings.as_ref())?;
+    let is_ngx = settings.is_some_and(|settings| settings.ngx);
 
     let mut command = Command::new(&args.command[0]);
-    command.args(&args.command[1..]).env(ATTACH, "1");
-    for (name, value) in variables {
+    command.args(&args.command[1..]);
+    for (key, value) in keys {
         match value {
-            Some(value) => command.env(name, value),
-            None => command.env_remove(name),
+            Some(value) => command.env(variable(key), value),
+            None => command.env_remove(variable(key)),
         };
     }
-    if let Err(error) = add_folders(&mut command, args.ngx) {
-        output::note(format_args!("planelink: {}; frames are left unchanged", output::one_line(&error)));
+    if args.opengl {
+        opengl::use_zink(&mut command, is_on_cpu);
     }
-    if args.ngx {
+    match add_layer(&mut command, is_ngx) {
+        Err(error) => output::note(format_args!("planelink: {}; frames are left unchanged", output::one_line(&error))),
+        // With no watcher, only the explanations are lost.
+        Ok(()) => _ = command.envs(watch::start(is_ngx).map(|file| (report::VARIABLE, file))),
+    }
+    if is_ngx {
         // Under Proton, nvngx.dll would look in the Windows profile.
         command.env("PLANELINK_PROFILES", &profiles);
     }

@@ -97,9 +97,16 @@ impl Code {
         Ok(Self(Arc::new(Image { kind, words, length, kernels, ptx: OnceLock::new() })))
     }
 
-    pub(crate) fn assembled_from(self, ptx: Vec<u8>) -> Self {
+    /// The same cubin, with the PTX that it was made from. That tells more of its [demands](Self::demands).
+    #[must_use]
+    pub fn assembled_from(self, ptx: Vec<u8>) -> Self {
         self.0.ptx.get_or_init(|| ptx);
         self
+    }
+
+    /// The PTX that a cubin was made from, if that is known.
+    pub fn assembly(&self) -> Option<&[u8]> {
+        self.0.ptx.get().map(Vec::as_slice)
     }
 
     /// Its format.

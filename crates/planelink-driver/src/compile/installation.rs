@@ -1,11 +1,10 @@
 //! Finds NVRTC or hipRTC, and what was installed with it.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
-use crate::Result;
 use crate::driver::{path_from, sdk_libraries, sdk_roots};
 use crate::raw::{Compiler, Library, Vendor, has_windows_drivers};
+use crate::{Child, Result};
 
 /// Where NVIDIA's Python packages put NVRTC and the headers, under `site-packages/nvidia`: for CUDA 13, then for 12.
 const PACKAGES: [&str; 5] = ["cu13", "cuda_nvrtc", "cuda_runtime", "cuda_cccl", "cuda_nvcc"];
@@ -74,8 +73,8 @@ fn hiprtc_dlls() -> impl Iterator<Item = String> {
 fn python_libraries() -> Vec<PathBuf> {
     let ask = |python| {
         let script = "import os, sys; sys.stdout.buffer.write(os.pathsep.join(sys.path).encode())";
-        let answer = Command::new(python).args(["-c", script]).stdin(Stdio::null()).output().ok()?;
-        answer.status.success().then(|| String::from_utf8_lossy(&answer.stdout).into_owned())
+        let answer = Child::new(python, |command| command.args(["-c", script])).run().ok()?;
+        (answer.status == 0).then(|| String::from_utf8_lossy(&answer.output).into_owned())
     };
     let search_path = ["python3", "python"].into_iter().find_map(ask).unwrap_or_default();
     // The empty entry is the current folder, from which no library is loaded unasked.

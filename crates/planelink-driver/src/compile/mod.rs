@@ -1,10 +1,12 @@
 //! Compiling kernel source with NVRTC or hipRTC.
 
+mod includes;
 mod installation;
 
 use std::ffi::{CString, c_char};
 use std::path::Path;
 
+pub use self::includes::included_files;
 use self::installation::Installation;
 use crate::raw::{Compiler, Object};
 use crate::stack::with_large_stack;

@@ -21,6 +21,24 @@ use super::{
     pnext::OwnedChain,
 };
 
+/// `VkPresentWait2InfoKHR`, which is newer than ash.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct WaitInfo {
+    base: vk::BaseInStructure<'static>,
+    pub id: u64,
+    pub timeout: u64,
+}
+
+pub type Wait2 = unsafe extern "system" fn(vk::Device, vk::SwapchainKHR, *const WaitInfo) -> vk::Result;
+
+/// # Safety
+/// `F` is the function's true type.
+unsafe fn cast<F>(function: vk::PFN_vkVoidFunction) -> Option<F> {
+    // SAFETY: the caller's promise.
+    function.map(|function| unsafe { std::mem::transmute_copy(&function) })
+}
+
 /// It is only ever shared, so its handles stay the ones that it was made with.
 pub struct Device {
     pub instance: Arc<Instance>,
@@ -29,6 +47,9 @@ pub struct Device {
     pub get_proc_addr: vk::PFN_vkGetDeviceProcAddr,
     pub swapchain: khr::swapchain::DeviceFn,
     pub submit2: Option<vk::PFN_vkQueueSubmit2>,
+    pub release_images: Option<vk::PFN_vkReleaseSwapchainImagesEXT>,
+    pub wait_for_present: Option<vk::PFN_vkWaitForPresentKHR>,
+    pub wait_for_present2: Option<Wait2>,
     /// The next layer's own, for the program's command buffers.
     pub allocate_commands: vk::PFN_vkAllocateCommandBuffers,
     /// What was turned on, or why it can have no link.
@@ -63,12 +84,14 @@ impl Device {
             let for_us = |name: &CStr| {
                 if name == c"vkAllocateCommandBuffers" { allocate_ours as *const c_void } else { load(name) }
             };
-            let submit2 =
-                [c"vkQueueSubmit2", c"vkQueueSubmit2KHR"].map(load).into_iter().find(|found| !found.is_null());
+            let first = |names: &[&CStr]| names.iter().find_map(|name| get_proc_addr(handle, name.as_ptr()));
             Arc::new(Self {
                 raw: ash::Device::load_with(for_us, handle),
                 swapchain: khr::swapchain::DeviceFn::load(load),
-                submit2: submit2.map(|found| std::mem::transmute::<*const c_void, vk::PFN_vkQueueSubmit2>(found)),
+                submit2: cast(first(&[c"vkQueueSubmit2", c"vkQueueSubmit2KHR"])),
+                release_images: cast(first(&[c"vkReleaseSwapchainImagesKHR", c"vkReleaseSwapchainImagesEXT"])),
+                wait_for_present: cast(first(&[c"vkWaitForPresentKHR"])),
+                wait_for_present2: cast(first(&[c"vkWaitForPresent2KHR"])),
                 allocate_commands: ash::DeviceFnV1_0::load(load).allocate_command_buffers,
                 instance,
                 physical,

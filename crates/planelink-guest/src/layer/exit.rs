@@ -4,14 +4,14 @@
 
 use std::sync::OnceLock;
 
-use crate::{log::guarded, work::Engine};
+use crate::{log::guarded, threads};
 
 /// A process that was forked from this one has none of the threads.
 static PROCESS: OnceLock<u32> = OnceLock::new();
 
 extern "C" fn stop() {
     if PROCESS.get() == Some(&std::process::id()) {
-        guarded(Engine::before_exit);
+        guarded(threads::before_exit);
     }
 }
 

@@ -9,7 +9,10 @@ use std::{
 
 use ash::{khr, vk};
 
-use super::{loader::Registry, surface::Surfaces};
+use super::{
+    loader::Registry,
+    surface::{Creators, Surfaces},
+};
 
 /// Found by an instance or a physical device.
 pub static INSTANCES: Registry<Instance> = Registry::new();
@@ -18,7 +21,7 @@ pub struct Instance {
     pub raw: ash::Instance,
     pub get_proc_addr: vk::PFN_vkGetInstanceProcAddr,
     pub surface: khr::surface::InstanceFn,
-    pub surface2: khr::get_surface_capabilities2::InstanceFn,
+    pub creators: Creators,
     pub has_vulkan12: bool,
     /// One of its devices could not be destroyed, as work was still using it.
     pub has_leaked: AtomicBool,
@@ -48,7 +51,11 @@ impl Instance {
                 raw: ash::Instance::load_with(load, handle),
                 get_proc_addr,
                 surface: khr::surface::InstanceFn::load(load),
-                surface2: khr::get_surface_capabilities2::InstanceFn::load(load),
+                creators: Creators {
+                    xcb: khr::xcb_surface::InstanceFn::load(load),
+                    xlib: khr::xlib_surface::InstanceFn::load(load),
+                    wayland: khr::wayland_surface::InstanceFn::load(load),
+                },
                 has_vulkan12,
                 has_leaked: AtomicBool::new(false),
                 surfaces: Surfaces::default(),

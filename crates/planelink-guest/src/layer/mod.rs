@@ -28,8 +28,8 @@ pub use objects::{Objects, WHOLE};
 pub use queue::Queue;
 pub use state::DeviceState;
 
-use crate::{log::log_once, settings::LEFT_UNCHANGED};
+use crate::{notice, settings::LEFT_UNCHANGED};
 
 fn note_unchanged(why: impl std::fmt::Display) {
-    log_once(format_args!("{why}; {LEFT_UNCHANGED}"));
+    notice::alert_once(format_args!("{why}; {LEFT_UNCHANGED}"));
 }

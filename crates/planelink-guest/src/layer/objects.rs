@@ -5,7 +5,10 @@
 
 use std::sync::Arc;
 
-use ash::{prelude::VkResult, vk};
+use ash::{
+    prelude::VkResult,
+    vk::{self, MemoryPropertyFlags as Property},
+};
 
 use super::device::Device;
 
@@ -75,16 +78,42 @@ impl Objects {
         unsafe {
             let made = device.raw.create_image(&info.samples(vk::SampleCountFlags::TYPE_1), None);
             let image = self.keep(made, ash::Device::destroy_image)?;
-            let needs = device.raw.get_image_memory_requirements(image);
-            let memory = device.instance.raw.get_physical_device_memory_properties(device.physical());
-            let allowed = (0..memory.memory_type_count).filter(|index| needs.memory_type_bits >> index & 1 == 1);
-            let flags = |index: &u32| memory.memory_types[*index as usize].property_flags;
-            let best = allowed.min_by_key(|index| !flags(index).contains(vk::MemoryPropertyFlags::DEVICE_LOCAL));
-            let info =
-                vk::MemoryAllocateInfo::default().allocation_size(needs.size).memory_type_index(best.unwrap_or(0));
-            let memory = self.keep(device.raw.allocate_memory(&info, None), ash::Device::free_memory)?;
+            let memory = self
+                .memory(device.raw.get_image_memory_requirements(image), [Property::empty(), Property::DEVICE_LOCAL])?;
             device.raw.bind_image_memory(image, memory, 0)?;
             Ok(image)
+        }
+    }
+
+    /// Memory that has the first properties, and if it can the second.
+    fn memory(&mut self, needs: vk::MemoryRequirements, [needed, wanted]: [Property; 2]) -> VkResult<vk::DeviceMemory> {
+        let device = self.device.clone();
+        // SAFETY: the physical device is the instance's, and the type is one of its own.
+        unsafe {
+            let memory = device.instance.raw.get_physical_device_memory_properties(device.physical());
+            let flags = |index: &u32| memory.memory_types[*index as usize].property_flags;
+            let allowed = (0..memory.memory_type_count).filter(|index| needs.memory_type_bits >> index & 1 == 1);
+            let best = allowed
+                .filter(|index| flags(index).contains(needed))
+                .min_by_key(|index| !flags(index).contains(wanted));
+            let best = best.ok_or(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY)?;
+            let info = vk::MemoryAllocateInfo::default().allocation_size(needs.size).memory_type_index(best);
+            self.keep(device.raw.allocate_memory(&info, None), ash::Device::free_memory)
+        }
+    }
+
+    /// A buffer for transfers, and the address of its bytes on the host, which lasts as long as these objects.
+    pub fn host_buffer(&mut self, bytes: std::num::NonZero<usize>) -> VkResult<(vk::Buffer, *mut u8)> {
+        let (device, usage) =
+            (self.device.clone(), vk::BufferUsageFlags::TRANSFER_SRC | vk::BufferUsageFlags::TRANSFER_DST);
+        let info = vk::BufferCreateInfo::default().size(bytes.get() as u64).usage(usage);
+        // SAFETY: the memory is of the size and a type that the buffer asks for, and the host can map it.
+        unsafe {
+            let buffer = self.keep(device.raw.create_buffer(&info, None), ash::Device::destroy_buffer)?;
+            let properties = [Property::HOST_VISIBLE | Property::HOST_COHERENT, Property::HOST_CACHED];
+            let memory = self.memory(device.raw.get_buffer_memory_requirements(buffer), properties)?;
+            device.raw.bind_buffer_memory(buffer, memory, 0)?;
+            Ok((buffer, device.raw.map_memory(memory, 0, vk::WHOLE_SIZE, Default::default())?.cast()))
         }
     }
 

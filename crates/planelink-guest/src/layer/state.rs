@@ -11,9 +11,9 @@ use super::{
     lists::Lists,
     loader::{Registry, SetLoaderData},
     queue::Queues,
-    swapchain::Swapchains,
+    swapchain::{self, Swapchains},
 };
-use crate::{log::guarded, settings, switch::Watcher, sync::lock};
+use crate::{controls, desktop::Desktop, log::guarded, sync::lock, threads::Stoppable};
 
 /// Found by a device, a queue or a command buffer.
 pub static DEVICES: Registry<DeviceState> = Registry::new();
@@ -33,16 +33,19 @@ pub struct DeviceState {
     pub device: Arc<Device>,
     pub lists: Lists,
     pub(super) role: Role,
-    pub(super) queues: Queues,
-    pub(super) swapchains: Swapchains,
+    pub(super) queues: Arc<Queues>,
+    pub(super) swapchains: Arc<Swapchains>,
     pub(super) set_loader_data: Option<SetLoaderData>,
-    watcher: Mutex<Option<Arc<Watcher>>>,
+    desktop: Mutex<Option<Arc<Desktop>>>,
+    /// The thread that draws a program at rest.
+    repainter: Mutex<Option<Stoppable>>,
 }
 
 impl DeviceState {
     pub(super) fn new(device: Arc<Device>, role: Role, set_loader_data: Option<SetLoaderData>) -> Self {
-        let (queues, swapchains) = (Queues::new(&device), Swapchains::new(&device));
-        Self { device, lists: Lists::default(), role, queues, swapchains, set_loader_data, watcher: Mutex::default() }
+        let (queues, (lists, desktop, repainter)) = (Arc::new(Queues::new(&device)), Default::default());
+        let swapchains = Arc::new(Swapchains::new(&device, &queues));
+        Self { device, lists, role, queues, swapchains, set_loader_data, desktop, repainter }
     }
 
     /// The one that a device, a queue or a command buffer belongs to, if the layer is in it.
@@ -62,12 +65,17 @@ impl DeviceState {
         if !self.device.enabled.as_ref().map_err(String::as_str)?.writes_any_format() {
             return Err("the GPU lacks shaderStorageImageWriteWithoutFormat");
         }
-        self.watch_toggle();
+        self.watch_controls();
         Ok(())
     }
 
-    pub(super) fn watch_toggle(&self) {
-        *lock(&self.watcher) = settings::current().and_then(|settings| Watcher::start(settings.toggle));
+    pub(super) fn watch_controls(&self) {
+        controls::watch_signals();
+        *lock(&self.desktop) = Desktop::start();
+        let repainter = &mut *lock(&self.repainter);
+        if self.role == Role::Presenting && repainter.is_none() {
+            *repainter = swapchain::start_repainting(&self.swapchains);
+        }
     }
 
     /// Ends all that we have on the device. Returns whether it can be destroyed.
@@ -76,10 +84,11 @@ impl DeviceState {
     /// The program has finished with the device.
     pub(super) unsafe fn close(self: &Arc<Self>) -> bool {
         let is_unused = guarded(|| {
+            lock(&self.repainter).take();
             let has_client_ended = self.lists.take_client().is_none_or(|client| client.end());
             // SAFETY: the caller's promise.
             let has_work_ended = unsafe { self.swapchains.close() };
-            lock(&self.watcher).take();
+            lock(&self.desktop).take();
             self.queues.clear();
             has_client_ended && has_work_ended
         });

@@ -1,66 +1,106 @@
-//! Tells a scaled program of a surface that is smaller than the real one.
-//!
-//! The size that was last reported is remembered, so that a swapchain of that size can be made at the real one. A
-//! program that asks for any other size took it from elsewhere, and is reported the real size from then on.
+//! A program's surfaces, and the X11 windows behind them.
 
-use std::{collections::HashMap, sync::Mutex};
+use std::{
+    collections::HashMap,
+    ptr,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use ash::vk;
 
-use super::note_unchanged;
-use crate::{settings, sync::lock};
+use crate::{desktop::ProgramWindow, sync::lock};
 
-/// What a program has been reported of a surface.
-#[derive(Clone, Copy)]
-enum ReportedSize {
-    /// A fraction of this real size.
-    FractionOf(vk::Extent2D),
-    /// The real size, from now on.
-    Real,
+/// How a program reaches its window system. The addresses are of its own connections.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum System {
+    Xcb(usize),
+    Xlib(usize),
+    Wayland,
+    Other,
+}
+
+pub struct Surface {
+    pub system: System,
+    pub window: Option<Arc<ProgramWindow>>,
+    /// Its next swapchains are made as the program asks, and get no work.
+    is_left_alone: AtomicBool,
 }
 
 /// Those of one instance.
 #[derive(Default)]
-pub struct Surfaces(Mutex<HashMap<vk::SurfaceKHR, ReportedSize>>);
+pub struct Surfaces(Mutex<HashMap<vk::SurfaceKHR, Arc<Surface>>>);
 
-/// A side of 0, as a minimised window has, stays 0.
-fn smaller(real: vk::Extent2D) -> vk::Extent2D {
-    let scale = settings::current().map_or(1.0, |settings| settings.scale);
-    let [width, height] = [real.width, real.height].map(|side| (f64::from(side) / scale).ceil() as u32);
-    vk::Extent2D { width, height }
+impl Surface {
+    fn new(system: System, window: Option<u32>) -> Arc<Self> {
+        Arc::new(Self { system, window: window.map(ProgramWindow::new), is_left_alone: false.into() })
+    }
+
+    pub fn leave_alone(&self) {
+        self.is_left_alone.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether its next swapchain is to be left alone. The one after that is tried again.
+    pub fn take_left_alone(&self) -> bool {
+        self.is_left_alone.swap(false, Ordering::Relaxed)
+    }
+
+    /// Makes a surface of the same kind for another window, on the program's connection.
+    ///
+    /// # Safety
+    /// The functions are those of this surface's instance. The surface is alive, and so is the window.
+    pub unsafe fn create_like(
+        &self,
+        instance: vk::Instance,
+        functions: &Creators,
+        window: u32,
+    ) -> ash::prelude::VkResult<vk::SurfaceKHR> {
+        let mut made = vk::SurfaceKHR::null();
+        // SAFETY: the program has used the same function with the same connection, which lasts as long as its surface.
+        let code = unsafe {
+            match self.system {
+                System::Xcb(address) => {
+                    let info =
+                        vk::XcbSurfaceCreateInfoKHR::default().connection(ptr::with_exposed_provenance_mut(address));
+                    (functions.xcb.create_xcb_surface_khr)(instance, &info.window(window), ptr::null(), &mut made)
+                }
+                System::Xlib(address) => {
+                    let info = vk::XlibSurfaceCreateInfoKHR::default().dpy(ptr::with_exposed_provenance_mut(address));
+                    (functions.xlib.create_xlib_surface_khr)(
+                        instance,
+                        &info.window(window.into()),
+                        ptr::null(),
+                        &mut made,
+                    )
+                }
+                System::Wayland | System::Other => vk::Result::ERROR_EXTENSION_NOT_PRESENT,
+            }
+        };
+        code.result_with_success(made)
+    }
+}
+
+/// The next layer's functions that make surfaces.
+pub struct Creators {
+    pub xcb: ash::khr::xcb_surface::InstanceFn,
+    pub xlib: ash::khr::xlib_surface::InstanceFn,
+    pub wayland: ash::khr::wayland_surface::InstanceFn,
 }
 
 impl Surfaces {
-    pub fn shrink(&self, surface: vk::SurfaceKHR, capabilities: &mut vk::SurfaceCapabilitiesKHR) {
-        let (real, mut reported) = (capabilities.current_extent, lock(&self.0));
-        let can_be_filled = capabilities.supported_usage_flags.contains(vk::ImageUsageFlags::TRANSFER_DST);
-        if real.width != u32::MAX && can_be_filled && !matches!(reported.get(&surface), Some(ReportedSize::Real)) {
-            reported.insert(surface, ReportedSize::FractionOf(real));
-            capabilities.current_extent = smaller(real);
-            capabilities.min_image_extent = smaller(capabilities.min_image_extent);
-            capabilities.max_image_extent = smaller(capabilities.max_image_extent);
-        }
+    /// # Safety
+    /// The program has just made the surface so.
+    pub unsafe fn add(&self, handle: vk::SurfaceKHR, system: System, window: Option<u32>) {
+        lock(&self.0).insert(handle, Surface::new(system, window));
     }
 
-    /// The real size for a swapchain that the program wants at `asked`, unless it took that size from elsewhere.
-    pub fn real_size(&self, surface: vk::SurfaceKHR, asked: vk::Extent2D, now: vk::Extent2D) -> Option<vk::Extent2D> {
-        let reported = lock(&self.0).get(&surface).copied();
-        let real = match reported {
-            Some(ReportedSize::FractionOf(then)) => [now, then].into_iter().find(|real| smaller(*real) == asked),
-            _ => None,
-        };
-        if real.is_none() {
-            self.stop_shrinking(surface);
-            note_unchanged("the program does not take its size from its surface, so it cannot be scaled");
-        }
-        real
+    pub fn get(&self, handle: vk::SurfaceKHR) -> Arc<Surface> {
+        lock(&self.0).entry(handle).or_insert_with(|| Surface::new(System::Other, None)).clone()
     }
 
-    pub fn stop_shrinking(&self, surface: vk::SurfaceKHR) {
-        lock(&self.0).insert(surface, ReportedSize::Real);
-    }
-
-    pub fn forget(&self, surface: vk::SurfaceKHR) {
-        lock(&self.0).remove(&surface);
+    pub fn forget(&self, handle: vk::SurfaceKHR) {
+        lock(&self.0).remove(&handle);
     }
 }

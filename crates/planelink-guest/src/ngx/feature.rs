@@ -16,11 +16,11 @@ use super::{
     upscaler::{Frame, Upscaler},
 };
 use crate::{
+    controls,
     log::{guarded, log_once},
     settings::{self, Settings},
-    switch,
     sync::lock,
-    work::{Engine, FrameDesc},
+    work::{Engine, FrameDesc, INPUT_FORMATS},
 };
 
 pub struct Feature {
@@ -74,7 +74,7 @@ impl Feature {
         request: &Request,
         evaluation: &mut Evaluation,
     ) -> Result<Option<Piece>, Fault> {
-        let Some(settings) = settings::current().filter(|_| switch::is_on()) else { return Ok(None) };
+        let Some(settings) = settings::current().filter(|_| controls::is_on()) else { return Ok(None) };
         let last = self.upscaler.clone();
         // SAFETY: the caller's promise.
         let Some(upscaler) = unsafe { self.find_upscaler(settings, request) }? else { return Ok(None) };
@@ -156,7 +156,8 @@ impl Feature {
         let output = unsafe { queue.wrap_output(&request.output.image) }?;
         let desc = FrameDesc {
             queue: queue.number(),
-            format: output.format(),
+            formats: [INPUT_FORMATS[0], output.format()],
+            is_timed: false,
             input: self.room,
             output: self.creation.output,
         };
@@ -164,7 +165,7 @@ impl Feature {
         let Some((lease, _)) = engine.ready(desc, || queue.opener()) else { return Ok(None) };
         let make = |old: Option<Arc<Upscaler>>| {
             let textures = old.map_or_else(|| Textures::new(&queue, &desc), |old| Ok(old.textures.clone()))?;
-            Upscaler::new(settings, lease.clone(), (queue.clone(), desc), textures, (&output, request.output.rect))
+            Upscaler::new(lease.clone(), (queue.clone(), desc), textures, (&output, request.output.rect))
         };
         self.upscaler = Some(match old {
             Some(old) if Arc::ptr_eq(&old.lease, &lease) => old,

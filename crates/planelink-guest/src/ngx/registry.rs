@@ -64,7 +64,8 @@ pub fn create(is_chosen: impl Fn(&Device) -> bool, creation: Creation) -> Result
     let Registry { entries, last_handle } = &mut *lock(&ALL);
     let index = entries.iter().position(|entry| is_chosen(&entry.device)).ok_or(Code::NOT_INITIALIZED)?;
     let entry = &mut entries[index];
-    let engine = entry.spare_engine.take().or_else(|| Engine::new(settings::current()?).map_err(note_plain).ok());
+    let engine =
+        entry.spare_engine.take().or_else(|| settings::current().and_then(|_| Engine::new().map_err(note_plain).ok()));
     *last_handle += 1;
     entry.features.push((*last_handle, Arc::new(Mutex::new(Feature::new(entry.device.clone(), creation, engine)))));
     Ok(Box::leak(Box::new(Handle(*last_handle))))

@@ -21,7 +21,6 @@ use super::{
     passes::{self, Textures},
 };
 use crate::{
-    log::log_once,
     settings::Settings,
     sync::lock,
     work::{FRAMES_IN_FLIGHT, Failure, FrameDesc, Lease, ReadyWork},
@@ -82,17 +81,16 @@ fn bind<'a>(
 
 impl Upscaler {
     pub fn new(
-        settings: &'static Settings,
         lease: Arc<Lease>,
         (queue, desc): (Arc<Queue>, FrameDesc),
         textures: Arc<Textures>,
         output: (&Texture, Rect),
     ) -> Result<Self, Fault> {
-        let is_inline = {
+        let (is_inline, settings) = {
             let ready = &*lease.lock();
             let route = ready.runner.explain(&ready.link, &bind(&ready.planes, &textures, desc.input, output))?.route;
-            log_once(ready.describe(route));
-            ready.runner.inline_work().is_some()
+            ready.announce_route(route);
+            (ready.runner.inline_work().is_some(), ready.settings)
         };
         let (has_failed, result, started, frames) = (false.into(), OnceLock::new(), Instant::now(), Mutex::default());
         Ok(Self { lease, textures, queue, desc, is_inline, has_failed, settings, result, started, frames })
@@ -103,7 +101,7 @@ impl Upscaler {
         if let Some(result) = self.result.get() {
             return Ok(result);
         }
-        let made = passes::result_image(&self.queue, self.desc.format, self.desc.output)?;
+        let made = passes::result_image(&self.queue, self.desc.formats[1], self.desc.output)?;
         Ok(self.result.get_or_init(|| made))
     }
 
@@ -125,8 +123,8 @@ impl Upscaler {
     fn check<T>(&self, frames: &mut Frames, has_started: bool, outcome: planelink::Result<T>) -> Option<T> {
         let Err(error) = outcome else { return outcome.ok() };
         let failure = Failure::of(&error, self.settings, has_started);
-        self.has_failed.fetch_or(matches!(failure, Failure::Permanent(_)), Ordering::Relaxed);
-        if let Failure::Transient(why) | Failure::Permanent(why) = failure {
+        self.has_failed.fetch_or(matches!(failure, Failure::Broken(_)), Ordering::Relaxed);
+        if let Failure::Transient(why) | Failure::Broken(why) = failure {
             note_plain(why);
             frames.age = 0;
         }

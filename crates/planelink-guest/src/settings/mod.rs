@@ -1,226 +1,140 @@
 //! What the user asked for, by variables or in a profile.
 //!
 //! Each setting has a key in a profile and a variable that overrides it; the command passes its options as those
-//! variables. They are read once, at first use, and hold for the life of the process. A program for which they name no
-//! work, or have a mistake, has no settings and is left alone.
+//! variables. A program for which they name no work at its start, or have a mistake, has no settings and is left alone.
 
+mod draft;
+mod live;
 mod profile;
-mod toggle;
+mod scale;
+mod trigger;
 
-use std::{path::Path, sync::LazyLock};
+use std::path::{Path, PathBuf};
 
+use draft::Draft;
+#[cfg(target_os = "linux")]
+pub use live::why_none;
+pub use live::{current, refresh};
 use planelink::{Compute, Route, publish::Mode};
-use planelink_effects::{Chain, Effect, Setting};
+use planelink_effects::{Effect, Setting};
 pub use profile::profiles_path;
-pub use toggle::Toggle;
+use profile::{DEFAULT, Entries, Profiles};
+pub use scale::Scale;
+pub use trigger::{Action, MODIFIERS, Trigger};
 
-use crate::log::{guarded, log};
-
-/// The variable that, set to 1, has the Vulkan loader put the layer into a program.
+/// The variable that, set to 1, has the Vulkan loader put the installed layer into a program.
 pub const ATTACH: &str = "PLANELINK_ATTACH";
+/// The keys that name the work.
+pub const WORK_KEYS: [&str; 5] = ["chain", "shader", "kernel", "model", "publish"];
 /// The keys of a profile. Each has a [`variable`] too.
-const KEYS: [&str; 12] =
-    ["chain", "shader", "kernel", "model", "publish", "ngx", "latest", "scale", "set", "compute", "route", "toggle"];
-/// How many of those name the work.
-const WORK_KEYS: usize = 5;
+#[rustfmt::skip]
+const KEYS: [&str; 17] = [
+    "chain", "shader", "kernel", "model", "publish", "ngx", "latest", "scale", "set", "compute", "route",
+    "toggle", "times_key", "split_key", "save_key", "save_to", "notices",
+];
 /// What a game's upscaler gives while there is no work.
 pub const PLAINLY_SCALED: &str = "frames are plainly scaled";
 /// What becomes of a swapchain's frames while there is no work.
 pub const LEFT_UNCHANGED: &str = "frames are left unchanged";
-const LARGEST_SCALE: f64 = 16.0;
 
 /// The variable that takes the place of a profile's key.
 pub fn variable(key: &str) -> String {
     format!("PLANELINK_{}", key.to_ascii_uppercase())
 }
 
+/// Each key whose variable is set in this process, with its value.
+fn variables() -> Entries {
+    let given = |key: &str| Some((key.to_owned(), std::env::var_os(variable(key))?.to_string_lossy().into_owned()));
+    KEYS.into_iter().filter_map(given).filter(|(_, text)| !text.is_empty()).collect()
+}
+
 /// The settings of one program.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(windows, allow(dead_code, reason = "some are the layer's"))]
 pub struct Settings {
     /// What does the work, in order.
     pub effects: Vec<Effect>,
-    /// The work serves frames of one size.
-    pub has_one_size: bool,
-    pub mode: Mode,
-    /// How many times smaller than its window the program draws.
-    pub scale: f64,
     /// The work answers the program's calls to NGX, and its swapchains are left alone.
     pub ngx: bool,
+    /// The work serves frames of one size.
+    pub(crate) has_one_size: bool,
+    pub(crate) has_only_shaders: bool,
+    pub(crate) mode: Mode,
+    /// How large the program's picture is shown, if not at its own size.
+    pub(crate) scale: Option<Scale>,
     /// How many times smaller NGX tells it to draw, whatever its quality mode.
-    pub render_scale: Option<f64>,
-    pub values: Vec<Setting>,
-    pub compute: Option<Compute>,
-    pub route: Option<Route>,
-    pub toggle: Toggle,
-}
-
-/// The settings of this process, or `None` if it is left alone.
-pub fn current() -> Option<&'static Settings> {
-    static SETTINGS: LazyLock<Option<Settings>> = LazyLock::new(|| {
-        let result = if cfg!(windows) { PLAINLY_SCALED } else { LEFT_UNCHANGED };
-        guarded(Settings::of_this_program)?.inspect_err(|why| log(format_args!("{why}; {result}"))).ok()?
-    });
-    SETTINGS.as_ref()
-}
-
-/// Reads `2`, `1.5` or `2x`.
-pub fn parse_scale(text: &str) -> Result<f64, String> {
-    let number = text.trim().trim_matches(['x', 'X', '×']).parse().ok();
-    number
-        .filter(|scale| (1.0..=LARGEST_SCALE).contains(scale))
-        .ok_or(format!("expected a number from 1 to {LARGEST_SCALE}"))
+    pub(crate) render_scale: Option<f64>,
+    pub(crate) values: Vec<Setting>,
+    pub(crate) compute: Option<Compute>,
+    pub(crate) route: Option<Route>,
+    /// For each action.
+    pub(crate) triggers: [Trigger; 4],
+    pub(crate) shows_notices: bool,
+    pub(crate) save_to: Option<PathBuf>,
 }
 
 impl Settings {
-    /// Those of this process: its profile, and then the variables. `None` if neither names any work.
-    fn of_this_program() -> Result<Option<Self>, String> {
-        let mut draft = Draft::default();
-        if let Some(path) = profile::profiles_path() {
-            let entries =
-                profile::read(&path).and_then(|profiles| profile::entries(&profiles, &profile::program_names()));
-            let taken = entries.and_then(|entries| draft.take(entries, path.parent().unwrap_or(&path), str::to_owned));
-            taken.map_err(|why| format!("{}: {why}", path.display()))?;
-        }
-        let given = |key: &str| Some((key.to_owned(), std::env::var_os(variable(key))?.to_string_lossy().into_owned()));
-        let variables = KEYS.into_iter().filter_map(given).filter(|(_, text)| !text.is_empty()).collect();
-        draft.take(variables, &std::env::current_dir().unwrap_or_default(), variable)?;
-        // On Windows there is no layer.
-        draft.ngx |= cfg!(windows);
-        draft.finish()
+    /// Those that a program would get if this process started it, with these keys set or taken away. Any of `paths`
+    /// may be the program's. `None` if nothing names any work.
+    pub fn for_child(paths: &[String], keys: &[(&str, Option<String>)]) -> Result<Option<Self>, String> {
+        let mut given = variables();
+        given.retain(|(key, _)| keys.iter().all(|(changed, _)| changed != key));
+        given.extend(keys.iter().filter_map(|(key, text)| Some(((*key).to_owned(), text.clone()?))));
+        let names = Vec::from_iter(paths.iter().map(|path| profile::file_name(path).to_owned()));
+        Self::of(&names, &given, &std::env::current_dir().unwrap_or_default())
     }
 
-    pub fn publishes(&self) -> bool {
+    fn of(names: &[String], variables: &Entries, folder: &Path) -> Result<Option<Self>, String> {
+        let path = profiles_path().unwrap_or_default();
+        let profiles = Profiles::read(&path).map_err(|why| format!("{}: {why}", path.display()))?;
+        Self::gather((&profiles, &path), names, variables, folder)
+    }
+
+    /// The program's profile, and then the variables, whose paths start from `folder`.
+    fn gather(
+        (profiles, path): (&Profiles, &Path),
+        names: &[String],
+        variables: &Entries,
+        folder: &Path,
+    ) -> Result<Option<Self>, String> {
+        let (mut draft, in_file) = (Draft::default(), |why: String| format!("{}: {why}", path.display()));
+        let found = profiles.find(names);
+        let has_profile = found.is_some();
+        if let Some(entries) = found.or_else(|| profiles.find(&[DEFAULT])) {
+            draft.take(&entries.map_err(in_file)?, path.parent().unwrap_or(path), str::to_owned).map_err(in_file)?;
+        }
+        if !has_profile && variables.iter().any(|(key, _)| WORK_KEYS.contains(&&**key) || key == "ngx") {
+            draft.forget_work();
+        }
+        draft.take(variables, folder, variable)?;
+        // On Windows there is no layer.
+        draft.ngx |= cfg!(windows);
+        match (draft.finish()?, &profiles.stray) {
+            (None, Some(why)) if !has_profile => Err(in_file(why.clone())),
+            (settings, _) => Ok(settings),
+        }
+    }
+
+    pub(crate) fn publishes(&self) -> bool {
         self.effects.iter().any(|effect| matches!(effect, Effect::Publish { .. }))
     }
 
-    pub fn work_name(&self) -> String {
+    pub(crate) fn work_name(&self) -> String {
         Vec::from_iter(self.effects.iter().map(Effect::to_string)).join("; ")
     }
 
-    pub fn without_work(&self) -> &'static str {
+    pub(crate) fn without_work(&self) -> &'static str {
         if self.ngx { PLAINLY_SCALED } else { LEFT_UNCHANGED }
     }
 }
 
-fn parse_switch(word: &str) -> Result<bool, String> {
-    match word {
-        "1" | "true" | "yes" | "on" => Ok(true),
-        "0" | "false" | "no" | "off" => Ok(false),
-        _ => Err("expected true or false".into()),
-    }
-}
-
-/// Takes each file's path from `folder`, or after `~/` from the home.
-fn within(mut effects: Vec<Effect>, folder: &Path) -> Vec<Effect> {
-    for effect in &mut effects {
-        if let Effect::Kernel { path, .. } | Effect::Shader(path) | Effect::Model(path) = effect {
-            let in_home = path.strip_prefix("~").ok().zip(etcetera::home_dir().ok());
-            *path = in_home.map_or_else(|| folder.join(&path), |(rest, home)| home.join(rest));
-        }
-    }
-    effects
-}
-
-#[derive(Default)]
-struct Draft {
-    effects: Vec<Effect>,
-    ngx: bool,
-    is_latest: bool,
-    scale: Option<f64>,
-    values: Vec<Setting>,
-    compute: Option<Compute>,
-    route: Option<Route>,
-    toggle: Toggle,
-}
-
-impl Draft {
-    /// Paths are relative to `folder`. `named` gives a key's name for a message.
-    fn take(&mut self, entries: Vec<(String, String)>, folder: &Path, named: fn(&str) -> String) -> Result<(), String> {
-        if entries.iter().filter(|(key, _)| KEYS[..WORK_KEYS].contains(&&**key)).count() > 1 {
-            return Err(format!(
-                "give only one of {}, {}, {} and {}, or list the effects in order in {}",
-                named("shader"),
-                named("kernel"),
-                named("model"),
-                named("publish"),
-                named("chain")
-            ));
-        }
-        entries.iter().try_for_each(|(key, text)| {
-            self.set(key, text.trim(), folder).map_err(|why| format!("{}: {why}", named(key)))
-        })
-    }
-
-    fn set(&mut self, key: &str, text: &str, folder: &Path) -> Result<(), String> {
-        let (word, why) = (text.to_ascii_lowercase(), |error: planelink::Error| error.to_string());
-        match key {
-            "chain" | "kernel" => self.effects = within(Effect::parse_list(text).map_err(why)?, folder),
-            "shader" | "model" => {
-                let (kind, text) =
-                    (if key == "model" { Effect::Model } else { Effect::Shader }, text.replace(";;", "\0"));
-                let paths = text.split(';').map(|path| path.trim().replace('\0', ";")).filter(|path| !path.is_empty());
-                self.effects = within(paths.map(|path| kind(path.into())).collect(), folder);
-            }
-            "publish" => self.effects = vec![Effect::Publish { name: text.to_owned(), mode: Mode::EveryFrame }],
-            "ngx" => self.ngx = parse_switch(&word)?,
-            "latest" => self.is_latest = parse_switch(&word)?,
-            "scale" => self.scale = Some(parse_scale(text)?),
-            "set" => {
-                for setting in text.split(';').filter(|part| !part.trim().is_empty()) {
-                    let setting: Setting = setting.parse()?;
-                    self.values.retain(|earlier| earlier.name != setting.name);
-                    self.values.push(setting);
-                }
-            }
-            "compute" => self.compute = (word != "auto").then(|| word.parse().map_err(why)).transpose()?,
-            "route" => self.route = Some(word.parse().map_err(why)?),
-            "toggle" => self.toggle = text.parse()?,
-            _ => return Err(format!("there is no such key; there are {}", KEYS.join(", "))),
-        }
-        Ok(())
-    }
-
-    fn finish(self) -> Result<Option<Settings>, String> {
-        let Self { mut effects, ngx, is_latest, scale, values, compute, route, toggle } = self;
-        let mode = if is_latest { Mode::LatestFrame } else { Mode::EveryFrame };
-        let is_scaled = scale.is_some_and(|scale| scale > 1.0);
-        let usual = if ngx { Some(Effect::Temporal) } else { is_scaled.then_some(Effect::EdgeUpscale) };
-        effects.extend(usual.filter(|_| effects.is_empty()));
-        if effects.is_empty() {
-            return Ok(None);
-        }
-        for effect in &mut effects {
-            if let Effect::Publish { mode: given, .. } = effect {
-                *given = mode;
-            }
-        }
-        // A file that cannot be read now is reported when the work is made, and may be mended by then.
-        let chain = Chain::open(&effects).ok();
-        if let Some(chain) = chain.as_ref().filter(|chain| is_scaled && chain.keeps_size()) {
-            return Err(format!("{chain} takes no scale"));
-        }
-        let fixed_scale = chain.as_ref().and_then(Chain::fixed_scale);
-        let scale = scale.or(fixed_scale.filter(|scale| *scale >= 1.0));
-        let has_one_size = chain.as_ref().is_some_and(Chain::has_one_size);
-        let keeps_size = chain.is_some_and(|chain| chain.keeps_size());
-        let (scale, render_scale) =
-            if ngx { (1.0, scale.or(keeps_size.then_some(1.0))) } else { (scale.unwrap_or(1.0), None) };
-        Ok(Some(Settings { effects, has_one_size, mode, scale, ngx, render_scale, values, compute, route, toggle }))
-    }
-}
-
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests {
     use super::*;
 
     fn read(file: &[u8], program: &str) -> Result<Option<Settings>, String> {
-        let mut draft = Draft::default();
-        draft.take(
-            profile::entries(&profile::parse(file)?, &[program.into()])?,
-            Path::new("/config"),
-            str::to_owned,
-        )?;
-        draft.finish()
+        let profiles = (&Profiles::parse(file), Path::new("/config/profiles.toml"));
+        Settings::gather(profiles, &[program.into()], &Vec::new(), Path::new("/"))
     }
 
     #[test]
@@ -229,15 +143,49 @@ mod tests {
         let wanted = read(plain.as_bytes(), "game.exe").unwrap().unwrap();
         assert_eq!(wanted.effects, [Effect::Kernel { path: Path::new("/config").join("é.cu"), entry: "crt".into() }]);
         assert_eq!(
-            (wanted.scale, wanted.toggle, wanted.values[1].value),
-            (2.0, Toggle::Key(0xffc6), [1f32, 0.5].into())
+            (wanted.scale, wanted.triggers[0], wanted.values[1].value),
+            (Some(Scale::Times(2.0)), Trigger::Key { symbol: 0xffc6, modifiers: 0 }, [1f32, 0.5].into())
         );
         let marked = format!("\u{feff}{}", plain.replace('\n', "\r\n"));
         let loose = "[Game.EXE]\nKernel = 'é.cu:crt'\nscale = '2x'\ntoggle = 'f9'\nset = ['a=1', 'b=1,.5']";
         for file in [marked.encode_utf16().flat_map(u16::to_le_bytes).collect(), marked.into_bytes(), loose.into()] {
             assert_eq!(read(&file, "game.exe"), Ok(Some(wanted.clone())));
         }
-        assert_eq!(read(loose.as_bytes(), "game"), Ok(None));
+        assert_eq!(read(loose.as_bytes(), "games"), Ok(None));
+    }
+
+    #[test]
+    fn a_name_matches_in_any_case_and_script_with_or_without_exe() {
+        for (profile, program) in [
+            ("game", "GAME.exe"),
+            ("Game.exe", "game"),
+            ("'ИГРА'", "игра.exe"),
+            ("'ΘΕΟΣ'", "θεος"),
+            ("'Poke\u{301}mon'", "POKÉMON"),
+            ("hl2.x86_64", "HL2.x86_64"),
+            ("default", "anything"),
+        ] {
+            let settings = read(format!("[{profile}]\nkernel = 'copy'").as_bytes(), program);
+            assert_eq!(settings.unwrap().expect(profile).effects, [Effect::Copy]);
+        }
+    }
+
+    #[test]
+    fn the_default_profile_gives_way_to_a_programs_own_and_to_variables() {
+        let file = b"[default]\nkernel = 'sharpen'\nset = 'strength=1'\nsplit-key = 'F2'\n[a]\nkernel = 'copy'\n[b]";
+        assert_eq!((read(file, "a").unwrap().unwrap().effects, read(file, "b")), (vec![Effect::Copy], Ok(None)));
+        let (profiles, variables) = (Profiles::parse(file), vec![("chain".into(), "copy".into())]);
+        let given = Settings::gather((&profiles, Path::new("")), &[], &variables, Path::new("")).unwrap().unwrap();
+        assert_eq!((given.values, given.triggers[Action::Split as usize]), (vec![], "F2".parse().unwrap()));
+    }
+
+    #[test]
+    fn a_mistake_costs_only_its_own_profile() {
+        let file = b"oops\n[a]\nkernel = copy\n[b]\nkernel = 'sharpen'\n[b.set]\nstrength = 1\n[c d\n[e]\nscale = 0";
+        assert_eq!(read(file, "b").unwrap().unwrap().values.len(), 1);
+        for (program, words) in [("a", "line 3"), ("c d", "line 8"), ("e", "from 1 to 16"), ("other", "line 1")] {
+            assert!(read(file, program).unwrap_err().contains(words), "{program}");
+        }
     }
 
     #[test]

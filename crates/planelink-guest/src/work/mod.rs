@@ -4,10 +4,11 @@
 //! [`FrameDesc`]. The engine never blocks: it has its thread open a link and load the work, and answers with nothing
 //! until that is done. It then lends the source a [`ReadyWork`], under a [`Lease`] that recorded commands can share.
 
+mod builder;
 mod engine;
 mod failure;
 mod ready;
 
 pub use engine::{Engine, Lease};
 pub use failure::Failure;
-pub use ready::{FRAMES_IN_FLIGHT, FrameDesc, INPUT_FORMATS, ReadyWork};
+pub use ready::{FRAMES_IN_FLIGHT, FrameDesc, INPUT_FORMATS, ReadyWork, try_out};

@@ -54,6 +54,11 @@ impl Network {
         compiler::Network::read(bytes, folder).map(|network| Self(network.into())).map_err(invalid)
     }
 
+    /// The other files that its weights were read from.
+    pub fn weight_files(&self) -> &[std::path::PathBuf] {
+        self.0.weight_files()
+    }
+
     fn ports(&self) -> impl Iterator<Item = &PlanePort> {
         self.0.inputs().iter().chain(self.0.outputs())
     }

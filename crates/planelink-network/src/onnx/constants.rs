@@ -1,9 +1,10 @@
 //! Reads a file's constants, from itself or from the files beside it.
 
 use std::{
+    collections::BTreeSet,
     fs::File,
     io::{Read, Seek, SeekFrom},
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -42,11 +43,13 @@ pub struct Reader<'a> {
     /// That of the model's file.
     folder: Option<&'a Path>,
     numbers: usize,
+    /// The other files that it has read.
+    pub files: BTreeSet<PathBuf>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(folder: Option<&'a Path>) -> Self {
-        Self { folder, numbers: 0 }
+        Self { folder, numbers: 0, files: BTreeSet::new() }
     }
 
     pub fn read(&mut self, tensor: &proto::Tensor) -> Result<Constant> {
@@ -74,7 +77,7 @@ impl<'a> Reader<'a> {
         Ok(Constant { shape: tensor.dims.clone(), ty, numbers })
     }
 
-    fn external(&self, entries: &[proto::Entry], bytes: u64) -> Result<Vec<u8>> {
+    fn external(&mut self, entries: &[proto::Entry], bytes: u64) -> Result<Vec<u8>> {
         let entry = |key| entries.iter().find(|entry| entry.key == key).map(|entry| &*entry.value);
         let name = entry("location").context("it does not name its file")?;
         let folder = self.folder.with_context(|| format!("it lies in {name:?}, so open the model by its path"))?;
@@ -86,6 +89,7 @@ impl<'a> Reader<'a> {
         let (mut file, mut contents) = (File::open(&path).with_context(cannot_read)?, Vec::new());
         let read = file.seek(SeekFrom::Start(offset)).and_then(|_| file.take(bytes).read_to_end(&mut contents));
         ensure!(read.with_context(cannot_read)? as u64 == bytes, "its file {name:?} is cut short");
+        self.files.insert(path);
         Ok(contents)
     }
 }

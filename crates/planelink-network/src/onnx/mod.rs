@@ -3,7 +3,10 @@
 mod constants;
 mod proto;
 
-use std::{collections::HashMap, path::Path};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, ensure};
 use constants::Reader;
@@ -18,6 +21,7 @@ const DEEPEST_BRANCH: usize = 8;
 
 pub struct File {
     pub made_with: String,
+    pub weight_files: Vec<PathBuf>,
     pub opset: i64,
     pub metadata: HashMap<String, String>,
     pub body: Body,
@@ -64,11 +68,13 @@ impl File {
         let graph = model.graph.context(NOT_ONNX)?;
         let opset = model.opsets.iter().find(|opset| is_standard(&opset.domain)).context(NOT_ONNX)?.version;
         ensure!(opset >= OLDEST_OPSET, "it has opset {opset}, and the oldest that is read is {OLDEST_OPSET}");
+        let mut reader = Reader::new(folder);
         Ok(Self {
             made_with: format!("{} {}", model.producer, model.producer_version).trim().to_owned(),
             opset,
             metadata: model.metadata.into_iter().map(|entry| (entry.key, entry.value)).collect(),
-            body: Body::read(&graph, &mut Reader::new(folder), &mut 0, 0)?,
+            body: Body::read(&graph, &mut reader, &mut 0, 0)?,
+            weight_files: reader.files.into_iter().collect(),
         })
     }
 }

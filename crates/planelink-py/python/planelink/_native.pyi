@@ -31,7 +31,7 @@ def connect(
     convert: Mapping[str, str] | None = None,
     host: bool = False,
     stream: int | None = None,
-    timeout: float | None = 10.0,
+    timeout: float | None = ...,
     nchw: object = None,
     read_only: bool = False,
 ) -> Link: ...

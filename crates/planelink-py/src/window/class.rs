@@ -1,7 +1,10 @@
 //! `planelink.Window`.
 
 use std::{
-    sync::{Arc, PoisonError, mpsc::channel},
+    sync::{
+        Arc, PoisonError,
+        mpsc::{RecvTimeoutError, channel},
+    },
     time::{Duration, Instant},
 };
 
@@ -9,6 +12,7 @@ use pyo3::prelude::*;
 use winit::window::WindowId;
 
 use super::{
+    lost,
     mailbox::{Mailbox, Picture, State},
     thread::{self, Request},
 };
@@ -33,6 +37,8 @@ const CLOSING_PATIENCE: f64 = 5.0;
 pub struct Window {
     id: WindowId,
     mailbox: Arc<Mailbox>,
+    /// The process that has its thread.
+    process: u32,
     /// The GPU whose arrays reach it with no trip through the CPU, such as "cuda:0", or "cpu" if there is none.
     #[pyo3(get)]
     device: String,
@@ -42,7 +48,15 @@ pub struct Window {
 impl Window {
     /// It releases the GIL, as a caller that holds the lock may be waiting for the GPU.
     fn with<T: Send>(&self, py: Python<'_>, visit: impl Send + FnOnce(&mut State) -> T) -> T {
+        if self.is_inherited() {
+            return visit(&mut State { is_closed: true, ..State::default() });
+        }
         py.detach(|| visit(&mut lock(&self.mailbox.state)))
+    }
+
+    /// In a forked process it counts as closed. Its lock may have been held at the fork, and so is never taken.
+    fn is_inherited(&self) -> bool {
+        self.process != std::process::id()
     }
 }
 
@@ -56,9 +70,22 @@ impl Window {
         }
         let (mailbox, (answer, answered)) = (Arc::<Mailbox>::default(), channel());
         let request = Request::Open { title: title.replace('\0', ""), size, mailbox: mailbox.clone(), answer };
-        let open = move || thread::send(request).and_then(|()| answered.recv().map_err(|_| thread::stopped())?);
+        let watched = &mailbox;
+        let open = move || {
+            thread::send(request)?;
+            loop {
+                match answered.recv_timeout(WAIT_SLICE) {
+                    Err(RecvTimeoutError::Timeout) => lost::check()?,
+                    answer => {
+                        lost::close_on_loss(watched);
+                        return lost::check().and(answer.map_err(|_| thread::stopped())?);
+                    }
+                }
+            }
+        };
         let (id, device) = py.detach(open).map_err(raised)?;
-        let window = Py::new(py, Self { id, mailbox, device: device.name(), in_use: InUse::default() })?;
+        let process = std::process::id();
+        let window = Py::new(py, Self { id, mailbox, process, device: device.name(), in_use: InUse::default() })?;
         py.import("planelink._show")?.getattr("OPEN")?.call_method1("add", (&window,))?;
         Ok(window)
     }
@@ -115,6 +142,9 @@ impl Window {
     /// Waits until it is closed, or for `timeout` seconds. Returns whether it is closed.
     #[pyo3(signature = (timeout = None))]
     fn wait(&self, py: Python<'_>, timeout: Option<f64>) -> PyResult<bool> {
+        if self.is_inherited() {
+            return Ok(true);
+        }
         let (started, limit) =
             (Instant::now(), timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds.max(0.0)).ok()));
         loop {

@@ -10,12 +10,26 @@ use planelink::{
     driver::{Context, DeviceBuffer, Event, Stream},
 };
 
-use crate::arrays::{Type, View};
+use crate::{
+    arrays::{Type, View},
+    lock,
+};
 
 #[derive(Default)]
 pub struct Mailbox {
     pub state: Mutex<State>,
     pub closing: Condvar,
+}
+
+impl Mailbox {
+    /// Tells the caller that the window is gone, unless it knows.
+    pub fn close(&self, failure: Option<Error>) {
+        let mut state = lock(&self.state);
+        if !state.is_closed {
+            (state.is_closed, state.failure) = (true, failure);
+            self.closing.notify_all();
+        }
+    }
 }
 
 #[derive(Default)]

@@ -83,7 +83,8 @@ impl Pane {
         let _ = surface.set_swap_interval(&context, SwapInterval::DontWait);
         let rate =
             window.current_monitor().and_then(|monitor| monitor.refresh_rate_millihertz()).filter(|rate| *rate > 0);
-        lock(&mailbox.state).size = window.inner_size().into();
+        let actual = window.inner_size().into();
+        lock(&mailbox.state).size = actual;
         Ok(Self {
             texture: None,
             transfers: Transfers::new(borrowed, None, |context| Ok(Stream::new(context)?))?,
@@ -171,8 +172,6 @@ impl Pane {
         let mailbox = self.mailbox.clone();
         let _ = self.context.make_current(&self.surface);
         drop(self);
-        let mut state = lock(&mailbox.state);
-        (state.is_closed, state.failure) = (true, failure);
-        mailbox.closing.notify_all();
+        mailbox.close(failure);
     }
 }

@@ -19,7 +19,7 @@ use winit::{
     window::WindowId,
 };
 
-use super::{mailbox::Mailbox, pane::Pane};
+use super::{lost, mailbox::Mailbox, pane::Pane};
 use crate::{device::Device, lock};
 
 /// A program that never asks for keys keeps only the last of them.
@@ -59,7 +59,7 @@ pub fn send(request: Request) -> Result<()> {
         (process, _) if *process != std::process::id() => {
             Err(unavailable("a forked process cannot use its parent's windows"))
         }
-        (_, proxy) => proxy.as_ref().map_err(Error::clone)?.send_event(request).map_err(|_| stopped()),
+        (_, proxy) => lost::check().and(proxy.clone())?.send_event(request).map_err(|_| stopped()),
     }
 }
 
@@ -70,13 +70,16 @@ pub fn stopped() -> Error {
 fn start() -> Result<EventLoopProxy<Request>> {
     let (tell, told) = channel();
     let run = move || {
+        lost::guard_this_thread();
         let built =
             guarded(|| EventLoop::with_user_event().with_any_thread(true).build().map_err(|error| error.to_string()));
         match built.flatten() {
             Ok(events) => {
                 let (_, mut panes) = (tell.send(Ok(events.create_proxy())), Panes::default());
                 let _ = guarded(|| events.run_app(&mut panes));
-                panes.0.into_values().for_each(|pane| pane.close(Some(stopped())));
+                panes.0.values().for_each(|pane| pane.mailbox.close(Some(stopped())));
+                // The loop ends only if its server has gone, and then nothing can be destroyed.
+                std::mem::forget(panes);
             }
             Err(cause) => {
                 let name = std::env::var("DISPLAY").unwrap_or_default();

@@ -12,7 +12,7 @@ use crate::{
     Builds, CallbackError, Compute, Error, HostFrame, KERNEL_HEADER, Launch, Module, Plane, Result, Shader, Step,
     StreamFrame, View,
     compute::{Task, cpu},
-    plan::ModuleCode,
+    plan::{Build, ModuleCode},
     route::Needs,
 };
 
@@ -22,16 +22,20 @@ const PORTABLE_ARCHITECTURE: &str = "sm_75";
 impl Link {
     /// Compiles CUDA or HIP source for the link's back end: with NVRTC, with hipRTC, or for the CPU with the system's
     /// C++ compiler. It can include `planelink_kernel.h` and, if `name` is its file's path, what lies beside that.
+    ///
+    /// Where that compiler is missing, it takes what an earlier call made of the same files, from the user's cache.
     pub fn compile(&self, name: &str, source: &str) -> Result<Module> {
         let source = &*planelink_driver::decode_text(source.as_bytes());
-        let Some(api) = self.compute.kind.api() else { return cpu::compile(name, source) };
+        let Some(api) = self.compute.kind.api() else {
+            return Ok(Build::or_kept(name, source, cpu::cpu_options(), || cpu::compile(name, source))?.into());
+        };
         let architecture = match self.compute.paired_device() {
             Ok((_, device)) if api != Api::Zluda => &device.architecture,
             _ => PORTABLE_ARCHITECTURE,
         };
-        let code =
-            planelink_driver::compile(api, source, name, &[("planelink_kernel.h", KERNEL_HEADER)], architecture)?;
-        Ok(Module(Arc::new(ModuleCode::Gpu(code))))
+        let headers = [("planelink_kernel.h", KERNEL_HEADER)];
+        let compile = || Ok(Build::Gpu(planelink_driver::compile(api, source, name, &headers, architecture)?));
+        Ok(Build::or_kept(name, source, (self.compute().to_string(), architecture), compile)?.into())
     }
 
     /// The build that suits the link. For an AMD GPU that has none it compiles the source with hipRTC, and failing that

@@ -93,20 +93,25 @@ impl CpuCode {
         self.loaded.get_or_init(load).as_ref().map(drop).map_err(Error::clone)
     }
 
+    fn all(&self) -> impl Iterator<Item = &(String, Result<CpuKernel>)> {
+        self.loaded.get().into_iter().flatten().flat_map(|(kernels, _)| kernels).chain(&self.known)
+    }
+
+    /// The names of the loaded kernels.
+    pub fn names(&self) -> Vec<String> {
+        self.all().map(|(name, _)| name.clone()).collect()
+    }
+
     /// The one loaded kernel of this name, with or without its namespaces.
     pub fn kernel(&self, name: &str) -> Result<&CpuKernel> {
-        let all = || self.loaded.get().into_iter().flatten().flat_map(|(kernels, _)| kernels).chain(&self.known);
         let within = format!("::{name}");
-        let mut found: Vec<_> = all().filter(|(own, _)| own == name).collect();
+        let mut found: Vec<_> = self.all().filter(|(own, _)| own == name).collect();
         if found.is_empty() {
-            found.extend(all().filter(|(own, _)| own.ends_with(&within)));
+            found.extend(self.all().filter(|(own, _)| own.ends_with(&within)));
         }
         match found[..] {
             [(_, kernel)] => kernel.as_ref().map_err(Error::clone),
-            [] => {
-                let names: Vec<_> = all().map(|(name, _)| name).collect();
-                Err(Error::invalid(format!("the module has no such entry; it has {names:?}")))
-            }
+            [] => Err(Error::invalid(format!("the module has no such entry; it has {:?}", self.names()))),
             _ => {
                 let names: Vec<_> = found.iter().map(|(name, _)| name).collect();
                 Err(Error::invalid(format!("several kernels have that name: {names:?}")))

@@ -1,5 +1,6 @@
 //! What a frame is to do, and all that it touches. Both sides read it, and it names neither.
 
+mod build;
 mod cpu_code;
 mod dispatch;
 mod dispatch_layout;
@@ -16,6 +17,7 @@ mod staging;
 mod step;
 mod values;
 
+pub(crate) use build::{Build, CPU_FOLDER};
 pub(crate) use cpu_code::{CpuCode, CpuKernel, Threads};
 pub use dispatch::Dispatch;
 pub(crate) use dispatch_layout::{DispatchLayout, Given, GivenImage, UNIFORM_ALIGNMENT};

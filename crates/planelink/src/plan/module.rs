@@ -57,6 +57,19 @@ impl Module {
         Ok(self.parameters(entry)?.map(|parameters| parameters.iter().map(|parameter| parameter.size).collect()))
     }
 
+    /// The names of its kernels, if the module tells them.
+    ///
+    /// # Safety
+    /// As for [`parameter_bytes`](Self::parameter_bytes).
+    pub unsafe fn entries(&self) -> Result<Option<Vec<String>>> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.load() }?;
+        Ok(match &*self.0 {
+            ModuleCode::Gpu(code) => code.entries(),
+            ModuleCode::Cpu(code) => Some(code.names()),
+        })
+    }
+
     /// The module's own name for a kernel.
     pub(crate) fn entry<'a>(&'a self, name: &'a str) -> Result<&'a str> {
         match &*self.0 {

@@ -13,6 +13,7 @@ use crate::{
         loader::Layers,
         state::DEVICES,
     },
+    report::Event,
     settings,
 };
 
@@ -48,6 +49,7 @@ pub unsafe extern "system" fn create(
         INSTANCES.add(*made, Arc::new(Instance::new(*made, get_proc_addr, next_proc_addr, has_vulkan12)));
     }
     exit::watch();
+    Event::Instance.tell();
     vk::Result::SUCCESS
 }
 

@@ -13,13 +13,13 @@ mod swapchain;
 
 use std::ffi::{CStr, c_char, c_void};
 
-use ash::vk;
+use ash::vk::{self, *};
 
 use super::{
+    device::Wait2,
     instance::INSTANCES,
     state::{DEVICES, Role},
 };
-use crate::settings;
 
 const INTERFACE_VERSION: u32 = 2;
 
@@ -38,7 +38,7 @@ macro_rules! by_name {
     ($name:expr; $($text:literal $(| $alias:literal)? => $function:path as $kind:ident,)*) => {
         match $name.to_bytes() {
             // SAFETY: the caller casts it back to the type that goes with the name.
-            $($text $(| $alias)? => Some(unsafe { std::mem::transmute::<vk::$kind, unsafe extern "system" fn()>($function) }),)*
+            $($text $(| $alias)? => Some(unsafe { std::mem::transmute::<$kind, unsafe extern "system" fn()>($function) }),)*
             _ => None,
         }
     };
@@ -55,10 +55,11 @@ fn always(name: &CStr) -> vk::PFN_vkVoidFunction {
     }
 }
 
-fn for_scaling(name: &CStr) -> vk::PFN_vkVoidFunction {
+fn for_surfaces(name: &CStr) -> vk::PFN_vkVoidFunction {
     by_name! { name;
-        b"vkGetPhysicalDeviceSurfaceCapabilitiesKHR" => surface::capabilities as PFN_vkGetPhysicalDeviceSurfaceCapabilitiesKHR,
-        b"vkGetPhysicalDeviceSurfaceCapabilities2KHR" => surface::capabilities2 as PFN_vkGetPhysicalDeviceSurfaceCapabilities2KHR,
+        b"vkCreateXcbSurfaceKHR" => surface::create_xcb as PFN_vkCreateXcbSurfaceKHR,
+        b"vkCreateXlibSurfaceKHR" => surface::create_xlib as PFN_vkCreateXlibSurfaceKHR,
+        b"vkCreateWaylandSurfaceKHR" => surface::create_wayland as PFN_vkCreateWaylandSurfaceKHR,
         b"vkDestroySurfaceKHR" => surface::destroy as PFN_vkDestroySurfaceKHR,
     }
 }
@@ -86,6 +87,13 @@ fn for_lists(name: &CStr) -> vk::PFN_vkVoidFunction {
         b"vkCmdExecuteCommands" => lists::cmd_execute_commands as PFN_vkCmdExecuteCommands,
         b"vkDestroyImageView" => lists::destroy_image_view as PFN_vkDestroyImageView,
         b"vkQueuePresentKHR" => queue::present as PFN_vkQueuePresentKHR,
+        b"vkCreateSwapchainKHR" => swapchain::create_unchanged as PFN_vkCreateSwapchainKHR,
+    }
+}
+
+fn for_idling(name: &CStr) -> vk::PFN_vkVoidFunction {
+    by_name! { name;
+        b"vkCreateSwapchainKHR" => swapchain::create_unchanged as PFN_vkCreateSwapchainKHR,
     }
 }
 
@@ -95,7 +103,12 @@ fn for_presenting(name: &CStr) -> vk::PFN_vkVoidFunction {
         b"vkDestroySwapchainKHR" => swapchain::destroy as PFN_vkDestroySwapchainKHR,
         b"vkGetSwapchainImagesKHR" => swapchain::get_images as PFN_vkGetSwapchainImagesKHR,
         b"vkCreateImageView" => swapchain::create_view as PFN_vkCreateImageView,
+        b"vkAcquireNextImageKHR" => swapchain::acquire as PFN_vkAcquireNextImageKHR,
+        b"vkAcquireNextImage2KHR" => swapchain::acquire2 as PFN_vkAcquireNextImage2KHR,
+        b"vkReleaseSwapchainImagesEXT" | b"vkReleaseSwapchainImagesKHR" => swapchain::release as PFN_vkReleaseSwapchainImagesEXT,
         b"vkQueuePresentKHR" => swapchain::present as PFN_vkQueuePresentKHR,
+        b"vkWaitForPresentKHR" => swapchain::wait as PFN_vkWaitForPresentKHR,
+        b"vkWaitForPresent2KHR" => swapchain::wait2 as Wait2,
     }
 }
 
@@ -104,8 +117,7 @@ unsafe extern "system" fn get_instance_proc_addr(handle: vk::Instance, name: *co
     unsafe {
         always(CStr::from_ptr(name)).or_else(|| {
             let next = (INSTANCES.get(handle)?.get_proc_addr)(handle, name)?;
-            let is_scaled = settings::current().is_some_and(|settings| settings.scale > 1.0);
-            for_scaling(CStr::from_ptr(name)).filter(|_| is_scaled).or(Some(next))
+            for_surfaces(CStr::from_ptr(name)).or(Some(next))
         })
     }
 }
@@ -121,7 +133,7 @@ unsafe extern "system" fn get_device_proc_addr(handle: vk::Device, name: *const 
         match state.role {
             Role::Presenting => for_queues(wanted).or_else(|| for_presenting(wanted)),
             Role::Ngx => for_queues(wanted).or_else(|| for_lists(wanted)),
-            Role::Idle => None,
+            Role::Idle => for_idling(wanted),
         }
         .or(Some(next))
     }

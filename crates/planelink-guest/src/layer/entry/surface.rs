@@ -1,39 +1,38 @@
-//! Answers a scaled program's questions about its surfaces.
+//! Learns which window each of a program's surfaces is for.
 
 use ash::vk;
 
-use crate::layer::instance::INSTANCES;
+use crate::layer::{instance::INSTANCES, surface::System};
 
-pub unsafe extern "system" fn capabilities(
-    physical: vk::PhysicalDevice,
-    surface: vk::SurfaceKHR,
-    answer: *mut vk::SurfaceCapabilitiesKHR,
-) -> vk::Result {
-    // SAFETY: Vulkan's contract.
-    unsafe {
-        let Some(instance) = INSTANCES.get(physical) else { return vk::Result::ERROR_UNKNOWN };
-        let code = (instance.surface.get_physical_device_surface_capabilities_khr)(physical, surface, answer);
-        if code == vk::Result::SUCCESS {
-            instance.surfaces.shrink(surface, &mut *answer);
+macro_rules! creating {
+    ($($name:ident($kind:ident) = $system:ident.$next:ident, $describe:expr;)*) => {$(
+        pub unsafe extern "system" fn $name(
+            handle: vk::Instance,
+            info: *const vk::$kind<'_>,
+            allocator: *const vk::AllocationCallbacks<'_>,
+            made: *mut vk::SurfaceKHR,
+        ) -> vk::Result {
+            let describe: fn(&vk::$kind<'_>) -> (System, Option<u32>) = $describe;
+            // SAFETY: Vulkan's contract.
+            unsafe {
+                let Some(instance) = INSTANCES.get(handle) else { return vk::Result::ERROR_UNKNOWN };
+                let code = (instance.creators.$system.$next)(handle, info, allocator, made);
+                if code == vk::Result::SUCCESS {
+                    let (system, window) = describe(&*info);
+                    instance.surfaces.add(*made, system, window);
+                }
+                code
+            }
         }
-        code
-    }
+    )*};
 }
 
-pub unsafe extern "system" fn capabilities2(
-    physical: vk::PhysicalDevice,
-    info: *const vk::PhysicalDeviceSurfaceInfo2KHR<'_>,
-    answer: *mut vk::SurfaceCapabilities2KHR<'_>,
-) -> vk::Result {
-    // SAFETY: Vulkan's contract.
-    unsafe {
-        let Some(instance) = INSTANCES.get(physical) else { return vk::Result::ERROR_UNKNOWN };
-        let code = (instance.surface2.get_physical_device_surface_capabilities2_khr)(physical, info, answer);
-        if code == vk::Result::SUCCESS {
-            instance.surfaces.shrink((*info).surface, &mut (*answer).surface_capabilities);
-        }
-        code
-    }
+creating! {
+    create_xcb(XcbSurfaceCreateInfoKHR) = xcb.create_xcb_surface_khr,
+        |info| (System::Xcb(info.connection.expose_provenance()), Some(info.window));
+    create_xlib(XlibSurfaceCreateInfoKHR) = xlib.create_xlib_surface_khr,
+        |info| (System::Xlib(info.dpy.expose_provenance()), Some(info.window as u32));
+    create_wayland(WaylandSurfaceCreateInfoKHR) = wayland.create_wayland_surface_khr, |_| (System::Wayland, None);
 }
 
 pub unsafe extern "system" fn destroy(

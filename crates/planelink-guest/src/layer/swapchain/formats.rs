@@ -47,3 +47,23 @@ pub fn colour_space(space: vk::ColorSpaceKHR) -> f32 {
         _ => -1.0,
     }
 }
+
+/// The output of work that is all shaders, which then write the commonest swapchains in place.
+pub fn of_shaders(format: Vk) -> Option<Format> {
+    if undecoded(format) == Vk::B8G8R8A8_UNORM { Some(Format::Bgra8Unorm) } else { of_planes(format) }
+}
+
+/// The stored values of one texel, with red first.
+pub fn decode(format: Vk, texel: &[u8]) -> [f32; 4] {
+    let [red, green, blue, alpha] = of_shaders(format).map_or([0.0; 4], |stored| stored.decode(texel));
+    if for_shader(format).1 { [blue, green, red, alpha] } else { [red, green, blue, alpha] }
+}
+
+/// The stored value of a white that does not dazzle: 203 cd/m², where the colour space goes beyond it.
+pub fn white(colour_space: f32) -> f32 {
+    match colour_space {
+        2.0 => 0.58,
+        3.0 => 0.75,
+        _ => 1.0,
+    }
+}

@@ -4,89 +4,112 @@
 //! takes that over, with the work that is loaded and the name that is published.
 
 use std::{
-    collections::HashMap,
     sync::{Arc, Mutex},
+    time::{Duration, Instant},
 };
 
 use ash::vk;
 
-use super::{images::Images, resources::FrameResources};
+use super::shared::{State, Swapchain, nanoseconds};
 use crate::{
-    layer::{device::Device, objects::Objects},
-    log::guarded,
+    layer::{device::Device, note_unchanged, queue::Queues},
     sync::lock,
     work::Engine,
 };
 
-pub(super) struct Swapchain {
-    pub images: Images,
-    /// Made at the first present, which names the queue.
-    pub resources: Option<FrameResources>,
-    pub engine: Option<Engine>,
-    /// It has a successor, or has failed, and so gets no more work.
-    pub is_done: bool,
-    /// The images that a scaled program draws into, and the semaphores, on which a present may wait after their
-    /// resources have been replaced.
-    pub objects: Option<Objects>,
-}
-
 pub struct Swapchains {
     pub(super) device: Arc<Device>,
+    pub(super) queues: Arc<Queues>,
     /// Those of swapchains that are gone, for their successors.
-    pub(super) spare_engines: Mutex<Vec<Engine>>,
-    all: Mutex<HashMap<vk::SwapchainKHR, Arc<Mutex<Swapchain>>>>,
-    requested_usage: Mutex<HashMap<vk::Image, vk::ImageUsageFlags>>,
+    spare_engines: Mutex<Vec<Engine>>,
+    all: Mutex<Vec<Arc<Swapchain>>>,
 }
 
 impl Swapchains {
-    pub fn new(device: &Arc<Device>) -> Self {
-        Self {
-            device: device.clone(),
-            spare_engines: Mutex::default(),
-            all: Mutex::default(),
-            requested_usage: Mutex::default(),
-        }
+    pub fn new(device: &Arc<Device>, queues: &Arc<Queues>) -> Self {
+        Self { device: device.clone(), queues: queues.clone(), spare_engines: Mutex::default(), all: Mutex::default() }
     }
 
-    /// # Safety
-    /// The swapchain is the device's, and was created as its images say. The program asked for `usage`.
-    pub(super) unsafe fn add(&self, handle: vk::SwapchainKHR, swapchain: Swapchain, usage: vk::ImageUsageFlags) {
-        if self.device.enabled.is_ok() {
-            lock(&self.requested_usage).extend(swapchain.images.drawn.iter().map(|image| (*image, usage)));
-        }
-        lock(&self.all).insert(handle, Arc::new(Mutex::new(swapchain)));
+    pub(super) fn add(&self, swapchain: Swapchain) -> vk::SwapchainKHR {
+        lock(&self.all).push_mut(swapchain.into()).handle
     }
 
-    pub(super) fn get(&self, handle: vk::SwapchainKHR) -> Option<Arc<Mutex<Swapchain>>> {
-        lock(&self.all).get(&handle).cloned()
+    pub fn get(&self, handle: vk::SwapchainKHR) -> Option<Arc<Swapchain>> {
+        lock(&self.all).iter().find(|swapchain| swapchain.handle == handle).cloned()
     }
 
-    /// The images that the program is to draw into.
-    pub fn drawn_images(&self, handle: vk::SwapchainKHR) -> Option<Vec<vk::Image>> {
-        self.get(handle).map(|swapchain| lock(&swapchain).images.drawn.clone())
+    pub(super) fn all(&self) -> Vec<Arc<Swapchain>> {
+        lock(&self.all).clone()
     }
 
-    /// The usage that the program asked for, if the image has more.
+    /// The usage that the program asked for, if the image is one of ours.
     pub fn requested_usage(&self, image: vk::Image) -> Option<vk::ImageUsageFlags> {
-        lock(&self.requested_usage).get(&image).copied()
+        let all = lock(&self.all);
+        all.iter()
+            .map(|swapchain| &swapchain.drawn)
+            .find(|drawn| drawn.images.contains(&image))
+            .map(|drawn| drawn.requested_usage)
     }
 
-    pub(super) fn retire(&self, swapchain: &mut Swapchain) {
-        swapchain.is_done = true;
-        lock(&self.spare_engines).extend(swapchain.engine.take());
+    pub(super) fn retire(&self, state: &mut State) {
+        state.is_retired = true;
+        lock(&self.spare_engines).extend(state.engine.take());
     }
 
-    /// Calls `destroy`, which destroys the swapchain, and then destroys what we had for it.
+    /// A window that has no work takes that of one which has closed, and with it the name that is published.
+    pub(super) fn find_engine(&self, state: &mut State) {
+        if !state.engine.as_ref().is_some_and(Engine::is_ready) {
+            let mut spare = lock(&self.spare_engines);
+            let found = spare
+                .iter()
+                .position(Engine::is_ready)
+                .or(spare.len().checked_sub(1).filter(|_| state.engine.is_none()));
+            if let Some(found) = found.map(|place| spare.swap_remove(place)) {
+                spare.extend(state.engine.replace(found));
+            }
+        }
+        if state.engine.is_none() {
+            state.engine = Engine::new().inspect_err(|error| note_unchanged(error)).ok();
+        }
+    }
+
+    /// Waits for a present on the swapchain that it went to. `next` is the driver's wait.
+    pub fn wait_for_present(
+        &self,
+        handle: vk::SwapchainKHR,
+        id: u64,
+        timeout: u64,
+        next: impl Fn(vk::SwapchainKHR, u64, u64) -> vk::Result,
+    ) -> vk::Result {
+        const LOOK_EVERY: Duration = Duration::from_millis(2);
+        let Some(swapchain) = self.get(handle).filter(|swapchain| swapchain.window.is_some()) else {
+            return next(handle, id, timeout);
+        };
+        let started = Instant::now();
+        loop {
+            let left = Duration::from_nanos(timeout).saturating_sub(started.elapsed());
+            let found = lock(&swapchain.presents).iter().find(|(later, _)| *later >= id).cloned();
+            if let Some((id, target)) = found {
+                let timeout = if timeout == u64::MAX { timeout } else { nanoseconds(left) };
+                return target
+                    .upgrade()
+                    .map_or(vk::Result::SUCCESS, |target| target.for_program(next(target.handle, id, timeout)));
+            }
+            // It is yet to be presented, and may go to either.
+            match next(handle, id, nanoseconds(left.min(LOOK_EVERY))) {
+                vk::Result::TIMEOUT if !left.is_zero() => {}
+                code => return code,
+            }
+        }
+    }
+
+    /// Destroys the swapchain if it is one of these, and returns whether it was.
     ///
     /// # Safety
     /// The program has finished with the swapchain and its images.
-    pub unsafe fn remove(&self, handle: vk::SwapchainKHR, destroy: impl FnOnce()) {
-        let ours = lock(&self.all).remove(&handle);
-        // A present can wait on a semaphore of ours until the swapchain is gone.
-        guarded(|| ours.as_ref().map(|ours| lock(ours).resources.as_ref().map(FrameResources::wait)));
-        destroy();
-        // SAFETY: the caller's promise.
-        guarded(|| ours.map(|ours| unsafe { self.release(&mut lock(&ours)) }));
+    pub unsafe fn remove(&self, handle: vk::SwapchainKHR) -> bool {
+        let ours = lock(&self.all).extract_if(.., |swapchain| swapchain.handle == handle).next();
+        ours.map(|ours| self.end(&ours)).is_some()
     }
 
     /// Ends every swapchain's work. Returns whether none of it can be using the device still.
@@ -95,22 +118,19 @@ impl Swapchains {
     /// The program has finished with all of its swapchains and their images.
     pub unsafe fn close(&self) -> bool {
         let all = std::mem::take(&mut *lock(&self.all));
-        // SAFETY: the caller's promise.
-        all.values().for_each(|swapchain| unsafe { self.release(&mut lock(swapchain)) });
+        for swapchain in all {
+            let state = swapchain.lock();
+            state.enlarged.iter().chain([&state.own]).for_each(|target| target.abandon());
+            drop(state);
+            self.end(&swapchain);
+        }
         let engines = std::mem::take(&mut *lock(&self.spare_engines));
         engines.into_iter().map(Engine::stop).filter(|has_stopped| !has_stopped).count() == 0
     }
 
-    /// Waits for our own commands, and destroys all that is ours.
-    ///
-    /// # Safety
-    /// As for [`Self::remove`].
-    unsafe fn release(&self, swapchain: &mut Swapchain) {
-        self.retire(swapchain);
-        lock(&self.requested_usage).retain(|image, _| !swapchain.images.drawn.contains(image));
-        let ours = (swapchain.resources.take(), swapchain.objects.take());
-        if ours.0.as_ref().is_some_and(|resources| !resources.wait()) {
-            std::mem::forget(ours);
-        }
+    fn end(&self, swapchain: &Arc<Swapchain>) {
+        self.retire(&mut swapchain.lock());
+        swapchain.window.iter().for_each(|window| window.withdraw(swapchain.number));
+        swapchain.destroy();
     }
 }

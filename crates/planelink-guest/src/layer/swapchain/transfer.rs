@@ -1,9 +1,9 @@
-//! Records command buffers that fill one image from another.
-//!
-//! A swapchain's few images are known from the start, so each command buffer is recorded once and submitted at every
-//! present of its image.
+//! Records command buffers that fill an image from another, or from a buffer, or a buffer from an image.
 
-use std::error::Error;
+use std::{
+    error::Error,
+    sync::{Arc, Mutex},
+};
 
 use ash::vk::{self, AccessFlags as Access, ImageLayout, ImageUsageFlags as Usage, PipelineStageFlags};
 use planelink::vulkan::{Descriptor, Pass, PassDesc};
@@ -48,16 +48,21 @@ pub struct Picture {
 pub enum Command {
     /// Waits for all that came before, and takes each image from one layout to another.
     Barrier(Vec<(vk::Image, ImageLayout, ImageLayout)>),
-    /// Takes images from the general layout to that for presenting. The semaphore that follows orders the rest.
-    Leave(Vec<vk::Image>),
-    /// Both are in the general layout.
-    Fill { from: Picture, to: Picture },
+    /// Fills the columns up to `width`. Here and below the images are in the general layout.
+    Fill {
+        from: Picture,
+        to: Picture,
+        width: u32,
+    },
+    /// The buffer's rows have no padding.
+    Write(vk::Buffer, vk::Image, vk::Rect2D),
+    Read(Picture, vk::Buffer),
 }
 
 pub struct Recorder {
     device: ash::Device,
-    pool: vk::CommandPool,
     shader: Option<Shader>,
+    _objects: Mutex<Objects>,
 }
 
 struct Shader {
@@ -86,24 +91,33 @@ impl Shader {
         objects: &mut Objects,
         commands: vk::CommandBuffer,
         [from, to]: [Picture; 2],
+        width: u32,
     ) -> planelink::Result<()> {
         let source = vk::DescriptorImageInfo {
             sampler: self.sampler,
             image_view: from.view,
             image_layout: ImageLayout::GENERAL,
         };
-        let swaps = u32::from(from.is_swapped != to.is_swapped);
-        let groups = [to.size.width.div_ceil(GROUP[0]), to.size.height.div_ceil(GROUP[1]), 1];
+        let options = [u32::from(from.is_swapped != to.is_swapped), width];
+        let groups = [width.div_ceil(GROUP[0]), to.size.height.div_ceil(GROUP[1]), 1];
         // SAFETY: the caller vouches for the pictures and the open command buffer, which `objects` outlive.
         unsafe {
             let mut descriptors = self.pass.descriptors()?;
             self.pass.write(&mut descriptors, 0, 0, Descriptor::Image(source));
             self.pass.write(&mut descriptors, 0, 1, Descriptor::image(to.view, ImageLayout::GENERAL));
-            self.pass.record(commands, &descriptors, &swaps.to_ne_bytes(), groups);
+            self.pass.record(commands, &descriptors, bytemuck::cast_slice(&options), groups);
             objects.hold(descriptors);
         }
         Ok(())
     }
+}
+
+const LAYERS: vk::ImageSubresourceLayers =
+    vk::ImageSubresourceLayers { aspect_mask: WHOLE.aspect_mask, mip_level: 0, base_array_layer: 0, layer_count: 1 };
+
+fn region(vk::Rect2D { offset: vk::Offset2D { x, y }, extent }: vk::Rect2D) -> vk::BufferImageCopy {
+    let region = vk::BufferImageCopy::default().image_subresource(LAYERS);
+    region.image_offset(vk::Offset3D { x, y, z: 0 }).image_extent(extent.into())
 }
 
 fn change(image: vk::Image, old: ImageLayout, new: ImageLayout) -> vk::ImageMemoryBarrier<'static> {
@@ -114,33 +128,28 @@ fn change(image: vk::Image, old: ImageLayout, new: ImageLayout) -> vk::ImageMemo
 
 impl Recorder {
     /// # Safety
-    /// The device and the family have what the method needs. `objects` outlives the result, and that
-    /// outlives the commands that it records.
-    pub unsafe fn new(
-        device: &Device,
-        objects: &mut Objects,
-        family: u32,
-        method: CopyMethod,
-    ) -> Result<Self, Box<dyn Error>> {
+    /// The device has what the method needs, and the result outlives the commands that it records.
+    pub unsafe fn new(device: &Arc<Device>, method: CopyMethod) -> Result<Self, Box<dyn Error>> {
+        let mut objects = Objects::new(device);
         // SAFETY: the caller's promise.
-        unsafe {
-            let pool = objects.command_pool(family, Default::default())?;
-            let shader = (method == CopyMethod::Shader).then(|| Shader::new(device, objects)).transpose()?;
-            Ok(Self { device: device.raw.clone(), pool, shader })
-        }
+        let shader =
+            (method == CopyMethod::Shader).then(|| unsafe { Shader::new(device, &mut objects) }).transpose()?;
+        Ok(Self { device: device.raw.clone(), shader, _objects: objects.into() })
     }
 
     /// A command buffer that can be submitted any number of times, even while it is pending.
     ///
     /// # Safety
-    /// The pictures have the usage that the method needs.
-    pub unsafe fn record<'a>(
+    /// The images and buffers have the usage that their commands need, and the pool's family can run those. `objects`
+    /// outlives the commands.
+    pub unsafe fn record(
         &self,
         objects: &mut Objects,
-        list: impl IntoIterator<Item = &'a Command>,
+        pool: vk::CommandPool,
+        list: &[Command],
     ) -> Result<vk::CommandBuffer, Box<dyn Error>> {
         let (device, one) =
-            (&self.device, vk::CommandBufferAllocateInfo::default().command_pool(self.pool).command_buffer_count(1));
+            (&self.device, vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(1));
         // SAFETY: the caller's promise.
         unsafe {
             let commands = device.allocate_command_buffers(&one)?[0];
@@ -149,9 +158,24 @@ impl Recorder {
             for command in list {
                 match (command, &self.shader) {
                     (Command::Barrier(changes), _) => self.barrier(commands, changes),
-                    (Command::Leave(images), _) => self.leave(commands, images),
-                    (Command::Fill { from, to }, Some(shader)) => shader.fill(objects, commands, [*from, *to])?,
-                    (Command::Fill { from, to }, None) => self.blit(commands, from, to),
+                    (Command::Fill { from, to, width }, Some(shader)) => {
+                        shader.fill(objects, commands, [*from, *to], *width)?
+                    }
+                    (Command::Fill { from, to, width }, None) => self.blit(commands, from, to, *width),
+                    (Command::Write(buffer, image, rect), _) => {
+                        device.cmd_copy_buffer_to_image(
+                            commands,
+                            *buffer,
+                            *image,
+                            ImageLayout::GENERAL,
+                            &[region(*rect)],
+                        );
+                    }
+                    (Command::Read(from, buffer), _) => {
+                        let whole = [region(from.size.into())];
+                        device.cmd_copy_image_to_buffer(commands, from.image, ImageLayout::GENERAL, *buffer, &whole);
+                        self.show_to_host(commands);
+                    }
                 }
             }
             Ok(device.end_command_buffer(commands).map(|()| commands)?)
@@ -161,45 +185,30 @@ impl Recorder {
     unsafe fn barrier(&self, commands: vk::CommandBuffer, changes: &[(vk::Image, ImageLayout, ImageLayout)]) {
         let (any, all) = (Access::MEMORY_READ | Access::MEMORY_WRITE, PipelineStageFlags::ALL_COMMANDS);
         let memory = [vk::MemoryBarrier::default().src_access_mask(Access::MEMORY_WRITE).dst_access_mask(any)];
-        let images = Vec::from_iter(changes.iter().map(|&(image, old, new)| {
+        let images = Vec::from_iter(changes.iter().filter(|(_, old, new)| old != new).map(|&(image, old, new)| {
             change(image, old, new).src_access_mask(Access::MEMORY_WRITE).dst_access_mask(any)
         }));
         // SAFETY: the caller vouches for the images and the open command buffer.
         unsafe { self.device.cmd_pipeline_barrier(commands, all, all, Default::default(), &memory, &[], &images) };
     }
 
-    unsafe fn leave(&self, commands: vk::CommandBuffer, images: &[vk::Image]) {
-        let (stage, written) = match self.shader {
-            Some(_) => (PipelineStageFlags::COMPUTE_SHADER, Access::SHADER_WRITE),
-            None => (PipelineStageFlags::TRANSFER, Access::TRANSFER_WRITE),
-        };
-        let images =
-            Vec::from_iter(images.iter().map(|image| {
-                change(*image, ImageLayout::GENERAL, ImageLayout::PRESENT_SRC_KHR).src_access_mask(written)
-            }));
-        // SAFETY: as above.
-        unsafe {
-            self.device.cmd_pipeline_barrier(
-                commands,
-                stage,
-                PipelineStageFlags::BOTTOM_OF_PIPE,
-                Default::default(),
-                &[],
-                &[],
-                &images,
-            )
-        };
+    unsafe fn show_to_host(&self, commands: vk::CommandBuffer) {
+        let memory =
+            [vk::MemoryBarrier::default().src_access_mask(Access::TRANSFER_WRITE).dst_access_mask(Access::HOST_READ)];
+        let (from, to) = (PipelineStageFlags::TRANSFER, PipelineStageFlags::HOST);
+        // SAFETY: the caller vouches for the open command buffer.
+        unsafe { self.device.cmd_pipeline_barrier(commands, from, to, Default::default(), &memory, &[], &[]) };
     }
 
-    unsafe fn blit(&self, commands: vk::CommandBuffer, from: &Picture, to: &Picture) {
-        let layers = vk::ImageSubresourceLayers::default().aspect_mask(WHOLE.aspect_mask).layer_count(1);
+    unsafe fn blit(&self, commands: vk::CommandBuffer, from: &Picture, to: &Picture, width: u32) {
         let corners = |picture: &Picture| {
-            [Default::default(), vk::Offset3D { x: picture.size.width as i32, y: picture.size.height as i32, z: 1 }]
+            let x = (u64::from(picture.size.width) * u64::from(width)).div_ceil(to.size.width.into()) as i32;
+            [Default::default(), vk::Offset3D { x, y: picture.size.height as i32, z: 1 }]
         };
         let region = vk::ImageBlit {
-            src_subresource: layers,
+            src_subresource: LAYERS,
             src_offsets: corners(from),
-            dst_subresource: layers,
+            dst_subresource: LAYERS,
             dst_offsets: corners(to),
         };
         let filter = if from.size == to.size { vk::Filter::NEAREST } else { vk::Filter::LINEAR };

@@ -7,14 +7,15 @@ use std::{
     ffi::OsString,
     fs, io,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
 };
+
+use planelink_driver::Child;
 
 use super::source;
 use crate::{
-    Error, ErrorKind, KERNEL_HEADER, Module, Result,
+    Error, ErrorKind, KERNEL_HEADER, Result,
     cache::{self, Cache},
-    plan::CpuCode,
+    plan::{Build, CPU_FOLDER},
 };
 
 const MOST_BUILDS: usize = 256;
@@ -42,8 +43,8 @@ impl Drop for Workshop {
     }
 }
 
-pub(crate) fn compile(name: &str, text: &str) -> Result<Module> {
-    let (cache, workshop) = Cache::open("cpu-kernels", MOST_BUILDS, Workshop::within)?;
+pub(crate) fn compile(name: &str, text: &str) -> Result<Build> {
+    let (cache, workshop) = Cache::open(CPU_FOLDER, MOST_BUILDS, Workshop::within)?;
     let (workshop, compiler) = (&*workshop.0, Compiler::find()?);
     let cannot_write = |error: io::Error| Error::unavailable(format!("{}: {error}", workshop.display()));
     write_sources(workshop, name, text).map_err(cannot_write)?;
@@ -66,8 +67,7 @@ pub(crate) fn compile(name: &str, text: &str) -> Result<Module> {
         compiler.run(workshop, &options)?;
         fs::read(workshop.join("kernels.lib")).and_then(|built| cache.write(place, &built)).map_err(cannot_write)?;
     }
-    let refusal = |(name, why)| (name, Err(Error::unavailable(format!("the CPU back end cannot run it: it {why}"))));
-    Ok(CpuCode::new(prepared.refused.into_iter().map(refusal).collect(), place).into())
+    Ok(Build::Cpu { library: place, refused: prepared.refused })
 }
 
 fn write_sources(workshop: &Path, name: &str, text: &str) -> io::Result<()> {
@@ -89,7 +89,7 @@ fn write_sources(workshop: &Path, name: &str, text: &str) -> io::Result<()> {
 }
 
 /// They are named one by one, and so are part of a build's name, in case two machines share a cache.
-fn cpu_options() -> Vec<&'static str> {
+pub(crate) fn cpu_options() -> Vec<&'static str> {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c") {
         return vec!["-mavx2", "-mfma", "-mf16c"];
@@ -114,9 +114,8 @@ impl Compiler {
                 Some(file) => vec![file.into()],
                 None => command.split_whitespace().map(OsString::from).collect(),
             };
-            let answer =
-                Command::new(&words[0]).args(&words[1..]).arg("--version").stdin(Stdio::null()).output().ok()?;
-            answer.status.success().then_some(Self { words, version: answer.stdout })
+            let answer = Child::new(&words[0], |command| command.args(&words[1..]).arg("--version")).run().ok()?;
+            (answer.status == 0).then_some(Self { words, version: answer.output })
         };
         commands.iter().find_map(try_out).ok_or_else(|| {
             Error::unavailable(format!(
@@ -128,20 +127,24 @@ impl Compiler {
 
     /// Returns what it printed. Its first few complaints are the error.
     fn run(&self, folder: &Path, arguments: &[OsString]) -> Result<Vec<u8>> {
-        let mut command = Command::new(&self.words[0]);
-        command.args(&self.words[1..]).args(arguments).current_dir(folder).env("LC_ALL", "C").stdin(Stdio::null());
-        let ended = command.output().map_err(|error| Error::unavailable(format!("{:?}: {error}", self.words[0])))?;
-        if ended.status.success() {
-            return Ok(ended.stdout);
+        let child = Child::new(&self.words[0], |command| {
+            command.args(&self.words[1..]).args(arguments).current_dir(folder).env("LC_ALL", "C")
+        });
+        let ended = child.run().map_err(|error| Error::unavailable(format!("{:?}: {error}", self.words[0])))?;
+        if ended.status == 0 {
+            return Ok(ended.output);
         }
-        let log = String::from_utf8_lossy(&ended.stderr);
+        let log = String::from_utf8_lossy(&ended.errors);
         let is_complaint = |line: &&str| line.contains("error") || line.contains("undefined reference");
         let mut complaints: Vec<_> = log.lines().filter(is_complaint).take(3).collect();
         if complaints.is_empty() {
             complaints.extend(log.lines().take(3));
         }
-        let text =
-            format!("the source does not build for the CPU back end ({}): {}", ended.status, complaints.join(" | "));
+        let text = format!(
+            "the source does not build for the CPU back end (exit status {}): {}",
+            ended.status,
+            complaints.join(" | ")
+        );
         Err(Error::new(ErrorKind::Driver, text))
     }
 }

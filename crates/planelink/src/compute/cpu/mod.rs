@@ -7,7 +7,7 @@ mod steps;
 
 use std::{alloc::Layout, ptr::NonNull, sync::Arc};
 
-pub(crate) use compile::compile;
+pub(crate) use compile::{compile, cpu_options};
 pub(crate) use pool::Pool;
 use rayon::prelude::*;
 pub(crate) use steps::step_kernels;

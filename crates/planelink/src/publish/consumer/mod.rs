@@ -152,7 +152,7 @@ impl Consumer {
             }
             let frame = match line.connection.receive(Some(ConsumerOptions::SLICE)) {
                 Ok(None) => {
-                    self.options.keep_waiting(started, "the renderer sent no frame")?;
+                    self.options.keep_waiting_for(self.options.frame_timeout, started, "the renderer sent no frame")?;
                     continue;
                 }
                 Ok(Some((Message::Goodbye { reason, text }, _))) => {

@@ -16,6 +16,7 @@ use crate::{
 #[derive(Clone)]
 pub struct ConsumerOptions {
     pub(super) timeout: Option<Duration>,
+    pub(super) frame_timeout: Option<Duration>,
     pub(super) host: bool,
     pub(super) driver: Option<PathBuf>,
     pub(super) read_only: bool,
@@ -30,6 +31,7 @@ impl Default for ConsumerOptions {
     fn default() -> Self {
         Self {
             timeout: Some(Duration::from_secs(10)),
+            frame_timeout: None,
             host: false,
             driver: None,
             read_only: false,
@@ -46,7 +48,8 @@ impl ConsumerOptions {
     /// How long a wait goes on between two looks at the time and the interrupt.
     pub(super) const SLICE: Duration = Duration::from_millis(50);
 
-    /// The defaults: the fastest route, the planes as the renderer declared them, and a timeout of 10 s.
+    /// The defaults: the fastest route, the planes as the renderer declared them, and 10 s for the renderer to publish
+    /// and to answer. The wait for a frame has no limit, since a renderer may pause.
     pub fn new() -> Self {
         Self::default()
     }
@@ -55,6 +58,7 @@ impl ConsumerOptions {
     #[must_use]
     pub fn timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
         self.timeout = timeout.into();
+        self.frame_timeout = self.timeout;
         self
     }
 
@@ -162,7 +166,16 @@ impl ConsumerOptions {
 
     /// Says whether a wait that began at `started` may go on.
     pub(super) fn keep_waiting(&self, started: Instant, what: impl fmt::Display) -> Result<()> {
-        match self.timeout {
+        self.keep_waiting_for(self.timeout, started, what)
+    }
+
+    pub(super) fn keep_waiting_for(
+        &self,
+        limit: Option<Duration>,
+        started: Instant,
+        what: impl fmt::Display,
+    ) -> Result<()> {
+        match limit {
             _ if self.interrupt.as_ref().is_some_and(|stop| stop()) => {
                 Err(Error::new(ErrorKind::Cancelled, "the wait was interrupted"))
             }

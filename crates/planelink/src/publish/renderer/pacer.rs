@@ -14,6 +14,7 @@ use crate::{
     timeline::Timelines,
 };
 
+const LONGEST_SLICE: Duration = Duration::from_secs(1);
 const SLICE: Duration = Duration::from_millis(20);
 
 pub(super) fn run(session: &Session) {
@@ -135,9 +136,13 @@ impl Passage<'_> {
     fn until(&mut self, mut wait: impl FnMut() -> Result<bool>) -> Result<()> {
         let Session { mode, timeout, .. } = *self.session;
         loop {
-            let ended = self.session.ending();
+            let (ended, began) = (self.session.ending(), Instant::now());
             if wait()? {
                 return Ok(());
+            }
+            // So long a wait means that this process was stopped, which is not the consumer's fault.
+            if began.elapsed() > LONGEST_SLICE {
+                self.inputs_since = None;
             }
             ended.map_or(Ok(()), Err)?;
             if self.inputs_since.is_none() && self.timelines.ready.value()? >= self.value {
