@@ -1,4 +1,4 @@
-// A Direct3D 12 program that knows nothing of planelink. It shows a green window until it is stopped.
+// A Direct3D 12 program that knows nothing of planelink. It shows a green window until it is stopped, and prints its clicks.
 #define COBJMACROS
 #define INITGUID
 #include <d3d12.h>
@@ -7,7 +7,12 @@
 
 #define CHECK(call) if (FAILED(call)) return fprintf(stderr, "%s failed\n", #call), 1
 
-enum { SIDE = 500, IMAGES = 2 };
+enum { WIDTH = 240, HEIGHT = 160, LEFT = 300, TOP = 200, IMAGES = 2 };
+
+static LRESULT CALLBACK take(HWND window, UINT message, WPARAM first, LPARAM second) {
+    if (message == WM_LBUTTONDOWN) printf("click %d %d\n", LOWORD(second), HIWORD(second)), fflush(stdout);
+    return DefWindowProcA(window, message, first, second);
+}
 
 static void change_state(ID3D12GraphicsCommandList *list, ID3D12Resource *image, int before, int after) {
     D3D12_RESOURCE_BARRIER barrier = {.Transition = {image, D3D12_RESOURCE_BARRIER_ALL_SUBRESOURCES, before, after}};
@@ -15,9 +20,9 @@ static void change_state(ID3D12GraphicsCommandList *list, ID3D12Resource *image,
 }
 
 int main(void) {
-    WNDCLASSA kind = {.lpfnWndProc = DefWindowProcA, .lpszClassName = "present"};
+    WNDCLASSA kind = {.lpfnWndProc = take, .hCursor = LoadCursor(NULL, IDC_ARROW), .lpszClassName = "present"};
     RegisterClassA(&kind);
-    HWND window = CreateWindowA("present", "present", WS_POPUP | WS_VISIBLE, 0, 0, SIDE, SIDE, NULL, NULL, NULL, NULL);
+    HWND window = CreateWindowA("present", "present", WS_POPUP | WS_SYSMENU | WS_VISIBLE, LEFT, TOP, WIDTH, HEIGHT, NULL, NULL, NULL, NULL);
 
     ID3D12Device *device;
     IDXGIFactory2 *factory;
@@ -28,7 +33,7 @@ int main(void) {
     ID3D12Fence *fence;
     ID3D12GraphicsCommandList *lists[IMAGES];
     DXGI_SWAP_CHAIN_DESC1 chain = {
-        .Width = SIDE, .Height = SIDE, .Format = DXGI_FORMAT_R8G8B8A8_UNORM, .SampleDesc.Count = 1,
+        .Width = WIDTH, .Height = HEIGHT, .Format = DXGI_FORMAT_R8G8B8A8_UNORM, .SampleDesc.Count = 1,
         .BufferUsage = DXGI_USAGE_RENDER_TARGET_OUTPUT, .BufferCount = IMAGES, .SwapEffect = DXGI_SWAP_EFFECT_FLIP_DISCARD,
     };
     D3D12_DESCRIPTOR_HEAP_DESC targets = {.Type = D3D12_DESCRIPTOR_HEAP_TYPE_RTV, .NumDescriptors = 1};

@@ -18,6 +18,29 @@ from Xlib.protocol.event import ClientMessage
 # Each becomes a square of this side.
 ZOOM = 8
 SIZE = (13 * ZOOM, 7 * ZOOM)
+FORKS = """
+import os, sys
+window = planelink.imshow(numpy.ones((9, 9)))
+if os.fork():
+    sys.exit(5 + os.wait()[1] + window.closed)
+window.show(numpy.ones((9, 9)))
+assert window.closed and window.wait()
+"""
+LOSES_ITS_DISPLAY = """
+import os, subprocess, time
+server = subprocess.Popen(["Xvfb", "-displayfd", "1", "-nolisten", "tcp"], stdout=subprocess.PIPE)
+os.environ["DISPLAY"] = f":{int(server.stdout.readline())}"
+window = planelink.imshow(numpy.ones((9, 9)))
+%s
+server.terminate()
+server.wait()
+while not window.closed:
+    time.sleep(0.01)
+try:
+    planelink.Window()
+except planelink.UnavailableError:
+    raise SystemExit(6)
+"""
 ON_GLX = """
 import moderngl
 context = moderngl.create_context(standalone=True, libgl="libGL.so.1", libx11="libX11.so.6")
@@ -89,9 +112,14 @@ def test_a_script_that_ends_with_imshow_shows_its_picture_until_it_is_closed(dis
     [
         ("window = planelink.Window(); window.show(numpy.ones((9, 9)))", 0),
         ("planelink.imshow(numpy.ones((9, 9))); 1 / 0", 1),
+        ("import sys; planelink.imshow(numpy.ones((9, 9))); sys.exit(3)", 3),
+        ("def main(): planelink.imshow(numpy.ones((9, 9))); raise SystemExit(4)\nmain()", 4),
+        (FORKS, 5),
+        (LOSES_ITS_DISPLAY % "", 6),
+        (LOSES_ITS_DISPLAY % "window.close()", 6),
     ],
 )
-def test_other_windows_do_not_hold_a_script(code, status):
+def test_a_window_neither_holds_nor_ends_any_other_script(code, status):
     with script(code) as process:
         assert process.wait(PATIENCE) == status
 

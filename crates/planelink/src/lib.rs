@@ -44,6 +44,7 @@ pub mod publish;
 mod resource;
 mod route;
 mod shader;
+mod stopwatch;
 mod system;
 mod timeline;
 

@@ -57,7 +57,7 @@ pub fn stored(format: vk::Format) -> (Format, bool) {
 #[derive(Debug)]
 #[allow(missing_docs)]
 pub struct Shown {
-    /// Surfaces count from 0, and so do each one's frames.
+    /// Surfaces count from 0, and so do each one's frames. One that the layer shows again keeps its number.
     pub surface: u32,
     pub number: u32,
     pub size: [u32; 2],

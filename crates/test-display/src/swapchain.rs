@@ -212,7 +212,12 @@ unsafe extern "system" fn acquire(
     fence: vk::Fence,
     index: &mut u32,
 ) -> vk::Result {
-    if swapchain.readback.is_some() && ![swapchain.size.width, u32::MAX].contains(&size().width) {
+    // As under gamescope, it can be larger than its surface.
+    let now = size();
+    let fits = |times: u32| {
+        [now.width, now.height].map(|side| side.saturating_mul(times)) == [swapchain.size.width, swapchain.size.height]
+    };
+    if swapchain.readback.is_some() && now.width != u32::MAX && !(1..=3).any(fits) {
         return vk::Result::ERROR_OUT_OF_DATE_KHR;
     }
     *index = (swapchain.acquired % swapchain.images.len()) as u32;
@@ -282,9 +287,11 @@ unsafe fn show(
         run(commands);
         raw.destroy_command_pool(pool, None);
 
+        let thread = std::fs::read_to_string("/proc/thread-self/comm").unwrap();
+        let is_again = u32::from(thread.starts_with("planelink"));
         let header = [
             surface.number,
-            surface.shown.fetch_add(1, Ordering::SeqCst),
+            surface.shown.fetch_add(1 - is_again, Ordering::SeqCst) - is_again,
             size.width,
             size.height,
             format.as_raw() as u32,

@@ -10,15 +10,6 @@ PL_KERNEL void invert_nearest(pl_plane in, pl_plane out, pl_frame frame) {
     pl_store(out, x, y, {1 - c.r, pl_value(frame, "colour_space") == 2 ? c.g : 1 - c.g, c.b * pl_value(frame, "gain", 1), 1});
 }
 
-// Paints the left half magenta, but for its top rows: they are cyan as far as half the input's width.
-PL_KERNEL void mark_left_half(pl_plane in, pl_plane out) {
-    int x = pl_thread_x(), y = pl_thread_y();
-    if (!pl_contains(out, x, y)) return;
-    pl_rgba c = pl_load(in, x * in.width / out.width, y * in.height / out.height);
-    if (x < out.width / 2) c = y < 8 && x < in.width / 2 ? pl_rgba{0, 1, 1, 1} : pl_rgba{1, 0, 1, 1};
-    pl_store(out, x, y, c);
-}
-
 PL_KERNEL void do_nothing(pl_plane, pl_plane) {}
 
 // Shows the depth and ten times the motion, and in alpha the sum of the exposure, the jitter across and the age.

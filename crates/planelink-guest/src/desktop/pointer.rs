@@ -88,10 +88,10 @@ impl Pointer {
         let (connection, small) = (&self.server.connection, self.layout.small);
         self.barriers.drain(..).try_for_each(|barrier| connection.xfixes_delete_pointer_barrier(barrier).map(drop))?;
         for (axis, side) in [(0, 0), (0, 1), (1, 0), (1, 1)].into_iter().filter(|(axis, side)| closed[*axis][*side]) {
-            let mut ends = [small.start, small.end()];
-            ends[1 - side][axis] = ends[side][axis];
-            let ([[x1, y1], [x2, y2]], id) =
-                (ends.map(|end| end.map(|at| at.max(0) as u16)), connection.generate_id()?);
+            // Negative ends make a line endless. The server lets a slanting movement through one that has ends.
+            let mut ends = [[-2; 2], [-1; 2]];
+            ends.iter_mut().for_each(|end| end[axis] = [small.start, small.end()][side][axis].max(0));
+            let ([[x1, y1], [x2, y2]], id) = (ends.map(|end| end.map(|at| at as u16)), connection.generate_id()?);
             // The bits are for right, down, left and up. It may always go inwards.
             let inwards = 1u32 << (axis + 2 * side);
             connection.xfixes_create_pointer_barrier(

@@ -7,7 +7,7 @@ use super::{
     planner::Call,
     slot::{Flight, Outputs, Stage},
 };
-use crate::{Error, ErrorKind, FrameId, Report, Result, Status, Synchronization, Ticket};
+use crate::{Error, ErrorKind, FrameId, Report, Result, Status, Synchronization, Ticket, stopwatch::Stopwatch};
 
 /// How long one wait lasts before it looks for a fault on the compute side.
 const WAIT_SLICE: Duration = Duration::from_millis(10);
@@ -54,7 +54,7 @@ impl Link {
     /// consumer of every frame, this waits for the work. Otherwise it returns at once.
     pub fn wait_ready_to_present(&mut self, frame: FrameId) -> Result<()> {
         let patience = self.options.timeout * 2;
-        let started = Instant::now();
+        let mut started = Stopwatch::start();
         for flight in self.flights.iter() {
             let blocks_queue = flight.awaits_outside_signal() && flight.stage == Stage::Joined;
             while blocks_queue && flight.handover.as_ref().is_some_and(|work| work.verdict(WAIT_SLICE).is_none()) {
@@ -71,7 +71,7 @@ impl Link {
     /// A caller that asks before [`join_work`](Self::join_work) can leave out the outputs of a frame that failed. It
     /// waits up to twice the timeout. It does not wait for inline work, or for a consumer of the latest frame.
     pub fn wait_for_work(&mut self, ticket: &Ticket) -> Result<()> {
-        let (patience, started) = (self.options.timeout * 2, Instant::now());
+        let (patience, mut started) = (self.options.timeout * 2, Stopwatch::start());
         let slot = self.flights.slot_of(ticket.0)?;
         if self.flights.in_slot(slot)?.stage == Stage::InputsRecorded {
             return Err(Error::invalid("the frame's work has not been started"));
@@ -152,7 +152,7 @@ impl Link {
             }
             let progress_reached =
                 self.graphics.queue.progress().value().map_err(|error| self.flights.fail_if_lost(error))?;
-            let waited = started.get_or_insert_with(Instant::now).elapsed();
+            let waited = started.get_or_insert_with(Stopwatch::start).elapsed();
             if waited >= patience {
                 return Ok(false);
             }

@@ -14,6 +14,7 @@ use crate::{
     Error, ErrorKind, Result,
     compute::Job,
     graphics::GraphicsSide,
+    stopwatch::Stopwatch,
     system::spawn,
     timeline::{Ledger, Semaphore, Timelines, release},
 };
@@ -72,14 +73,14 @@ pub(super) fn spawn_watchdog(ledger: Jobs, timelines: Timelines, timeout: Durati
     let tick = (timeout / 8).clamp(Duration::from_millis(1), LONGEST_TICK);
     spawn("planelink-watch", move || {
         let mut cleared = 0;
-        let mut running: Option<(u64, Instant)> = None;
+        let mut running: Option<(u64, Stopwatch)> = None;
         while let Some(posted) = ledger.pause(cleared, tick) {
             let (Ok(ready), Ok(done)) = (timelines.ready.value(), timelines.done.value()) else { continue };
             cleared = done.min(posted);
             let value = cleared + 1;
-            match running {
+            match running.as_mut().map(|(value, watch)| (*value, watch.elapsed())) {
                 _ if value > ready.min(posted) => running = None,
-                Some((same, since)) if same == value && since.elapsed() >= timeout => {
+                Some((same, elapsed)) if same == value && elapsed >= timeout => {
                     let stalled = format!(
                         "the frame's work did not finish within {timeout:?}; raise the timeout if it is only slow"
                     );
@@ -87,7 +88,7 @@ pub(super) fn spawn_watchdog(ledger: Jobs, timelines: Timelines, timeout: Durati
                         .expire(value, Error::new(ErrorKind::Timeout, stalled), |last| release(&*timelines.done, last));
                 }
                 Some((same, _)) if same == value => {}
-                _ => running = Some((value, Instant::now())),
+                _ => running = Some((value, Stopwatch::start())),
             }
         }
         // A late stream sets a fence back with each of its signals, and may then fault or stall before the last one.

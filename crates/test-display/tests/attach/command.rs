@@ -57,3 +57,35 @@ fn a_chain_runs_in_the_order_given_by_options_a_variable_or_a_profile() {
         assert!(game.ends().contains(if variable.is_empty() { "invert_nearest; copy" } else { "copy; " }));
     }
 }
+
+#[test]
+fn a_mistake_is_an_error_before_the_program_starts() {
+    let desk = Desk::new();
+    desk.write("s.glsl", "//!HOOK MAIN\nvec4 hook() { return oops; }");
+    desk.write("typo.cu", "__global__ void k() { oops; }");
+    desk.write(".config/planelink/profiles.toml", "['Game.exe']\nshader = 'absent.glsl'");
+    for (options, words) in [
+        ("--shader s.glsl", "s.glsl:2"),
+        ("--kernel typo.cu --compute cpu", "typo.cu:1"),
+        ("--kernel k.cu:absent --compute cpu", "no such entry"),
+        ("--model k.cu", "not a model"),
+        ("--kernel temporal", "depth"),
+        ("--kernel sharpen --set strenght=1", "sharpen takes strength"),
+        ("--kernel sharpen --scale fit", "put edge-upscale before it"),
+        ("-- touch games/game.EXE", "absent.glsl"),
+        ("--kernel sharpen -- flatpak", "Flatpak"),
+    ] {
+        let ran = desk
+            .command("planelink")
+            .arg("attach")
+            .args(options.split(' '))
+            .args(["touch", "started"])
+            .output()
+            .unwrap();
+        let said = String::from_utf8_lossy(&ran.stderr);
+        assert!(
+            ran.status.code() == Some(1) && said.contains(words) && !desk.path("started").exists(),
+            "{options}: {said}"
+        );
+    }
+}

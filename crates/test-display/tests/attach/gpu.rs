@@ -32,7 +32,7 @@ fn a_kernel_runs_inline_on_every_format_and_queue() {
 fn a_model_fills_a_scaled_window_inline() {
     for (route, count) in ROUTES {
         let desk = Desk::new();
-        write_enlarger(&desk, [20, 12]);
+        write_enlarger(&desk, [40, 24]);
         let mut game = desk.play(&format!("--model m.plmodel --route {route}"), "");
         game.scale = 2;
         game.until(is_enlarged, Game::is_plain);

@@ -1,26 +1,23 @@
 //! What goes wrong costs one line, and leaves the frames as they are.
 
-use std::process::Command;
-
 use planelink_test_kernels::ATTACH;
 
-use crate::rig::{Desk, Game, INVERT, INVERTED, Look};
+use crate::rig::{Desk, Game, INVERT, INVERTED, Look, send};
 
 #[test]
 fn work_that_cannot_run_costs_one_line() {
     for (options, refused, words) in [
-        ("--kernel absent.cu:k", "", "absent.cu"),
-        ("--kernel k.cu:absent --compute cpu", "", "absent"),
-        ("--model k.cu", "", "not a model"),
-        ("--kernel sharpen --compute cuda", "", "libabsent"),
-        ("--kernel sharpen", "features", "refused the features"),
-        ("--scale 2", "features", "refused the features"),
-        ("--publish a/b", "", "not a link's name"),
+        ("kernel = 'absent.cu:k'", "", "absent.cu"),
+        ("kernel = 'k.cu:absent'\ncompute = 'cpu'", "", "absent"),
+        ("model = 'k.cu'", "", "not a model"),
+        ("kernel = 'sharpen'\ncompute = 'cuda'", "", "libabsent"),
+        ("kernel = 'sharpen'", "features", "refused the features"),
+        ("scale = 2", "features", "refused the features"),
+        ("publish = 'a/b'", "", "not a link's name"),
     ] {
         let desk = Desk::new();
         desk.write("refuse", refused);
-        let mut game = desk.start(desk.attach(options, "").env("PLANELINK_CUDA_DRIVER", "/libabsent.so"));
-        game.scale = if options.contains("scale") { 2 } else { 1 };
+        let mut game = desk.start(desk.attach_by_profile(options).env("PLANELINK_CUDA_DRIVER", "/libabsent.so"));
         game.until(|_, _| !desk.read("log").is_empty(), Game::is_plain);
         desk.write("size", "30 30");
         let resized = game.until(|_, frame| frame.size[0] == 30, Game::is_plain).number;
@@ -67,8 +64,8 @@ fn a_signal_switches_the_work_off_and_on() {
     for scale in [1, 2] {
         let desk = Desk::new();
         let mut game = desk.play(&format!("{INVERT} --compute cpu --toggle sigusr2 --scale {scale}"), "");
-        let id = game.child.id().to_string();
-        let signal = || assert!(Command::new("sh").args(["-c", "kill -USR2 $0", &id]).status().unwrap().success());
+        let id = game.child.id();
+        let signal = || send("USR2", id);
         game.scale = scale;
         game.comes_to(INVERTED, 2);
         signal();
@@ -84,7 +81,8 @@ fn a_signal_switches_the_work_off_and_on() {
 fn a_program_can_exit_with_nothing_destroyed_while_work_runs_or_compiles() {
     for waits in [true, false] {
         let desk = Desk::new();
-        let mut command = desk.attach(&format!("{INVERT} --compute cpu"), "--abandon 7");
+        let mut command = desk.attach_by_profile("kernel = 'k.cu:invert_nearest'\ncompute = 'cpu'");
+        command.args(["--abandon", "7"]);
         if !waits {
             command.env("PLANELINK_CACHE_DIR", desk.path("empty"));
         }
@@ -92,4 +90,20 @@ fn a_program_can_exit_with_nothing_destroyed_while_work_runs_or_compiles() {
         game.until(|game, frame| !waits || game.has(frame, INVERTED), Game::is_plain);
         game.ends_with(7);
     }
+}
+
+#[test]
+fn the_work_comes_back_after_it_has_stalled() {
+    let desk = Desk::new();
+    let wait = r#"extern "C" int access(const char *, int); static void wait() { while (access("stall", 0) == 0) {} }"#;
+    desk.write("k.cu", format!("{wait}\n{}", ATTACH.source.replacen("int x =", "wait(); int x =", 1)));
+    let mut game = desk.play(&format!("{INVERT} --compute cpu"), "");
+    game.comes_to(INVERTED, 2);
+    for _ in 0..2 {
+        desk.write("stall", "");
+        game.until(Game::is_plain, |game, frame| game.has(frame, INVERTED));
+        std::fs::remove_file(desk.path("stall")).unwrap();
+        game.comes_to(INVERTED, 2);
+    }
+    assert!(game.ends().contains("left unchanged"));
 }

@@ -4,7 +4,7 @@ use std::{sync::mpsc::channel, time::Duration};
 
 use planelink::publish::{Consumer, ConsumerOptions, Frame};
 
-use crate::rig::{Desk, Game, INVERTED, PATIENCE, UNCHANGED};
+use crate::rig::{Desk, Game, INVERTED, PATIENCE, UNCHANGED, send};
 
 fn connect(name: &str) -> Consumer {
     Consumer::connect(name, ConsumerOptions::new().timeout(PATIENCE)).unwrap()
@@ -97,4 +97,24 @@ fn a_reader_of_the_latest_frame_writes_nothing_and_holds_nothing_up() {
     reader.join().unwrap();
     let log = game.ends();
     assert!(!log.contains("left unchanged"), "{log}");
+}
+
+#[test]
+fn a_consumer_outlasts_a_game_that_is_stopped_in_the_middle_of_a_frame() {
+    let (desk, name) = (Desk::new(), name("stop"));
+    let mut game = desk.play(&format!("--publish {name} --compute cpu"), "");
+    let id = game.child.id();
+    let consumer = std::thread::spawn(move || {
+        let mut consumer = connect(&name);
+        let held = consumer.next_frame().unwrap().unwrap();
+        send("STOP", id);
+        std::thread::sleep(Duration::from_secs(5));
+        send("CONT", id);
+        std::thread::sleep(Duration::from_millis(100));
+        invert(held);
+        (0..5).for_each(|_| invert(consumer.next_frame().unwrap().unwrap()));
+    });
+    game.until(|_, _| consumer.is_finished(), is_either);
+    consumer.join().unwrap();
+    game.ends();
 }

@@ -37,6 +37,10 @@ pub fn built(name: &str) -> PathBuf {
     path
 }
 
+pub fn send(signal: &str, process: u32) {
+    assert!(Command::new("sh").args(["-c", "kill -$0 $1", signal, &process.to_string()]).status().unwrap().success());
+}
+
 /// A folder with a display, the test kernels, and a home of its own.
 pub struct Desk(tempfile::TempDir);
 
@@ -66,7 +70,10 @@ impl Desk {
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(built(program));
         command.current_dir(self.0.path()).env(FOLDER, self.0.path()).env("PLANELINK_LOG", self.path("log"));
-        command.env("HOME", self.0.path()).env_remove("DISPLAY");
+        command.env("HOME", self.0.path()).env_remove("DISPLAY").env_remove("WAYLAND_DISPLAY");
+        // With no X server, a picture can be enlarged only as it is under gamescope.
+        command.env("GAMESCOPE_WAYLAND_DISPLAY", "gamescope-0").env("ENABLE_GAMESCOPE_WSI", "1");
+        command.env("PLANELINK_NOTICES", "0");
         for name in ["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"] {
             command.env_remove(name);
         }
@@ -82,6 +89,15 @@ impl Desk {
             .arg("--")
             .arg(built("player"))
             .args(own.split_whitespace());
+        command
+    }
+
+    /// The same, where the work is not checked beforehand, as when it is named for a launcher's game.
+    pub fn attach_by_profile(&self, profile: &str) -> Command {
+        self.write("profiles.toml", format!("[player]\n{profile}"));
+        symlink(built("player"), self.path("game")).unwrap();
+        let mut command = self.command("planelink");
+        command.args(["attach", "./game"]).env("PLANELINK_PROFILES", self.path("profiles.toml"));
         command
     }
 

@@ -9,7 +9,7 @@ use planelink_test_kernels::{
     networks,
 };
 
-use crate::rig::{Desk, Game, INVERT, INVERTED, UNCHANGED, shows};
+use crate::rig::{Desk, Game, INVERT, INVERTED, shows};
 
 pub const FORMATS: [Format; 7] = [
     Format::B8G8R8A8_UNORM,
@@ -98,7 +98,7 @@ fn no_frame_loses_the_work_as_the_window_is_resized_and_minimised() {
                 std::thread::sleep(std::time::Duration::from_millis(100));
                 continue;
             }
-            game.until(|_, frame| frame.size == size, |game, frame| game.has(frame, INVERTED));
+            game.until(|_, frame| frame.size == size.map(|side| side * scale), |game, frame| game.has(frame, INVERTED));
             game.stays(INVERTED, 4);
         }
         game.ends();
@@ -106,12 +106,28 @@ fn no_frame_loses_the_work_as_the_window_is_resized_and_minimised() {
 }
 
 #[test]
-fn a_program_that_takes_its_size_from_elsewhere_is_left_alone() {
+fn a_window_that_cannot_be_enlarged_gets_the_work_at_its_own_size() {
     let desk = Desk::new();
-    desk.write("size", format!("{0} {0}", u32::MAX));
-    let mut game = desk.play("--scale 2", "");
-    game.stays(UNCHANGED, 20);
-    assert!(game.ends().contains("cannot be scaled"));
+    let mut game = desk
+        .start(desk.attach(&format!("{INVERT} --compute cpu --scale 2"), "").env_remove("GAMESCOPE_WAYLAND_DISPLAY"));
+    game.comes_to(INVERTED, 5);
+    assert!(game.next().size == [40, 24] && game.ends().contains("only a window of X11 can be enlarged"));
+}
+
+#[test]
+fn shaders_write_every_format() {
+    for format in FORMATS {
+        let desk = Desk::new();
+        desk.write(
+            "s.glsl",
+            "//!HOOK MAIN\n//!BIND MAIN\nvec4 hook() { return abs(vec4(1, 1, 0, 0) - MAIN_texOff(0)); }",
+        );
+        let mut command =
+            desk.attach("--kernel copy --shader s.glsl --kernel copy", &format!("--format {}", format.as_raw()));
+        let mut game = desk.start(command.env("VK_LAYER_VALIDATE_SYNC", "1"));
+        game.comes_to(INVERTED, 8);
+        assert!(game.ends().contains("as shaders by image+inline"));
+    }
 }
 
 pub fn write_enlarger(desk: &Desk, size: [u32; 2]) {
@@ -129,33 +145,31 @@ pub fn is_enlarged(_: &Game, frame: &Shown) -> bool {
     })
 }
 
+fn is_enlarged_at_two_sizes(desk: &Desk, game: &mut Game) {
+    game.scale = 2;
+    game.until(is_enlarged, Game::is_plain);
+    desk.write("size", "46 30");
+    game.until(
+        |game, frame| frame.size[0] == 92 && is_enlarged(game, frame),
+        |game, frame| is_enlarged(game, frame) || game.is_plain(frame),
+    );
+}
+
 #[test]
 fn a_network_sets_the_scale_and_follows_the_window_with_no_compute_driver() {
     let desk = Desk::new();
     desk.write("m.onnx", networks::enlarger(2));
     let mut game = desk.play("--model m.onnx", "");
-    game.scale = 2;
-    game.until(is_enlarged, Game::is_plain);
-    desk.write("size", "46 30");
-    game.until(
-        |game, frame| frame.size[0] == 46 && is_enlarged(game, frame),
-        |game, frame| is_enlarged(game, frame) || game.is_plain(frame),
-    );
+    is_enlarged_at_two_sizes(&desk, &mut game);
     assert!(game.ends().contains("as shaders by image+inline"));
 }
 
 #[test]
 fn a_model_sets_the_scale_and_is_made_again_for_a_new_size() {
     let (desk, driver) = (Desk::new(), StandIn::new(Flavour::Cuda));
-    write_enlarger(&desk, [24, 16]);
+    write_enlarger(&desk, [48, 32]);
     let mut game = desk.start(driver.attach(&mut desk.attach("--model m.plmodel", ""), ""));
-    game.scale = 2;
-    game.until(is_enlarged, Game::is_plain);
-    desk.write("size", "46 30");
-    game.until(
-        |game, frame| frame.size[0] == 46 && is_enlarged(game, frame),
-        |game, frame| is_enlarged(game, frame) || game.is_plain(frame),
-    );
+    is_enlarged_at_two_sizes(&desk, &mut game);
     assert!(game.ends().contains("by image+inline"));
     driver.child_report().assert_clean();
 }

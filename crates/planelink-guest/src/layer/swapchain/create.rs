@@ -123,7 +123,7 @@ impl Request<'_> {
 
             // Even an attempt that fails retires the old one, which cannot be named again.
             self.info.old_swapchain = vk::SwapchainKHR::null();
-            let target = Target::new(device, &info)?;
+            let target = Target::new(device, &self.swapchains.retired, &info)?;
             let drawn = Drawn::new(device, &asked, &views, method, target.images.len())?;
             Swapchain::new(device, surface.clone(), drawn, target, Recipe::of(&info, &views))
         }

@@ -206,7 +206,7 @@ impl Swapchain {
             |target: &Arc<Target>| target.overlay.as_ref().is_some_and(|(known, _)| Arc::ptr_eq(known, &overlay));
         if !state.enlarged.as_ref().is_some_and(is_on_it) {
             // SAFETY: a surface outlives its swapchain, and that its state.
-            let made = unsafe { Target::on_overlay(&self.device, &self.recipe, &self.surface, overlay.clone()) };
+            let made = unsafe { state.own.on_overlay(&self.recipe, &self.surface, overlay.clone()) };
             let refused = |code: &vk::Result| {
                 log_once(format_args!("the large window can have no swapchain: {code:?}"));
                 overlay.set_broken();

@@ -10,7 +10,10 @@ use std::{
 
 use ash::vk;
 
-use super::shared::{State, Swapchain, nanoseconds};
+use super::{
+    shared::{State, Swapchain, nanoseconds},
+    target::Retired,
+};
 use crate::{
     layer::{device::Device, note_unchanged, queue::Queues},
     sync::lock,
@@ -20,6 +23,7 @@ use crate::{
 pub struct Swapchains {
     pub(super) device: Arc<Device>,
     pub(super) queues: Arc<Queues>,
+    pub(super) retired: Arc<Retired>,
     /// Those of swapchains that are gone, for their successors.
     spare_engines: Mutex<Vec<Engine>>,
     all: Mutex<Vec<Arc<Swapchain>>>,
@@ -27,7 +31,8 @@ pub struct Swapchains {
 
 impl Swapchains {
     pub fn new(device: &Arc<Device>, queues: &Arc<Queues>) -> Self {
-        Self { device: device.clone(), queues: queues.clone(), spare_engines: Mutex::default(), all: Mutex::default() }
+        let (retired, spare_engines, all) = Default::default();
+        Self { device: device.clone(), queues: queues.clone(), retired, spare_engines, all }
     }
 
     pub(super) fn add(&self, swapchain: Swapchain) -> vk::SwapchainKHR {
@@ -125,7 +130,19 @@ impl Swapchains {
             self.end(&swapchain);
         }
         let engines = std::mem::take(&mut *lock(&self.spare_engines));
-        engines.into_iter().map(Engine::stop).filter(|has_stopped| !has_stopped).count() == 0
+        let (running, retired) =
+            (engines.into_iter().map(Engine::stop).filter(|has_stopped| !has_stopped), self.retired.take());
+        if running.count() > 0 {
+            std::mem::forget(retired);
+            return false;
+        }
+        // A present of ours may have come after the program's own last wait.
+        for queue in self.queues.all().iter().filter(|_| !retired.is_empty()) {
+            let _guard = queue.lock();
+            // SAFETY: the queue is the device's, and is locked.
+            let _ = unsafe { self.device.raw.queue_wait_idle(queue.raw) };
+        }
+        true
     }
 
     fn end(&self, swapchain: &Arc<Swapchain>) {

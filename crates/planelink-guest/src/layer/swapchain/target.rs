@@ -1,6 +1,7 @@
 //! A real swapchain, whose images are shown.
 
 use std::{
+    collections::VecDeque,
     ptr,
     sync::{
         Arc, Mutex,
@@ -32,6 +33,28 @@ pub struct Target {
     is_abandoned: AtomicBool,
     device: Arc<Device>,
     objects: Mutex<Objects>,
+    retired: Arc<Retired>,
+}
+
+/// The semaphores of a device's last targets. Nothing tells when a present has finished with one, so they are kept
+/// until many more targets have come and gone, or the device does.
+#[derive(Default)]
+pub struct Retired(Mutex<VecDeque<Objects>>);
+
+impl Retired {
+    const MOST: usize = 16;
+
+    fn add(&self, objects: Objects) {
+        let mut all = lock(&self.0);
+        all.push_back(objects);
+        if all.len() > Self::MOST {
+            all.pop_front();
+        }
+    }
+
+    pub fn take(&self) -> VecDeque<Objects> {
+        std::mem::take(&mut *lock(&self.0))
+    }
 }
 
 /// An image of a target that has been acquired.
@@ -89,33 +112,45 @@ impl Recipe {
 }
 
 impl Target {
-    fn empty(device: &Arc<Device>, overlay: Option<(Arc<Overlay>, vk::SurfaceKHR)>) -> Self {
+    fn empty(device: &Arc<Device>, retired: &Arc<Retired>, overlay: Option<(Arc<Overlay>, vk::SurfaceKHR)>) -> Self {
         let (handle, size, usage, images, finished, painter, is_abandoned) = Default::default();
         let (device, objects) = (device.clone(), Objects::new(device).into());
-        Self { handle, size, usage, images, finished, painter, overlay, is_abandoned, device, objects }
+        Self {
+            handle,
+            size,
+            usage,
+            images,
+            finished,
+            painter,
+            overlay,
+            is_abandoned,
+            device,
+            objects,
+            retired: retired.clone(),
+        }
     }
 
     /// # Safety
     /// The description is valid for the device.
-    pub unsafe fn new(device: &Arc<Device>, info: &vk::SwapchainCreateInfoKHR<'_>) -> VkResult<Self> {
+    pub unsafe fn new(
+        device: &Arc<Device>,
+        retired: &Arc<Retired>,
+        info: &vk::SwapchainCreateInfoKHR<'_>,
+    ) -> VkResult<Self> {
         // SAFETY: the caller's promise.
-        unsafe { Self::empty(device, None).with_swapchain(info) }
+        unsafe { Self::empty(device, retired, None).with_swapchain(info) }
     }
 
     /// # Safety
-    /// The recipe is that of a swapchain of this device on `beside`, which is alive and outlives the result.
-    pub unsafe fn on_overlay(
-        device: &Arc<Device>,
-        recipe: &Recipe,
-        beside: &Surface,
-        overlay: Arc<Overlay>,
-    ) -> VkResult<Self> {
+    /// The recipe is this target's, and it is on `beside`, which is alive and outlives the result.
+    pub unsafe fn on_overlay(&self, recipe: &Recipe, beside: &Surface, overlay: Arc<Overlay>) -> VkResult<Self> {
+        let device = &self.device;
         let (instance, physical, [width, height]) = (&device.instance, device.physical(), overlay.size);
         let mut offered = vk::SurfaceCapabilitiesKHR::default();
         // SAFETY: the caller's promise. Both windows are on one screen, and so allow the same swapchains.
         unsafe {
             let surface = beside.create_like(instance.raw.handle(), &instance.creators, overlay.picture)?;
-            let target = Self::empty(device, Some((overlay, surface)));
+            let target = Self::empty(device, &self.retired, Some((overlay, surface)));
             (instance.surface.get_physical_device_surface_capabilities_khr)(physical, surface, &mut offered)
                 .result()?;
             let alphas = offered.supported_composite_alpha.as_raw();
@@ -194,8 +229,9 @@ impl Drop for Target {
     fn drop(&mut self) {
         lock(&self.painter).take();
         let (device, instance) = (&self.device, &self.device.instance);
+        self.retired.add(std::mem::replace(&mut *lock(&self.objects), Objects::new(device)));
         if !self.is_abandoned.load(Ordering::Relaxed) {
-            // SAFETY: both are ours or null, and no commands are pending. The semaphores go after the presents' end.
+            // SAFETY: both are ours or null, and no commands are pending.
             unsafe {
                 (device.swapchain.destroy_swapchain_khr)(device.raw.handle(), self.handle, ptr::null());
                 if let Some((_, surface)) = self.overlay {

@@ -11,10 +11,10 @@ use super::{Contents, Session, session::State};
 use crate::{
     Error, ErrorKind, Result,
     publish::{Mode, disconnected, wire::Reason},
+    stopwatch::Stopwatch,
     timeline::Timelines,
 };
 
-const LONGEST_SLICE: Duration = Duration::from_secs(1);
 const SLICE: Duration = Duration::from_millis(20);
 
 pub(super) fn run(session: &Session) {
@@ -88,7 +88,7 @@ struct Passage<'a> {
     session: &'a Session,
     timelines: &'a Timelines,
     value: u64,
-    inputs_since: Option<Instant>,
+    inputs_since: Option<Stopwatch>,
 }
 
 impl Passage<'_> {
@@ -136,19 +136,15 @@ impl Passage<'_> {
     fn until(&mut self, mut wait: impl FnMut() -> Result<bool>) -> Result<()> {
         let Session { mode, timeout, .. } = *self.session;
         loop {
-            let (ended, began) = (self.session.ending(), Instant::now());
+            let ended = self.session.ending();
             if wait()? {
                 return Ok(());
             }
-            // So long a wait means that this process was stopped, which is not the consumer's fault.
-            if began.elapsed() > LONGEST_SLICE {
-                self.inputs_since = None;
-            }
             ended.map_or(Ok(()), Err)?;
             if self.inputs_since.is_none() && self.timelines.ready.value()? >= self.value {
-                self.inputs_since = Some(Instant::now());
+                self.inputs_since = Some(Stopwatch::start());
             }
-            if mode == Mode::EveryFrame && self.inputs_since.is_some_and(|since| since.elapsed() >= timeout) {
+            if mode == Mode::EveryFrame && self.inputs_since.as_mut().is_some_and(|since| since.elapsed() >= timeout) {
                 let stalled = format!(
                     "the consumer did not finish a frame within {timeout:?}; warm its model up before it takes \
                      frames, or raise the link's timeout"
