@@ -40,7 +40,7 @@ class Desktop:
         server = ["Xvfb", "-displayfd", "1", "-screen", "0", size, "-fbdir", folder, "-nolisten", "tcp", "-noreset"]
         number = self.start(server, stdout=subprocess.PIPE).stdout.readline()
         self.variables["DISPLAY"] = f":{int(number)}"
-        self.start(["openbox", "--sm-disable", "--startup", "touch managed"])
+        self.manager = self.start(["openbox", "--sm-disable", "--startup", "touch managed"])
         self.until((folder / "managed").exists)
         self.do("mousemove 5 5")
         self.write("tint.glsl", tint())

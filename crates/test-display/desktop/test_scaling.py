@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from conftest import PATIENCE, TINTED, DRAWN, WINDOW
+from conftest import PATIENCE, TINTED, DRAWN, WINDOW, end
 
 TWICE = (180, 120, 480, 320)
 
@@ -42,6 +42,17 @@ def test_a_click_lands_where_the_pointer_is_drawn(desktop, window, manner):
     desktop.do("click 1 key q")
     assert game.wait(PATIENCE) == 0
     assert "click game 110 60" in desktop.said and desktop.said.count("size") == desktop.said.count("size 240 160") == 1
+
+
+@pytest.mark.parametrize("is_managed", [True, False])
+def test_the_program_is_not_told_that_it_is_covered(desktop, window, is_managed):
+    if not is_managed:
+        end(desktop.manager)
+    scaled(desktop, window)
+    enter(desktop)
+    desktop.do("click 1")
+    desktop.says("click game 10 10")
+    assert "covered" not in desktop.said
 
 
 def test_the_pointer_leaves_at_the_edge_of_the_picture(desktop, window):

@@ -18,6 +18,7 @@
 #define TYPE(name) .sType = VK_STRUCTURE_TYPE_##name
 
 enum { WIDTH = 240, HEIGHT = 160, LEFT = 300, TOP = 200, MOST_IMAGES = 8, KEY_Q = 24, KEY_P = 33, KEY_L = 46 };
+enum { EVENTS = XCB_EVENT_MASK_BUTTON_PRESS | XCB_EVENT_MASK_KEY_PRESS | XCB_EVENT_MASK_VISIBILITY_CHANGE };
 
 static xcb_connection_t *server;
 static xcb_screen_t *screen;
@@ -30,12 +31,11 @@ static bool is_drawn[MOST_IMAGES];
 static VkExtent2D size;
 
 static xcb_window_t open_window(int left, int top, int width, int height, uint32_t is_menu) {
-    uint32_t events = XCB_EVENT_MASK_BUTTON_PRESS | XCB_EVENT_MASK_KEY_PRESS;
     // A position that the user has chosen, for the window's inside.
     uint32_t hints[18] = {1 | 512, [17] = XCB_GRAVITY_STATIC};
     xcb_window_t window = xcb_generate_id(server);
     xcb_create_window(server, 0, window, screen->root, left, top, width, height, 0, XCB_WINDOW_CLASS_INPUT_OUTPUT, 0,
-                      XCB_CW_BACK_PIXEL | XCB_CW_OVERRIDE_REDIRECT | XCB_CW_EVENT_MASK, (uint32_t[]){0, is_menu, events});
+                      XCB_CW_BACK_PIXEL | XCB_CW_OVERRIDE_REDIRECT | XCB_CW_EVENT_MASK, (uint32_t[]){0, is_menu, EVENTS});
     xcb_change_property(server, 0, window, XCB_ATOM_WM_NORMAL_HINTS, XCB_ATOM_WM_SIZE_HINTS, 32, 18, hints);
     xcb_change_property(server, 0, window, XCB_ATOM_WM_NAME, XCB_ATOM_STRING, 8, 4, is_menu ? "menu" : "game");
     xcb_map_window(server, window);
@@ -59,7 +59,7 @@ static void take_mouse(xcb_window_t window) {
 // Returns whether to go on.
 static bool take_input(xcb_window_t window) {
     for (xcb_generic_event_t *event; (event = xcb_poll_for_event(server)); free(event)) {
-        // The three kinds are laid out alike. One that another program has sent has a further bit, and does not count.
+        // Keys, clicks and movements are laid out alike. One that another program has sent has a further bit, and does not count.
         xcb_button_press_event_t *input = (void *)event;
         int x = input->event_x, y = input->event_y;
         if (event->response_type == XCB_BUTTON_PRESS) {
@@ -68,6 +68,8 @@ static bool take_input(xcb_window_t window) {
         } else if (event->response_type == XCB_MOTION_NOTIFY && (x != WIDTH / 2 || y != HEIGHT / 2)) {
             printf("look %d %d\n", x - WIDTH / 2, y - HEIGHT / 2);
             xcb_warp_pointer(server, 0, window, 0, 0, 0, 0, WIDTH / 2, HEIGHT / 2);
+        } else if (event->response_type == XCB_VISIBILITY_NOTIFY) {
+            if (((xcb_visibility_notify_event_t *)event)->state == XCB_VISIBILITY_FULLY_OBSCURED) puts("covered");
         } else if (event->response_type == XCB_KEY_PRESS) {
             printf("key %d\n", input->detail);
             if (input->detail == KEY_Q) return false;
@@ -134,7 +136,7 @@ int main(int count, char **arguments) {
     xcb_change_window_attributes(server, window, XCB_CW_EVENT_MASK, (uint32_t[]){XCB_EVENT_MASK_EXPOSURE});
     xcb_flush(server);
     free(xcb_wait_for_event(server));
-    xcb_change_window_attributes(server, window, XCB_CW_EVENT_MASK, (uint32_t[]){XCB_EVENT_MASK_BUTTON_PRESS | XCB_EVENT_MASK_KEY_PRESS});
+    xcb_change_window_attributes(server, window, XCB_CW_EVENT_MASK, (uint32_t[]){EVENTS});
 
     VkInstance instance;
     const char *names[] = {"VK_KHR_surface", "VK_KHR_xcb_surface", "VK_KHR_swapchain"};

@@ -22,7 +22,7 @@ const EAGER_FOR: Duration = Duration::from_secs(3);
 /// How long a process has loaded only what the layer cannot reach before that is said. A launcher's helpers often do,
 /// so they get longer than the program itself.
 const SURE_AFTER: [Duration; 2] = [Duration::from_millis(300), Duration::from_secs(15)];
-const OPENGL_DRIVERS: [&str; 4] = ["_dri.so", "/libgallium", "/libGLX_", "/libEGL_"];
+const OPENGL_DRIVERS: [&str; 2] = ["/libGLX_", "/libEGL_"];
 
 /// What the command passes to this process.
 #[derive(clap::Args)]

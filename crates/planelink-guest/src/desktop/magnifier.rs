@@ -15,17 +15,24 @@ use super::{
     overlay::Overlay,
     pointer::Pointer,
     server::{Outcome, Place, Server, unless_refused},
+    visibility::Uncovered,
     window::{Plan, ProgramWindow, Wish},
 };
 use crate::{notice, settings::Scale};
 
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
+/// What there is while the overlay is up.
+struct Up {
+    layout: Layout,
+    pointer: Pointer,
+    uncovered: Uncovered,
+}
+
 pub struct Magnifier {
     server: Arc<Server>,
     window: Weak<ProgramWindow>,
-    /// The pointer's part, while the overlay is up.
-    up: Option<(Layout, Pointer)>,
+    up: Option<Up>,
     overlay: Option<Arc<Overlay>>,
     failed_at: Option<Instant>,
     /// Windows of any program that are mapped, and that no window manager looks after.
@@ -78,7 +85,7 @@ impl Magnifier {
     }
 
     pub fn follow_pointer(&mut self) -> Outcome {
-        self.up.as_mut().map_or(Ok(()), |(_, pointer)| pointer.follow())
+        self.up.as_mut().map_or(Ok(()), |up| up.pointer.follow())
     }
 
     pub fn update(&mut self) -> Outcome {
@@ -98,7 +105,8 @@ impl Magnifier {
     }
 
     fn lower(&mut self) {
-        if self.up.take().is_some() {
+        // The rest goes once the window is in view again.
+        if let Some(_up) = self.up.take() {
             self.overlay.iter().for_each(|overlay| overlay.lower());
         }
     }
@@ -125,18 +133,21 @@ impl Magnifier {
             None => self.overlay.insert(Arc::new(Overlay::new(&self.server, wish.swapchain, size)?)).clone(),
         };
         self.frame = place.frame;
-        let has_moved = self.up.as_ref().is_none_or(|(old, _)| *old != layout);
+        let has_moved = self.up.as_ref().is_none_or(|up| up.layout != layout);
         // A click that gives the focus, or a drag of the title, ends where it began.
         if has_moved && self.server.pointer()?.1 {
             return Ok((plan, false));
         }
         if has_moved {
-            self.up = Some((layout, Pointer::new(&self.server, overlay.outer, layout)?));
+            let uncovered = Uncovered::new(&self.server, &place)?;
+            self.up = Some(Up { layout, pointer: Pointer::new(&self.server, overlay.outer, layout)?, uncovered });
         }
-        if std::mem::take(&mut self.is_covered) || has_moved {
-            overlay.raise(layout)?;
+        if let Some(up) = &mut self.up {
+            if std::mem::take(&mut self.is_covered) || has_moved {
+                overlay.raise(layout, up.uncovered.needs_peephole)?;
+            }
+            up.pointer.update_shape()?;
         }
-        self.up.as_mut().map_or(Ok(()), |(_, pointer)| pointer.update_shape())?;
         Ok((plan, true))
     }
 

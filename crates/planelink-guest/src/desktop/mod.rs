@@ -15,6 +15,7 @@ mod magnifier;
 mod overlay;
 mod pointer;
 mod server;
+mod visibility;
 mod window;
 
 use std::{

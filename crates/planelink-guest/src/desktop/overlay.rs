@@ -69,8 +69,9 @@ impl Overlay {
         Ok(overlay)
     }
 
-    /// Puts it above all else, with a hole for input over the program's window.
-    pub(super) fn raise(&self, Layout { small, picture, outer, .. }: Layout) -> Outcome {
+    /// Puts it above all else, with a hole for input over the program's window. `has_peephole` leaves one pixel of that
+    /// window in view.
+    pub(super) fn raise(&self, Layout { small, picture, outer, .. }: Layout, has_peephole: bool) -> Outcome {
         let connection = &self.server.connection;
         let within = |rect: Rect| Rectangle {
             x: (rect.start[0] - outer.start[0]) as i16,
@@ -94,6 +95,20 @@ impl Overlay {
                 0,
                 &[within(rect)],
             )?;
+        }
+        if has_peephole {
+            let pixel = Rect { start: small.end().map(|end| end - 1), size: [1, 1] };
+            for (change, rect) in [(SO::SET, outer), (SO::SUBTRACT, pixel)] {
+                connection.shape_rectangles(
+                    change,
+                    SK::BOUNDING,
+                    ClipOrdering::UNSORTED,
+                    self.outer,
+                    0,
+                    0,
+                    &[within(rect)],
+                )?;
+            }
         }
         Ok(connection.map_window(self.outer).map(drop)?)
     }

@@ -34,6 +34,8 @@ pub struct Server {
     pub has_xfixes: bool,
     pub is_xwayland: bool,
     atoms: Atoms,
+    /// The selection that a compositor owns.
+    compositing: Atom,
 }
 
 /// Where a window is among the others.
@@ -67,7 +69,12 @@ impl Server {
         let changes = ChangeWindowAttributesAux::new().event_mask(EventMask::SUBSTRUCTURE_NOTIFY);
         connection.change_window_attributes(screen.root, &changes)?;
         let has_xfixes = xfixes.is_ok_and(|version| version.major_version >= 5);
-        Ok(Self { connection, screen, has_xfixes, is_xwayland, atoms })
+        let compositing = connection.intern_atom(false, format!("_NET_WM_CM_S{number}").as_bytes())?.reply()?.atom;
+        Ok(Self { connection, screen, has_xfixes, is_xwayland, atoms, compositing })
+    }
+
+    pub fn has_compositor(&self) -> Outcome<bool> {
+        Ok(self.is_xwayland || self.connection.get_selection_owner(self.compositing)?.reply()?.owner != NONE)
     }
 
     /// Asks for every key, and perhaps for every movement of the pointer.

@@ -65,7 +65,9 @@ fn the_work_learns_the_colour_space_and_its_values() {
 #[test]
 fn any_version_chain_and_way_of_waiting_is_served() {
     let srgb = format!("--minor 3 --chain --format {}", Format::B8G8R8A8_SRGB.as_raw());
-    for own in ["--minor 1 --queue described", "--minor 2 --chain", &srgb, "--minor 4", "--no-semaphore"] {
+    for own in
+        ["--minor 1 --queue described", "--minor 2 --chain", &srgb, "--minor 4", "--no-semaphore", "--late-present"]
+    {
         let desk = Desk::new();
         let mut game = desk.play(&format!("{INVERT} --compute cpu"), own);
         game.comes_to(INVERTED, 8);

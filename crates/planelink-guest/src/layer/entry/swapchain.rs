@@ -27,6 +27,7 @@ pub unsafe extern "system" fn create(
     unsafe {
         let Some(state) = DEVICES.get(handle) else { return vk::Result::ERROR_UNKNOWN };
         Event::Swapchain.tell();
+        state.swapchains.forget_destroyed();
         let mut request = Request { swapchains: &state.swapchains, info: *info };
         if let Some(ours) = guarded(|| request.create()).flatten() {
             guarded(|| {

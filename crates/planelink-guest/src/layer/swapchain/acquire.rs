@@ -33,7 +33,7 @@ impl Swapchain {
             }
         };
         let (mut state, slot) = loop {
-            let state = self.lock();
+            let state = self.lock()?;
             match free_slot(&state) {
                 Some(slot) => break (state, slot),
                 None if left().is_zero() => return Err(late),
@@ -50,7 +50,7 @@ impl Swapchain {
 
         let is_read = fence.map_or(Ok(()), |fence| self.wait(fence, left()));
         let acquired = is_read.map_err(|code| if code == vk::Result::TIMEOUT { late } else { code }).and_then(|()| {
-            self.settle(&mut self.lock(), slot, Duration::ZERO)?;
+            self.settle(&mut *self.lock()?, slot, Duration::ZERO)?;
             // SAFETY: the caller's promise. A call that fails leaves the semaphore and the fence as they were.
             unsafe {
                 target.acquire(nanoseconds(left()), signals).or_else(|code| match target.for_program(code) {
@@ -60,13 +60,13 @@ impl Swapchain {
             }
         });
         let holder = acquired.as_ref().map_or(Holder::Nobody, |(place, _)| Holder::Program(place.clone()));
-        self.lock().slots[slot].holder = holder;
+        self.lock()?.slots[slot].holder = holder;
         acquired.map(|(_, code)| (slot as u32, code))
     }
 
     /// Takes back images that the program will not present. `give_back` releases one of a real swapchain.
     pub fn release(&self, slots: &[u32], give_back: impl Fn(vk::SwapchainKHR, u32) -> vk::Result) -> vk::Result {
-        let (mut state, mut worst) = (self.lock(), vk::Result::SUCCESS);
+        let (Ok(mut state), mut worst) = (self.lock(), vk::Result::SUCCESS) else { return vk::Result::SUCCESS };
         for slot in slots {
             if let Holder::Program(place) = std::mem::replace(&mut state.slots[*slot as usize].holder, Holder::Nobody) {
                 worst = worst.min(place.target.for_program(give_back(place.target.handle, place.index)));

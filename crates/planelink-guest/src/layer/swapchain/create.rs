@@ -135,7 +135,7 @@ impl Request<'_> {
     /// The request is valid for the device.
     pub unsafe fn create(&mut self) -> Option<vk::SwapchainKHR> {
         if let Some(old) = self.swapchains.get(self.info.old_swapchain) {
-            self.swapchains.retire(&mut old.lock());
+            self.swapchains.retire(&old);
         }
         let surface = self.swapchains.device.instance.surfaces.get(self.info.surface);
         if surface.take_left_alone() {

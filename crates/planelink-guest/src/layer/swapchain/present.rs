@@ -33,15 +33,20 @@ pub unsafe fn present(swapchains: &Swapchains, raw: vk::Queue, info: &vk::Presen
             |info: &_| swapchains.queues.locked(raw, || (swapchains.device.swapchain.queue_present_khr)(raw, info));
         let mut handles = items(info.p_swapchains, info.swapchain_count).to_vec();
         let mut indices = items(info.p_image_indices, info.swapchain_count).to_vec();
-        let ours =
-            Vec::from_iter((0..).zip(&handles).filter_map(|(entry, handle)| Some((entry, swapchains.get(*handle)?))));
+        let ours = Vec::from_iter(
+            (0usize..).zip(&handles).filter_map(|(entry, handle)| Some((entry, swapchains.get(*handle)?))),
+        );
+        if handles.iter().any(|handle| swapchains.is_destroyed(*handle)) {
+            return vk::Result::ERROR_OUT_OF_DATE_KHR;
+        }
         let Some(queue) = swapchains.queues.get(raw).filter(|_| !ours.is_empty()) else { return next(info) };
 
         let mut batch = Batch::new(swapchains, queue, items(info.p_wait_semaphores, info.wait_semaphore_count));
         // They stay locked until the driver has the present, so that our own thread keeps off the real swapchains.
         let mut painted = Vec::new();
         for (entry, swapchain) in &ours {
-            let (mut state, slot): (_, usize) = (swapchain.lock(), indices[*entry] as usize);
+            let Ok(mut state) = swapchain.lock() else { return vk::Result::ERROR_OUT_OF_DATE_KHR };
+            let slot = indices[*entry] as usize;
             let paint = || {
                 let Holder::Program(place) = std::mem::replace(&mut state.slots[slot].holder, Holder::Nobody) else {
                     return Err(vk::Result::ERROR_OUT_OF_DATE_KHR);

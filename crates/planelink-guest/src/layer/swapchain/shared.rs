@@ -121,13 +121,13 @@ impl std::ops::Deref for Locked<'_> {
     type Target = State;
 
     fn deref(&self) -> &State {
-        self.0.as_ref().expect("a program uses no swapchain that it has destroyed")
+        self.0.as_ref().expect("it was checked when it was locked")
     }
 }
 
 impl std::ops::DerefMut for Locked<'_> {
     fn deref_mut(&mut self) -> &mut State {
-        self.0.as_mut().expect("a program uses no swapchain that it has destroyed")
+        self.0.as_mut().expect("it was checked when it was locked")
     }
 }
 
@@ -184,9 +184,9 @@ impl Swapchain {
         })
     }
 
-    /// For the program's calls.
-    pub(super) fn lock(&self) -> Locked<'_> {
-        Locked(lock(&self.state))
+    /// For the program's calls. It fails if another of its threads has destroyed the swapchain.
+    pub(super) fn lock(&self) -> VkResult<Locked<'_>> {
+        Some(lock(&self.state)).filter(|state| state.is_some()).map(Locked).ok_or(vk::Result::ERROR_OUT_OF_DATE_KHR)
     }
 
     /// For our own thread. `None` if it is in use, or gone.

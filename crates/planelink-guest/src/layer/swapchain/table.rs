@@ -27,12 +27,14 @@ pub struct Swapchains {
     /// Those of swapchains that are gone, for their successors.
     spare_engines: Mutex<Vec<Engine>>,
     all: Mutex<Vec<Arc<Swapchain>>>,
+    /// The last that was destroyed. As a program ends, Zink can still present it from another thread.
+    destroyed: Mutex<vk::SwapchainKHR>,
 }
 
 impl Swapchains {
     pub fn new(device: &Arc<Device>, queues: &Arc<Queues>) -> Self {
-        let (retired, spare_engines, all) = Default::default();
-        Self { device: device.clone(), queues: queues.clone(), retired, spare_engines, all }
+        let (retired, spare_engines, all, destroyed) = Default::default();
+        Self { device: device.clone(), queues: queues.clone(), retired, spare_engines, all, destroyed }
     }
 
     pub(super) fn add(&self, swapchain: Swapchain) -> vk::SwapchainKHR {
@@ -41,6 +43,15 @@ impl Swapchains {
 
     pub fn get(&self, handle: vk::SwapchainKHR) -> Option<Arc<Swapchain>> {
         lock(&self.all).iter().find(|swapchain| swapchain.handle == handle).cloned()
+    }
+
+    /// To be called before any swapchain is made, since that may get the same handle.
+    pub fn forget_destroyed(&self) {
+        *lock(&self.destroyed) = vk::SwapchainKHR::null();
+    }
+
+    pub(super) fn is_destroyed(&self, handle: vk::SwapchainKHR) -> bool {
+        *lock(&self.destroyed) == handle
     }
 
     pub(super) fn all(&self) -> Vec<Arc<Swapchain>> {
@@ -56,9 +67,11 @@ impl Swapchains {
             .map(|drawn| drawn.requested_usage)
     }
 
-    pub(super) fn retire(&self, state: &mut State) {
-        state.is_retired = true;
-        lock(&self.spare_engines).extend(state.engine.take());
+    pub(super) fn retire(&self, swapchain: &Swapchain) {
+        if let Ok(mut state) = swapchain.lock() {
+            state.is_retired = true;
+            lock(&self.spare_engines).extend(state.engine.take());
+        }
     }
 
     /// A window that has no work takes that of one which has closed, and with it the name that is published.
@@ -113,6 +126,7 @@ impl Swapchains {
     /// # Safety
     /// The program has finished with the swapchain and its images.
     pub unsafe fn remove(&self, handle: vk::SwapchainKHR) -> bool {
+        *lock(&self.destroyed) = handle;
         let ours = lock(&self.all).extract_if(.., |swapchain| swapchain.handle == handle).next();
         ours.map(|ours| self.end(&ours)).is_some()
     }
@@ -124,9 +138,9 @@ impl Swapchains {
     pub unsafe fn close(&self) -> bool {
         let all = std::mem::take(&mut *lock(&self.all));
         for swapchain in all {
-            let state = swapchain.lock();
-            state.enlarged.iter().chain([&state.own]).for_each(|target| target.abandon());
-            drop(state);
+            if let Ok(state) = swapchain.lock() {
+                state.enlarged.iter().chain([&state.own]).for_each(|target| target.abandon());
+            }
             self.end(&swapchain);
         }
         let engines = std::mem::take(&mut *lock(&self.spare_engines));
@@ -146,7 +160,7 @@ impl Swapchains {
     }
 
     fn end(&self, swapchain: &Arc<Swapchain>) {
-        self.retire(&mut swapchain.lock());
+        self.retire(swapchain);
         swapchain.window.iter().for_each(|window| window.withdraw(swapchain.number));
         swapchain.destroy();
     }

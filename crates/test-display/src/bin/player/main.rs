@@ -42,6 +42,9 @@ struct Args {
     /// Destroy a swapchain before its successor is made
     #[arg(long)]
     no_old: bool,
+    /// Present a swapchain once more after it has been destroyed, as Zink can at its end
+    #[arg(long)]
+    late_present: bool,
     /// Exit with this status, and destroy nothing
     #[arg(long)]
     abandon: Option<i32>,
@@ -217,7 +220,7 @@ unsafe fn play(args: &Args, gpu: &Gpu, surfaces: &[vk::SurfaceKHR]) {
             println!("between two frames {gap:.1} µs of GPU time; in a present {cpu:.2} µs of CPU time");
         }
         gpu.device.destroy_query_pool(stamps, None);
-        windows.into_iter().for_each(|window| window.destroy(gpu));
+        windows.into_iter().for_each(|window| window.destroy(args, gpu));
         gpu.device.destroy_device(None);
     }
 }

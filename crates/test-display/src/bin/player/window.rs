@@ -193,9 +193,14 @@ impl Window {
         }
     }
 
-    pub unsafe fn destroy(mut self, gpu: &Gpu) {
+    pub unsafe fn destroy(mut self, args: &Args, gpu: &Gpu) {
         unsafe {
             gpu.swapchains.destroy_swapchain(self.swapchain, None);
+            if args.late_present {
+                let info = vk::PresentInfoKHR::default().swapchains(std::slice::from_ref(&self.swapchain));
+                let presented = gpu.swapchains.queue_present(gpu.queues[0], &info.image_indices(&[0]));
+                assert_eq!(presented, Err(vk::Result::ERROR_OUT_OF_DATE_KHR));
+            }
             self.clear(&gpu.device);
             gpu.device.destroy_command_pool(self.pool, None);
         }
