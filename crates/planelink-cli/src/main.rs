@@ -11,6 +11,8 @@ mod choices;
 mod completions;
 mod drafts;
 mod effect;
+#[cfg(target_os = "linux")]
+mod game;
 mod graphics;
 mod images;
 mod model;

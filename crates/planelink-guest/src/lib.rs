@@ -16,7 +16,7 @@
 //! | `controls` | What the user has switched on |
 //! | `settings` | What the user asked for |
 //! | `threads`; `report`; `notice` | Our threads; what the command is told; what is said on the screen |
-//! | `log`, `signals`, `sync` | The log, the guard against panics, and locks |
+//! | `log`, `paths`, `signals`, `sync` | The log, the guard against panics, the user's paths, and locks |
 //!
 //! A guest never harms its host. No panic leaves an entry point, and a failure of ours costs one line in the log while
 //! the program goes on. The public items are those that the command needs in order to pass its options on.
@@ -31,6 +31,7 @@ mod layer;
 mod log;
 mod ngx;
 mod notice;
+mod paths;
 pub mod report;
 mod settings;
 #[cfg(target_os = "linux")]

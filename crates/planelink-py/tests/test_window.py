@@ -121,7 +121,10 @@ def test_a_script_that_ends_with_imshow_shows_its_picture_until_it_is_closed(dis
 )
 def test_a_window_neither_holds_nor_ends_any_other_script(code, status):
     with script(code) as process:
-        assert process.wait(PATIENCE) == status
+        try:
+            assert process.wait(PATIENCE) == status
+        finally:
+            process.kill()
 
 
 @pytest.mark.parametrize("name", ["", ":9876"])

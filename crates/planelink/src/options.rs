@@ -19,6 +19,7 @@ pub struct Options {
     pub(crate) timing: bool,
     pub(crate) leading_barrier: bool,
     pub(crate) binary_semaphores: bool,
+    pub(crate) prefer_inline: bool,
 }
 
 impl Default for Options {
@@ -33,6 +34,7 @@ impl Default for Options {
             timing: false,
             leading_barrier: true,
             binary_semaphores: false,
+            prefer_inline: false,
         }
     }
 }
@@ -104,6 +106,14 @@ impl Options {
     #[must_use]
     pub fn leading_barrier(mut self, leading: bool) -> Self {
         self.leading_barrier = leading;
+        self
+    }
+
+    /// Runs work inline wherever it can be, even if it is faster on a stream. It is for a caller who can only
+    /// [`record`](crate::Link::record), and would otherwise get the result a frame late.
+    #[must_use]
+    pub fn prefer_inline(mut self, prefer: bool) -> Self {
+        self.prefer_inline = prefer;
         self
     }
 

@@ -50,6 +50,8 @@ pub fn run(renderer: &mut Renderer, args: &Args, frames: u32) -> Result<()> {
                 Ok(report) => gaps.extend(report.gpu_time),
                 // The consumer has finished no frame yet.
                 Err(error) if args.latest && error.kind() == ErrorKind::Busy => {}
+                // It only reads.
+                Err(error) if args.publish.is_some() && error.kind() == ErrorKind::Cancelled => {}
                 Err(error) => return Err(error).with_context(|| format!("frame {} failed", frame.number())),
             }
         }
@@ -83,6 +85,7 @@ fn save(renderer: &Renderer, stem: &Path, raw: bool) -> Result<()> {
 pub fn compare(renderer: &mut Renderer, frames: u32, folder: Option<&Path>) -> Result<()> {
     folder.map(create).transpose()?;
     let last = frames - 1;
+    let (first, other) = if renderer.has_history(Method::Spatial) { (0, "model") } else { (last, "spatial") };
     let mut picture_of = |method, numbers: std::ops::RangeInclusive<u32>| {
         for number in numbers {
             let frame = renderer.frame(number, method, None)?;
@@ -90,20 +93,20 @@ pub fn compare(renderer: &mut Renderer, frames: u32, folder: Option<&Path>) -> R
         }
         Picture::read(&renderer.gpu, &renderer.output)
     };
-    let (spatial, temporal) = (picture_of(Method::Spatial, last..=last)?, picture_of(Method::Temporal, 0..=last)?);
+    let (spatial, temporal) = (picture_of(Method::Spatial, first..=last)?, picture_of(Method::Temporal, 0..=last)?);
     let reference = supersampled(renderer, last)?;
-    println!("spatial  {:.2} dB\ntemporal {:.2} dB", spatial.psnr(&reference), temporal.psnr(&reference));
+    println!("{other:8} {:.2} dB\ntemporal {:.2} dB", spatial.psnr(&reference), temporal.psnr(&reference));
     if let Some(folder) = folder {
         side_by_side([&spatial, &temporal, &reference]).save(&folder.join("side-by-side.png"))?;
-        for (name, picture) in [("spatial", spatial), ("temporal", temporal), ("reference", reference)] {
+        for (name, picture) in [(other, spatial), ("temporal", temporal), ("reference", reference)] {
             picture.save(&folder.join(name).with_extension("png"))?;
         }
     }
     Ok(())
 }
 
-fn supersampled(Renderer { gpu, size, .. }: &Renderer, number: u32) -> Result<Picture> {
-    let (scene, mut mean) = (Scene::new(gpu.device(), *size, *size), Picture::black(*size));
+fn supersampled(Renderer { gpu, size, scene, .. }: &Renderer, number: u32) -> Result<Picture> {
+    let (scene, mut mean) = (Scene::new(gpu.device(), *size, *size, scene.script), Picture::black(*size));
     for sample in 0..SUPERSAMPLING * SUPERSAMPLING {
         let cell = [sample % SUPERSAMPLING, sample / SUPERSAMPLING];
         let jitter = cell.map(|place| (place as f32 + 0.5) / SUPERSAMPLING as f32 - 0.5);

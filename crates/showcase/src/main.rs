@@ -23,6 +23,7 @@ use planelink::{Compute, Options, Route, publish::Mode};
 use crate::{
     gpu::Size,
     renderer::{Method, Renderer},
+    scene::Script,
 };
 
 const FRAMES_WITH_NO_WINDOW: u32 = 60;
@@ -68,9 +69,15 @@ struct Args {
     #[arg(long, value_enum, ignore_case = true, default_value_t = Method::Temporal)]
     #[arg(default_value_if("model", clap::builder::ArgPredicate::IsPresent, "spatial"))]
     upscaler: Method,
-    /// Upscale each frame with this network, which planelink.export recorded, in place of the spatial upscaler
+    /// Upscale with this network in place of the spatial upscaler. One that takes motion gets jittered frames
     #[arg(long, value_name = "FILE", conflicts_with_all = ["upscaler", "gap", "publish"])]
     model: Option<PathBuf>,
+    /// 0 is the yard, and any other number gives other objects and another camera path
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    scene: u32,
+    /// Cut to the next scene after each N frames
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    cut_every: Option<u32>,
     /// Upscale on the CPU even if the GPU has CUDA or HIP
     #[arg(long)]
     cpu: bool,
@@ -86,7 +93,9 @@ impl Args {
 
     fn renderer(&self, adapter: &wgpu::Adapter) -> Result<Renderer> {
         let gpu = gpu::open(adapter, wgpu::Features::empty())?;
-        let mut renderer = Renderer::new(gpu, self.options().timing(self.headless), self.size, self.model.clone())?;
+        let (options, script) =
+            (self.options().timing(self.headless), Script { first: self.scene, cut_every: self.cut_every });
+        let mut renderer = Renderer::new(gpu, options, self.size, self.model.clone(), script)?;
         if let Some(name) = &self.publish {
             renderer.publish(name, if self.latest { Mode::LatestFrame } else { Mode::EveryFrame })?;
         }

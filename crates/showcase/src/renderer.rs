@@ -4,15 +4,17 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use planelink::{Binding, Compute, ErrorKind, FrameId, Link, Options, publish::Mode, wgpu31};
-use planelink_effects::{Chain, Effect, Runner, temporal};
+use planelink_effects::{Chain, Effect, Input, Loaded, Runner, temporal};
 use wgpu::TextureUsages as Usage;
 
 use crate::{
     gpu::{Size, texture},
     planes::Planes,
-    scene::Scene,
+    scene::{Scene, Script},
 };
 
+/// The value that has a network forget its state.
+const RESET: &str = "reset";
 const SIZE_ON_GPU: Size = Size { width: 2560, height: 1440 };
 const SIZE_ON_CPU: Size = Size { width: 768, height: 432 };
 
@@ -36,8 +38,8 @@ pub struct Renderer {
     temporal: Runner,
     spatial: Runner,
     published: Option<Runner>,
-    /// The temporal frames in a row so far.
-    history: u32,
+    /// The upscaler that had the last frames, and how many in a row.
+    history: Option<(Method, u32)>,
 }
 
 fn bind(planes: Planes, [colour, depth, motion, output]: &[wgpu31::Texture; 4]) -> [Binding<'_>; 4] {
@@ -84,13 +86,19 @@ fn submit(
 }
 
 impl Renderer {
-    pub fn new(gpu: wgpu31::Device, options: Options, size: Option<Size>, model: Option<PathBuf>) -> Result<Self> {
+    pub fn new(
+        gpu: wgpu31::Device,
+        options: Options,
+        size: Option<Size>,
+        model: Option<PathBuf>,
+        script: Script,
+    ) -> Result<Self> {
         let mut link = gpu.link(options)?;
         let size = size.unwrap_or(if link.compute() == Compute::Cpu { SIZE_ON_CPU } else { SIZE_ON_GPU });
         let spatial = Chain::open(&[model.map_or(Effect::Upscale, Effect::Model)])?;
         spatial.compile(&link)?;
         let (drawn, size) = sizes_for(&spatial, size)?;
-        let scene = Scene::new(gpu.device(), drawn, size);
+        let scene = Scene::new(gpu.device(), drawn, size, script);
         let usage = Usage::STORAGE_BINDING | Usage::TEXTURE_BINDING | Usage::COPY_SRC | Usage::COPY_DST;
         let output = texture(gpu.device(), wgpu::TextureFormat::Rgba16Float, size, usage);
         let textures = [
@@ -101,9 +109,10 @@ impl Renderer {
         ];
         let planes = Planes::new(&mut link, drawn, size)?;
         temporal::set_defaults(&mut link)?;
+        link.set_value(RESET, 0u32)?;
         let temporal = runner(&mut link, &Chain::open(&[Effect::Temporal])?, planes)?;
         let spatial = runner(&mut link, &spatial, planes)?;
-        Ok(Self { gpu, link, size, output, scene, planes, textures, temporal, spatial, published: None, history: 0 })
+        Ok(Self { gpu, link, size, output, scene, planes, textures, temporal, spatial, published: None, history: None })
     }
 
     /// The sizes, the device and the route.
@@ -118,20 +127,24 @@ impl Renderer {
         Ok(format!("{drawn} to {} on {device}, with {compute} by {route}", self.size))
     }
 
+    /// Whether it gathers jittered samples over time.
+    pub fn has_history(&self, method: Method) -> bool {
+        let takes_motion = |effect: &Loaded| effect.description().inputs.contains(&Input::Motion);
+        method == Method::Temporal || self.spatial.chain().effects().iter().any(takes_motion)
+    }
+
     /// Draws and upscales a frame, and submits `after` behind it.
     pub fn frame(&mut self, number: u32, method: Method, after: Option<wgpu::CommandBuffer>) -> Result<FrameId> {
-        let age = std::mem::take(&mut self.history);
-        let (runner, jitter) = match method {
-            Method::Temporal => (&mut self.temporal, temporal::jitter(age)),
-            Method::Spatial => (&mut self.spatial, [0.0; 2]),
-        };
+        let goes_on = |(last, _): &(Method, u32)| *last == method && self.scene.script.place(number).1 > 0;
+        let age = self.history.take().filter(goes_on).map_or(0, |(_, age)| age);
+        let jitter = if self.has_history(method) { temporal::jitter(age) } else { [0.0; 2] };
+        let runner = if method == Method::Temporal { &mut self.temporal } else { &mut self.spatial };
         self.link.set_value(temporal::JITTER, jitter)?;
         self.link.set_value(temporal::AGE, age)?;
+        self.link.set_value(RESET, u32::from(age == 0))?;
         let drawing = self.scene.draw(self.gpu.device(), self.gpu.queue(), number, jitter);
         let id = submit(&self.gpu, &mut self.link, runner, &bind(self.planes, &self.textures), (drawing, after))?;
-        if method == Method::Temporal {
-            self.history = age.wrapping_add(1);
-        }
+        self.history = Some((method, age.wrapping_add(1)));
         Ok(id)
     }
 
@@ -146,7 +159,8 @@ impl Renderer {
     pub fn serve(&mut self, number: u32, patience: Duration) -> Result<FrameId> {
         let runner = self.published.as_mut().context("nothing is published")?;
         runner.wait_for_consumers(&self.link, patience)?;
-        self.history = 0;
+        self.history = None;
+        self.link.set_value(RESET, u32::from(self.scene.script.place(number).1 == 0))?;
         self.link.set_value(temporal::JITTER, [0f32; 2])?;
         self.link.set_value(temporal::AGE, 0u32)?;
         let drawing = self.scene.draw(self.gpu.device(), self.gpu.queue(), number, [0.0; 2]);

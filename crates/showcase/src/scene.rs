@@ -10,7 +10,24 @@ const POSTS: u32 = 120;
 /// The ground, the sky and the tower come first.
 const THINGS: u32 = 3 + CUBES + POSTS;
 
+/// Which scene each frame shows.
+#[derive(Clone, Copy)]
+pub struct Script {
+    /// 0 is the yard, and any other is made up from its number.
+    pub first: u32,
+    /// The frames after which the next scene begins.
+    pub cut_every: Option<u32>,
+}
+
+impl Script {
+    /// A frame's scene, and its number within that.
+    pub fn place(self, frame: u32) -> (u32, u32) {
+        self.cut_every.map_or((self.first, frame), |length| (self.first.wrapping_add(frame / length), frame % length))
+    }
+}
+
 pub struct Scene {
+    pub script: Script,
     pub colour: wgpu::Texture,
     pub depth: wgpu::Texture,
     pub motion: wgpu::Texture,
@@ -23,7 +40,7 @@ pub struct Scene {
 
 impl Scene {
     /// A scene drawn at `size`, to be shown at `shown`.
-    pub fn new(device: &wgpu::Device, size: Size, shown: Size) -> Self {
+    pub fn new(device: &wgpu::Device, size: Size, shown: Size, script: Script) -> Self {
         let usage = TextureUsages::RENDER_ATTACHMENT | TextureUsages::TEXTURE_BINDING | TextureUsages::COPY_SRC;
         let [colour, depth, motion] =
             [TextureFormat::Rgba16Float, TextureFormat::Depth32Float, TextureFormat::Rg16Float]
@@ -63,6 +80,7 @@ impl Scene {
         });
         let views = [&colour, &depth, &motion].map(|texture| texture.create_view(&Default::default()));
         Self {
+            script,
             colour,
             depth,
             motion,
@@ -83,8 +101,13 @@ impl Scene {
         jitter: [f32; 2],
     ) -> wgpu::CommandBuffer {
         let (x, y) = (2.0 * jitter[0] / self.colour.width() as f32, -2.0 * jitter[1] / self.colour.height() as f32);
+        let (scene, frame) = self.script.place(frame);
         let [time, time_before] = [0.0, 1.0].map(|ago| (frame as f32 - ago) / FRAMES_PER_SECOND);
-        queue.write_buffer(&self.shot, 0, bytemuck::bytes_of(&[x, y, time, time_before, self.aspect]));
+        queue.write_buffer(
+            &self.shot,
+            0,
+            bytemuck::bytes_of(&[x, y, time, time_before, self.aspect, f32::from_bits(scene)]),
+        );
 
         let [colour, depth, motion] = &self.views;
         let target = |view| {

@@ -1,4 +1,6 @@
 // A yard of boxes under a moving camera. Every pose is a function of time, so the last frame's is known too.
+//
+// Scene 0 is the yard. Any other is made up from its number, with other boxes, patterns and a camera path of its own.
 
 struct Shot {
     // Where in its pixel each sample lies, in clip space.
@@ -6,6 +8,7 @@ struct Shot {
     time: f32,
     time_before: f32,
     aspect: f32,
+    scene: u32,
 }
 
 @group(0) @binding(0) var<uniform> shot: Shot;
@@ -36,7 +39,37 @@ fn on_ring(radius: f32, angle: f32, height: f32) -> vec3f {
     return vec3f(radius * cos(angle), height, radius * sin(angle));
 }
 
+// Four numbers from 0 to 1, which are the same throughout a scene.
+fn chance(thing: u32, draw: u32) -> vec4f {
+    var bits = vec4u(0, 1, 2, 3) + vec4u(4 * draw + 64 * thing + 0x9e3779b9u * shot.scene);
+    for (var turn = 0; turn < 3; turn++) {
+        bits = (bits ^ (bits >> vec4u(15))) * 0x2c1b3c6du;
+    }
+    return vec4f(bits >> vec4u(8)) / 16777216;
+}
+
+// Mostly small, of either sign.
+fn pace(share: vec4f) -> vec4f {
+    return pow(abs(2 * share - 1), vec4f(3)) * sign(share - 0.5);
+}
+
+// One scene in eight stands still.
+fn scene_time(time: f32) -> f32 {
+    return select(time * (0.2 + 1.8 * chance(SKY, 0).x), 0.0, chance(SKY, 0).y < 0.125);
+}
+
+fn made_up_pose(thing: u32, time: f32) -> Pose {
+    let place = chance(thing, 1);
+    let shape = chance(thing, 2);
+    let moves = pace(chance(thing, 3)) * scene_time(time) * f32(place.w < 0.4);
+    let centre = on_ring(5 * sqrt(place.x), TAU * place.y + 0.3 * moves.x, 2.5 * place.z * place.z);
+    // Most are rods and slats.
+    let size = 0.008 * pow(vec3f(select(12.0, 90.0, shape.w < 0.25)), shape.xyz) + vec3f(0, shape.w * shape.y, 0);
+    return Pose(centre, size, turned(TAU * shape.x + moves.y, TAU * shape.z * f32(place.w < 0.6) + moves.z));
+}
+
 fn pose_of(thing: u32, time: f32) -> Pose {
+    if shot.scene != 0 && thing > SKY { return made_up_pose(thing, time); }
     switch thing {
         case GROUND: { return Pose(vec3f(0, -1, 0), vec3f(60, 1, 60), turned(0, 0)); }
         case SKY: { return Pose(vec3f(0), vec3f(59), turned(0, 0)); }
@@ -53,16 +86,27 @@ fn pose_of(thing: u32, time: f32) -> Pose {
 }
 
 fn eye_at(time: f32) -> vec3f {
+    if shot.scene != 0 {
+        let start = chance(SKY, 1);
+        let moves = pace(chance(SKY, 2)) * scene_time(time);
+        return on_ring(6 + 4 * start.x + sin(moves.x), TAU * start.y + 0.25 * moves.y, 1 + 3.5 * start.z + 0.5 * sin(moves.z));
+    }
     return on_ring(6.6, 0.7 - 0.05 * time, 2.6 + 0.2 * sin(0.3 * time));
 }
 
 // Depth is reversed, so the nearer of two values is the larger.
 fn to_clip(world: vec3f, time: f32) -> vec4f {
     let eye = eye_at(time);
-    let ahead = normalize(vec3f(0, 0.9, 0) - eye);
+    var aim = vec3f(0, 0.9, 0);
+    var zoom = 2.1;
+    if shot.scene != 0 {
+        aim = (chance(SKY, 3).xyz - vec3f(0.5, 0.1, 0.5)) * vec3f(4, 1.5, 4) + 0.6 * sin(pace(chance(SKY, 4)).xyz * scene_time(time));
+        zoom = 1.8 * pow(11, chance(SKY, 3).w);
+    }
+    let ahead = normalize(aim - eye);
     let right = normalize(cross(ahead, vec3f(0, 1, 0)));
     let seen = (world - eye) * mat3x3f(right, cross(right, ahead), ahead);
-    return vec4f(2.1 * seen.x / shot.aspect, 2.1 * seen.y, NEAR, seen.z);
+    return vec4f(zoom * seen.x / shot.aspect, zoom * seen.y, NEAR, seen.z);
 }
 
 struct Corner {
@@ -98,8 +142,27 @@ fn is_line(at: f32, width: f32) -> bool {
     return fract(at) < width;
 }
 
+fn made_up_paint(thing: u32, on_face: vec2f) -> vec3f {
+    let kind = chance(thing, 4);
+    let at = (turned(TAU * kind.w * f32(kind.w < 0.5), 0) * vec3f(on_face.x, 0, on_face.y)).xz * 0.5 * pow(16, kind.y);
+    let width = 0.03 + 0.47 * kind.z * kind.z;
+    var share = 0.0;
+    switch u32(6 * kind.x) {
+        case 0u: { share = f32(is_line(at.x, width)); }
+        case 1u: { share = f32(is_line(at.x, width) || is_line(at.y + 0.3 * sin(at.x), width)); }
+        case 2u: { share = f32(length(fract(at) - 0.5) < width); }
+        case 3u: { share = chance(u32(i32(floor(at.x)) * 73 + i32(floor(at.y)) * 1931), 7).x; }
+        case 4u: { share = 0.5 + 0.5 * sin(5 * at.x + 3 * sin(4 * at.y)) * sin(7 * at.y + 2 * sin(3 * at.x)); }
+        default: { share = f32(is_line(abs(at.x) + abs(at.y) * abs(at.y) * 0.2, width)); }
+    }
+    let one = chance(thing, 5);
+    let other = chance(thing, 6);
+    return pow(mix(mix(one.rgb, one.rrr, one.w), mix(other.rgb, other.rrr, other.w), share), vec3f(2)) * 0.9;
+}
+
 fn paint(corner: Corner) -> vec3f {
     let at = corner.on_face;
+    if shot.scene != 0 { return made_up_paint(corner.thing, select(at, corner.world.xz, corner.thing == GROUND)); }
     if corner.thing == GROUND {
         let tile = corner.world.xz * 1.5;
         let dark = is_line((floor(tile.x) + floor(tile.y)) / 2, 0.25);

@@ -85,6 +85,8 @@ pub(crate) struct Settings {
     pub compiler_stack_kib: usize,
     pub gpus: Vec<Gpu>,
     pub paired_uuid: [u8; 16],
+    /// The Vulkan device claims to be NVIDIA's whatever its flavour, as it can under Proton.
+    pub claims_nvidia: bool,
     pub semaphores: Semaphores,
     pub hidden_extensions: Vec<String>,
     /// An inline fault stops the queue, and shows only in a long wait on a fence.
@@ -107,6 +109,7 @@ impl Default for Settings {
             compiler_stack_kib: 0,
             gpus: vec![Gpu::Paired],
             paired_uuid: *b"stand-in paired\0",
+            claims_nvidia: false,
             semaphores: Semaphores::All,
             hidden_extensions: Vec::new(),
             silent_loss: false,
@@ -140,6 +143,7 @@ impl Settings {
                 let kinds = [("all", Semaphores::All), ("binary", Semaphores::Binary), ("none", Semaphores::None)];
                 self.semaphores = choose(value, &kinds)?;
             }
+            "vendor" => self.claims_nvidia = choose(value, &[("own", false), ("nvidia", true)])?,
             "loss" => self.silent_loss = choose(value, &[("reported", false), ("silent", true)])?,
             "hide" => self.hidden_extensions = list.map(str::to_owned).collect(),
             "latency_us" => self.latency = Duration::from_micros(value.parse().ok()?),

@@ -57,7 +57,7 @@ fn lend(resource: &ID3D12Resource) -> ManuallyDrop<Option<ID3D12Resource>> {
 }
 
 impl Gpu {
-    pub fn new() -> Self {
+    pub fn new(_: &[Convention]) -> Self {
         let mut device = None;
         unsafe {
             D3D12CreateDevice(None, D3D_FEATURE_LEVEL_11_0, &mut device).unwrap();

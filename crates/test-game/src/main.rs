@@ -104,10 +104,14 @@ enum Convention {
     Query,
     /// On Direct3D 12, predication is on
     Predication,
-    /// On Direct3D 12, the queue waits for a signal that comes after the submission
+    /// The queue waits for a signal that comes after the submission
     LateSignal,
     /// On Direct3D 12, a draw after the evaluation uses what was bound before it
     KeptBindings,
+    /// On Vulkan, it needs the extensions that NGX's loader names
+    Nvx,
+    /// On Windows, it runs from another drive
+    OtherDrive,
     Misuse,
     /// It releases nothing, and does not shut NGX down
     Untidy,
@@ -235,8 +239,13 @@ impl<'a> Game<'a> {
 }
 
 fn main() {
-    let args = &Args::parse();
-    let (ngx, gpu) = (Ngx::load(&args.library), Gpu::new());
+    let mut args = Args::parse();
+    if args.has(Convention::OtherDrive) && cfg!(windows) {
+        args.save = args.save.map(|folder| std::path::absolute(folder).unwrap());
+        std::env::set_current_dir(r"C:\windows").unwrap();
+    }
+    let args = &args;
+    let (ngx, gpu) = (Ngx::load(&args.library), Gpu::new(&args.conventions));
     if args.has(Convention::Misuse) {
         misuse::before_initialising(&ngx, &gpu);
     }

@@ -35,8 +35,16 @@ pub fn before_initialising(ngx: &Ngx, gpu: &Gpu) {
         ngx.must("GetFeatureRequirements", &[handles, &[asked, out]].concat());
         assert_eq!(unsafe { (out as *const u32).read() }, lacks);
         if cfg!(not(windows)) {
-            let code = ngx.call("GetFeatureDeviceExtensionRequirements", &[0, 0, asked, out, out + 8]);
-            assert_eq!(code, if lacks == 0 { SUCCESS } else { NOT_SUPPORTED });
+            for (kind, handles) in [("Instance", &[][..]), ("Device", handles)] {
+                for list in [out + 8, 0] {
+                    unsafe { (out as *mut u32).write(7) };
+                    ngx.must(
+                        &format!("GetFeature{kind}ExtensionRequirements"),
+                        &[handles, &[asked, out, list]].concat(),
+                    );
+                    assert_eq!(unsafe { (out as *const u32).read() }, 0);
+                }
+            }
         }
     }
     for (name, arguments) in gpu.initialisers() {

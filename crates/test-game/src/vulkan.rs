@@ -1,8 +1,12 @@
-//! The game on Vulkan 1.1, with no extension and no feature.
+//! The game on Vulkan 1.1, with no extension and no feature but those that a convention needs.
 
 use std::{ffi::c_void, sync::Mutex};
 
-use ash::vk::{self, Handle, ImageLayout as Layout, ImageUsageFlags as Usage, PipelineStageFlags as Stage};
+use ash::{
+    khr::timeline_semaphore,
+    nvx,
+    vk::{self, Handle, ImageLayout as Layout, ImageUsageFlags as Usage, PipelineStageFlags as Stage},
+};
 
 use crate::{
     Convention,
@@ -18,6 +22,8 @@ pub struct Gpu {
     physical: vk::PhysicalDevice,
     device: ash::Device,
     queue: vk::Queue,
+    /// For a late signal.
+    timeline: Option<(timeline_semaphore::Device, vk::Semaphore)>,
     images: Mutex<Vec<(vk::ImageView, vk::Image, vk::DeviceMemory)>>,
 }
 
@@ -52,7 +58,7 @@ impl Texture {
 }
 
 impl Gpu {
-    pub fn new() -> Self {
+    pub fn new(conventions: &[Convention]) -> Self {
         unsafe {
             let (entry, application) =
                 (ash::Entry::load().unwrap(), vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_1));
@@ -62,11 +68,29 @@ impl Gpu {
                 |own: &_| instance.get_physical_device_properties(*own).device_type == vk::PhysicalDeviceType::CPU;
             let physical = instance.enumerate_physical_devices().unwrap().into_iter().min_by_key(is_cpu).unwrap();
             let queues = [vk::DeviceQueueCreateInfo::default().queue_priorities(&[1.0])];
-            let device = instance
-                .create_device(physical, &vk::DeviceCreateInfo::default().queue_create_infos(&queues), None)
-                .unwrap();
+            let (mut info, mut names) = (vk::DeviceCreateInfo::default().queue_create_infos(&queues), Vec::new());
+            if conventions.contains(&Convention::Nvx) {
+                let offered = instance.enumerate_device_extension_properties(physical).unwrap();
+                for name in [nvx::binary_import::NAME, nvx::image_view_handle::NAME] {
+                    assert_eq!(offered.iter().filter(|own| own.extension_name_as_c_str() == Ok(name)).count(), 1);
+                    names.push(name.as_ptr());
+                }
+            }
+            let mut timelines = vk::PhysicalDeviceTimelineSemaphoreFeatures::default().timeline_semaphore(true);
+            let signals_late = conventions.contains(&Convention::LateSignal);
+            if signals_late {
+                info = info.push_next(&mut timelines);
+                names.push(timeline_semaphore::NAME.as_ptr());
+            }
+            let device = instance.create_device(physical, &info.enabled_extension_names(&names), None).unwrap();
+            let timeline = signals_late.then(|| {
+                let mut kind = vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
+                let made = device.create_semaphore(&vk::SemaphoreCreateInfo::default().push_next(&mut kind), None);
+                (timeline_semaphore::Device::new(&instance, &device), made.unwrap())
+            });
             Self {
                 queue: device.get_device_queue(0, 0),
+                timeline,
                 _entry: entry,
                 instance,
                 physical,
@@ -175,9 +199,20 @@ impl Gpu {
         }
     }
 
-    pub fn submit(&self, list: &List, _: bool) {
-        let batch = [vk::SubmitInfo::default().command_buffers(std::slice::from_ref(&list.commands))];
-        unsafe { self.device.queue_submit(self.queue, &batch, vk::Fence::null()) }.unwrap();
+    pub fn submit(&self, list: &List, signals_late: bool) {
+        let submit = |batch| unsafe { self.device.queue_submit(self.queue, &[batch], vk::Fence::null()) }.unwrap();
+        let batch = vk::SubmitInfo::default().command_buffers(std::slice::from_ref(&list.commands));
+        let Some((timelines, semaphore)) = self.timeline.as_ref().filter(|_| signals_late) else {
+            return submit(batch);
+        };
+        let (semaphores, values) =
+            ([*semaphore], [unsafe { timelines.get_semaphore_counter_value(*semaphore) }.unwrap() + 1]);
+        let mut chained = vk::TimelineSemaphoreSubmitInfo::default().wait_semaphore_values(&values);
+        let wait = vk::SubmitInfo::default().wait_semaphores(&semaphores).wait_dst_stage_mask(&[Stage::ALL_COMMANDS]);
+        unsafe { self.device.queue_submit(self.queue, &[wait.push_next(&mut chained)], vk::Fence::null()) }.unwrap();
+        submit(batch);
+        let signal = vk::SemaphoreSignalInfo::default().semaphore(*semaphore).value(values[0]);
+        unsafe { timelines.signal_semaphore(&signal) }.unwrap();
     }
 
     pub fn wait(&self) {
@@ -193,6 +228,7 @@ impl Drop for Gpu {
                 self.device.destroy_image(image, None);
                 self.device.free_memory(memory, None);
             }
+            self.timeline.iter().for_each(|(_, semaphore)| self.device.destroy_semaphore(*semaphore, None));
             self.device.destroy_device(None);
             self.instance.destroy_instance(None);
         }

@@ -21,7 +21,7 @@ use planelink_guest::{ATTACH, Scale, Settings, Trigger, WORK_KEYS, profiles_path
 use crate::{
     chain,
     choices::{ComputeChoice, route_parser},
-    output,
+    game, output,
 };
 
 const EXAMPLES: &str = "\
@@ -35,6 +35,7 @@ Examples:
   planelink attach --publish game -- game
   planelink attach --ngx -- game                       the temporal upscaler in place of DLSS
   planelink attach --ngx --model mine.onnx -- game
+  planelink attach --ngx --set-up ~/Games/Some         once, for a Windows game that has OptiScaler
   planelink attach --kernel sharpen -- %command%       in Steam's launch options
 
 A mistake in the work is an error before the program starts. A file is loaded again when it
@@ -105,6 +106,18 @@ pub struct Args {
     #[arg(long, exclusive = true)]
     uninstall: bool,
 
+    /// Put nvngx.dll into a Windows game's folder, and set the keys in its OptiScaler.ini. No program is started
+    #[arg(long, value_name = "FOLDER", conflicts_with = "command")]
+    set_up: Option<PathBuf>,
+
+    /// The folder of the Windows archive, to take nvngx.dll from [default: the one that came with this command]
+    #[arg(long, value_name = "FOLDER", requires = "set_up", conflicts_with = "command")]
+    from: Option<PathBuf>,
+
+    /// Undo that. What you have changed since stays
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["command", "set_up"])]
+    undo_set_up: Option<PathBuf>,
+
     /// The program, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -145,14 +158,22 @@ impl Args {
     }
 }
 
+/// What the program will draw on. Neither holds where there is no device.
+struct Gpu {
+    is_cpu: bool,
+    is_not_nvidia: bool,
+}
+
 /// Compiles the work that the program will get, as far as that is known. With no device only its files are read.
-/// Returns whether Vulkan runs on the CPU.
-fn check(settings: Option<&Settings>) -> anyhow::Result<bool> {
+fn check(settings: Option<&Settings>) -> anyhow::Result<Gpu> {
     let device = Headless::builder().open().ok();
     let open = |options| Some(device.as_ref()?.device().link(options));
     settings.map_or(Ok(()), |settings| try_out(settings, open))?;
     let link = open(Options::new().compute(Compute::Cpu)).and_then(Result::ok);
-    Ok(link.is_some_and(|link| link.shader_support().is_ok_and(|support| support.is_cpu)))
+    Ok(Gpu {
+        is_cpu: link.is_some_and(|link| link.shader_support().is_ok_and(|support| support.is_cpu)),
+        is_not_nvidia: device.as_ref().is_some_and(|device| !game::is_nvidia(device.device().info())),
+    })
 }
 
 fn add_layer(command: &mut Command, with_ngx: bool) -> anyhow::Result<()> {
@@ -183,6 +204,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         output::line(if files::uninstall()? { "uninstalled" } else { "it was not installed" })?;
         return Ok(ExitCode::SUCCESS);
     }
+    if let Some(folder) = &args.set_up {
+        return game::set_up(folder, args.from);
+    }
+    if let Some(folder) = &args.undo_set_up {
+        return game::undo(folder);
+    }
     // In Steam's launch options the game is among the last words.
     let words = Vec::from_iter(args.command.iter().map(|word| word.to_string_lossy().into_owned()));
     let keys = args.keys();
@@ -194,9 +221,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     );
     ensure!(
         Path::new(&args.command[0]).file_name().is_none_or(|name| name != "flatpak"),
-        "a Flatpak cannot see this command's files; the manual's page on attach says how to install the layer within one"
+        "a Flatpak sees none of this command's files; for Steam, copy the command and the effects into \
+         ~/.var/app/com.valvesoftware.Steam, and give their whole paths in the game's launch options"
     );
-    let is_on_cpu = check(settings.as_ref())?;
+    let gpu = check(settings.as_ref())?;
     let is_ngx = settings.is_some_and(|settings| settings.ngx);
 
     let mut command = Command::new(&args.command[0]);
@@ -208,7 +236,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         };
     }
     if args.opengl {
-        opengl::use_zink(&mut command, is_on_cpu);
+        opengl::use_zink(&mut command, gpu.is_cpu);
     }
     match add_layer(&mut command, is_ngx) {
         Err(error) => output::note(format_args!("planelink: {}; frames are left unchanged", output::one_line(&error))),
@@ -218,6 +246,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if is_ngx {
         // Under Proton, nvngx.dll would look in the Windows profile.
         command.env("PLANELINK_PROFILES", &profiles);
+        let is_unset = |(name, _): &(&str, &str)| gpu.is_not_nvidia && env::var_os(name).is_none();
+        command.envs(game::PROTON_DISGUISE.into_iter().filter(is_unset));
     }
     let error = command.exec();
     // As a shell has them.

@@ -55,6 +55,11 @@ pub struct Args {
     /// Also write what a bug report needs: these results, the system, and all that the drivers printed
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+
+    /// Check instead that a Windows game's folder is set up for `attach --ngx`
+    #[cfg(target_os = "linux")]
+    #[arg(long, value_name = "FOLDER", exclusive = true)]
+    game: Option<PathBuf>,
 }
 
 fn part_name((kind, route): (WorkKind, planelink::Route)) -> String {
@@ -62,6 +67,10 @@ fn part_name((kind, route): (WorkKind, planelink::Route)) -> String {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    #[cfg(target_os = "linux")]
+    if let Some(folder) = &args.game {
+        return crate::game::check(folder);
+    }
     if let Some(part) = child::part() {
         match WorkKind::with_routes(args.compute).find(|trial| part_name(*trial) == part) {
             Some((kind, route)) => child::answer(&trial::verdict(&args, route, kind))?,

@@ -5,6 +5,8 @@ mod bench_copies;
 #[cfg(target_os = "linux")]
 mod bench_frame;
 mod capture;
+#[cfg(target_os = "linux")]
+mod game;
 mod general;
 #[cfg(target_os = "linux")]
 mod help;

@@ -1,4 +1,4 @@
-//! A program's device, as far as it never changes: the next layer's functions, and what was turned on.
+//! A program's device, with the next layer's functions and what was turned on.
 //!
 //! The layer first tries to create the device with all that the work can use. If the driver refuses, the device is
 //! made as the program asked, and keeps the reason why it can have no link.
@@ -19,6 +19,7 @@ use super::{
     arrays::{has_name, items},
     instance::Instance,
     pnext::OwnedChain,
+    timelines::Timelines,
 };
 
 /// `VkPresentWait2InfoKHR`, which is newer than ash.
@@ -54,6 +55,8 @@ pub struct Device {
     pub allocate_commands: vk::PFN_vkAllocateCommandBuffers,
     /// What was turned on, or why it can have no link.
     pub enabled: Result<Enabled, String>,
+    /// Followed only for NGX.
+    pub(super) timelines: Timelines,
 }
 
 impl Enabled {
@@ -97,6 +100,7 @@ impl Device {
                 physical,
                 get_proc_addr,
                 enabled,
+                timelines: Timelines::default(),
             })
         }
     }
@@ -106,6 +110,12 @@ impl Device {
         let features = self.enabled.as_ref().map_err(String::as_str)?.features;
         // SAFETY: the handles belong together, and only a device of Vulkan 1.2 has anything turned on.
         Ok(unsafe { ShaderDevice::new(&self.instance.raw, self.physical, &self.raw, features, None) }?)
+    }
+
+    /// Whether a queue waits for a signal that the program has yet to give.
+    pub fn is_held(&self) -> bool {
+        // SAFETY: only its own semaphores are added, and one with anything turned on has Vulkan 1.2.
+        self.enabled.is_ok() && unsafe { self.timelines.is_held(&self.raw) }
     }
 
     pub fn physical(&self) -> vk::PhysicalDevice {

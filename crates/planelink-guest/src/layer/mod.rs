@@ -21,6 +21,7 @@ mod queue;
 mod state;
 mod surface;
 mod swapchain;
+mod timelines;
 
 pub use device::Device;
 pub use lists::{Attachment, Client};

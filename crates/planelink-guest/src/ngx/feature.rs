@@ -18,6 +18,7 @@ use super::{
 use crate::{
     controls,
     log::{guarded, log_once},
+    report::Event,
     settings::{self, Settings},
     sync::lock,
     work::{Engine, FrameDesc, INPUT_FORMATS},
@@ -50,6 +51,7 @@ impl Feature {
     /// The list is open, and the request's textures are as NGX wants them. It is not submitted once the device has
     /// been closed.
     pub unsafe fn evaluate(&mut self, list: Commands, request: Request) -> Result<(), Fault> {
+        Event::NgxEvaluated.tell();
         // SAFETY: the caller's promise.
         unsafe {
             let (mut evaluation, commands) = (Evaluation::new(&self.history), open_piece(list));
@@ -101,6 +103,7 @@ impl Feature {
                 if let ticket @ Some(_) = upscaler.record(commands, &frame, (&output, request.output.rect)) {
                     evaluation.schedule = Schedule::Inline { upscaler: upscaler.clone(), frame, ticket };
                 }
+                self.device.passes.follow_work(commands)?;
                 return Ok(None);
             }
             match self.device.next_piece(list)? {

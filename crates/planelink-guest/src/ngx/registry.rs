@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use super::{code::Code, device::Device, feature::Feature, note_plain, request::Creation};
 use crate::{
+    report::Event,
     settings::{self, Settings},
     sync::lock,
     work::Engine,
@@ -39,6 +40,7 @@ pub fn initialise(
     is_same: impl Fn(&Device) -> bool,
     open: impl FnOnce() -> Result<Arc<Device>, Code>,
 ) -> Result<(), Code> {
+    Event::NgxStarted.tell();
     let entries = &mut lock(&ALL).entries;
     if !entries.iter().any(|entry| is_same(&entry.device)) {
         entries.push(Entry { device: open()?, features: Vec::new(), spare_engine: None });

@@ -147,7 +147,7 @@ impl Upscaler {
         if frames.recorded.len() >= FRAMES_IN_FLIGHT {
             frames.recorded.retain(|frame| matches!(ready.link.status(*frame), Ok(Status::Pending)));
         }
-        // The link would wait for a slot, which only the game's textures submission can free.
+        // The link would wait for a slot, which only the game's next submission can free.
         if frames.recorded.len() >= FRAMES_IN_FLIGHT {
             note_plain(format_args!("the game has recorded {FRAMES_IN_FLIGHT} evaluations that have not run"));
             frames.age = 0;

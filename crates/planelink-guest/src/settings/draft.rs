@@ -6,6 +6,7 @@ use planelink::{Compute, Route, publish::Mode};
 use planelink_effects::{Chain, Effect, Loaded, Setting, path_from_text};
 
 use super::{Action, KEYS, Scale, Settings, Trigger, WORK_KEYS, profile::Entries};
+use crate::paths::within;
 
 #[derive(Default)]
 pub struct Draft {
@@ -27,12 +28,6 @@ fn parse_switch(word: &str) -> Result<bool, String> {
         "0" | "false" | "no" | "off" => Ok(false),
         _ => Err("expected true or false".into()),
     }
-}
-
-/// Takes a path from `folder`, or after `~/` from the home.
-fn within(path: &Path, folder: &Path) -> PathBuf {
-    let in_home = path.strip_prefix("~").ok().zip(etcetera::home_dir().ok());
-    in_home.map_or_else(|| folder.join(path), |(rest, home)| home.join(rest))
 }
 
 impl Draft {

@@ -27,7 +27,7 @@ pub struct Profiles {
 /// Where the user's profiles are, whether or not the file exists.
 pub fn profiles_path() -> Option<PathBuf> {
     let usual = || Some(etcetera::choose_base_strategy().ok()?.config_dir().join("planelink").join("profiles.toml"));
-    std::env::var_os("PLANELINK_PROFILES").filter(|path| !path.is_empty()).map(PathBuf::from).or_else(usual)
+    crate::paths::from_variable("PLANELINK_PROFILES").or_else(usual)
 }
 
 /// The program's file, and what it calls itself, which under Wine is the Windows program.

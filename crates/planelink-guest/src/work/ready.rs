@@ -43,6 +43,7 @@ impl ReadyWork {
         // Each work of a chain takes a frame of the link's. Unless they are inline, only one picture is ever in several.
         let (works, pictures) = (settings.effects.len(), if frames.is_timed { 4 } else { 1 });
         let options = Options::new().compute(settings.compute).route(settings.route).timing(frames.is_timed);
+        let options = options.prefer_inline(settings.ngx);
         options.frames_in_flight((FRAMES_IN_FLIGHT + (works - 1) * pictures).min(MOST_FRAMES))
     }
 

@@ -41,7 +41,7 @@ impl Choice<'_> {
 
     fn cost(&self, link: &Link) -> f64 {
         let can_inline = link.allows(Route::IMAGE_INLINE).or_else(|_| link.allows(Route::BUFFER_INLINE)).is_ok();
-        match (self.times(), link.allows(Route::BUFFER_SEMAPHORE).is_ok()) {
+        match (self.times(), !link.prefers_inline() && link.allows(Route::BUFFER_SEMAPHORE).is_ok()) {
             ((Some(inline), on_stream), true) if can_inline => inline.min(on_stream / STREAM_SHARE),
             ((Some(inline), _), false) if can_inline => inline,
             ((None, _), false) if can_inline => f64::MAX,

@@ -51,6 +51,7 @@ pub fn check() -> planelink::Result<()> {
 
 /// Closes every window, and leaves the thread asleep for good.
 fn give_up() -> ! {
+    super::exit::skip_handlers();
     IS_LOST.store(true, Ordering::SeqCst);
     for mailbox in std::mem::take(&mut *lock(&MAILBOXES)).iter().filter_map(Weak::upgrade) {
         mailbox.close(check().err());

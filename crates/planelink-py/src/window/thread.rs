@@ -19,7 +19,7 @@ use winit::{
     window::WindowId,
 };
 
-use super::{lost, mailbox::Mailbox, pane::Pane};
+use super::{exit, lost, mailbox::Mailbox, pane::Pane};
 use crate::{device::Device, lock};
 
 /// A program that never asks for keys keeps only the last of them.
@@ -71,6 +71,7 @@ fn start() -> Result<EventLoopProxy<Request>> {
     let (tell, told) = channel();
     let run = move || {
         lost::guard_this_thread();
+        exit::guard_children();
         let built =
             guarded(|| EventLoop::with_user_event().with_any_thread(true).build().map_err(|error| error.to_string()));
         match built.flatten() {

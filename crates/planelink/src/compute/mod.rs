@@ -33,7 +33,9 @@ pub(crate) struct ComputeSide {
 impl ComputeSide {
     pub fn open(graphics: &GraphicsInfo, runs_inline: bool, options: &Options) -> Result<Self> {
         let unpaired = |kind, reason| Ok(Self { kind, paired_device: Err(reason).into(), context: None });
-        let vendor_apis: &[Api] = if graphics.vendor == NVIDIA { &[Api::Cuda] } else { &[Api::Hip, Api::Cuda] };
+        // Proton and OptiScaler have other GPUs claim to be NVIDIA's, so the vendor only gives the order.
+        let vendor_apis: &[Api] =
+            if graphics.vendor == NVIDIA { &[Api::Cuda, Api::Hip] } else { &[Api::Hip, Api::Cuda] };
         let apis = match options.compute.map(Compute::api) {
             Some(None) => return unpaired(Compute::Cpu, "the CPU back end was chosen".to_owned()),
             Some(Some(api)) => &[api],

@@ -118,7 +118,9 @@ impl Flights {
                 cleared.is_fresh.store(false, std::sync::atomic::Ordering::Relaxed);
             }
             if let Err(error) = &result {
-                log::warn!("frame {} failed: {error}", plan.id.number);
+                let level =
+                    if error.kind() == crate::ErrorKind::Cancelled { log::Level::Debug } else { log::Level::Warn };
+                log::log!(level, "frame {} failed: {error}", plan.id.number);
                 self.failed += 1;
                 slot.markers = [None, None];
             }

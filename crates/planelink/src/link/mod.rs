@@ -106,6 +106,11 @@ impl Link {
         self.options.compute.is_some() || self.options.driver.is_some()
     }
 
+    /// Whether [`Options::prefer_inline`] was set.
+    pub fn prefers_inline(&self) -> bool {
+        self.options.prefer_inline
+    }
+
     /// What shaders can do on this link. The error says why it runs none.
     pub fn shader_support(&self) -> Result<&ShaderSupport> {
         let support = self.graphics.device.shader_support().map_err(Error::unavailable)?;

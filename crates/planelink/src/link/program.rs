@@ -153,7 +153,7 @@ impl Link {
 
     fn load_inline(&self, draft: &Draft, why_stream: Option<&str>) -> Result<Vec<Box<dyn InlineKernel>>> {
         self.check_inline_routes(false)?;
-        if let (Some(reason), None) = (why_stream, self.options.route)
+        if let (Some(reason), None, false) = (why_stream, self.options.route, self.options.prefer_inline)
             && self.compute_device().is_ok()
         {
             return Err(Error::unavailable(format!("{reason}; force an inline route to have it inline")));

@@ -137,7 +137,8 @@ unsafe fn enumerate<T: Copy>(all: &[T], count: &mut u32, out: *mut T) -> vk::Res
 }
 
 fn disguise(properties: &mut vk::PhysicalDeviceProperties) {
-    let vendor_id = if MACHINE.flavour() == Flavour::Cuda { 0x10de } else { 0x1002 };
+    let claims_nvidia = lock(&MACHINE.settings).claims_nvidia;
+    let vendor_id = if claims_nvidia || MACHINE.flavour() == Flavour::Cuda { 0x10de } else { 0x1002 };
     let named = properties.device_name(c"Stand-in Vulkan device").unwrap_or(*properties);
     *properties =
         vk::PhysicalDeviceProperties { vendor_id, device_type: vk::PhysicalDeviceType::DISCRETE_GPU, ..named };

@@ -33,6 +33,7 @@ use crate::settings::{self, Flavour};
 /// | `uuid=HEX` | The paired device's UUID, to pair it with a Vulkan device that does not have the layer |
 /// | `semaphores=all\|binary\|none` | What the layer exports |
 /// | `hide=EXTENSION,...` | Device extensions that the layer takes away |
+/// | `vendor=own\|nvidia` | With `nvidia`, the Vulkan device claims to be NVIDIA's, as a Radeon can under Proton |
 /// | `loss=reported\|silent` | With `silent`, an inline fault shows only in a long wait on a fence, as on NVIDIA's driver |
 /// | `latency_us=N` | The pause before each piece of queued work; 100 by default |
 /// | `fail=CALL[:CODE]` | See [`fail`](Self::fail) |

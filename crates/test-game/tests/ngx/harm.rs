@@ -23,8 +23,10 @@ fn wrong_calls_get_their_codes(api: Api) {
 }
 
 fn work_that_cannot_be_loaded_leaves_a_plain_picture(api: Api) {
-    for (options, cause) in [("--model m.plmodel", "m.plmodel"), ("--kernel absent.ptx:k", "absent.ptx")] {
-        let run = Run::new(api, Machine::Cpu).file("m.plmodel", "not a model").attach(options);
+    for (setting, cause) in
+        [("PLANELINK_MODEL=m.plmodel", "m.plmodel"), ("PLANELINK_KERNEL=absent.ptx:k", "absent.ptx")]
+    {
+        let run = Run::new(api, Machine::Cpu).file("m.plmodel", "not a model").variable(setting);
         let played = run.with("subrects bare").until("plainly scaled").play();
         played.is_all_plain();
         assert!(played.log.contains(cause) && played.log.lines().count() == 1, "{}", played.log);

@@ -61,6 +61,12 @@ fn under_wine_a_list_keeps_its_bindings_whether_or_not_it_can_be_split() {
 }
 
 #[test]
+fn a_queue_that_waits_for_the_game_is_not_waited_for() {
+    Run::new(Api::Vulkan, Machine::Cpu).with("late-signal").until("has yet to give").play().is_all_plain();
+    Run::new(Api::Vulkan, Machine::Bare).with("late-signal").play().matches_the_showcase("inline");
+}
+
+#[test]
 #[ignore = "needs Wine"]
 fn under_wine_a_queue_that_waits_for_the_game_is_not_waited_for() {
     for (habit, lag) in [("", 0), ("query", 1)] {

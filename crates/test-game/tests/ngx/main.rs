@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod anywhere;
 mod conventions;
 mod footage;
 mod gpu;

@@ -23,6 +23,8 @@ pub enum Api {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Machine {
     Cpu,
+    /// Lavapipe, with no compute driver.
+    Bare,
     StandIn(Flavour),
     Gpu,
 }
@@ -42,10 +44,12 @@ pub struct Run {
     api: Api,
     machine: Machine,
     folder: tempfile::TempDir,
-    /// The options of `attach`, and of the game.
-    options: [Vec<String>; 2],
+    /// The options of `attach` and of the game, and the game's own variables.
+    options: [Vec<String>; 3],
     until: Option<String>,
     lag: usize,
+    /// The stand-in's settings.
+    driver: &'static str,
 }
 
 pub struct Played {
@@ -57,9 +61,9 @@ pub struct Played {
 impl Run {
     pub fn new(api: Api, machine: Machine) -> Self {
         let folder = tempfile::Builder::new().prefix("ngx é ").tempdir().unwrap();
-        let is_inline = matches!(machine, Machine::Gpu | Machine::StandIn(Flavour::Cuda));
+        let is_inline = matches!(machine, Machine::Bare | Machine::Gpu | Machine::StandIn(Flavour::Cuda));
         let lag = usize::from(api == Api::Vulkan && !is_inline);
-        Self { api, machine, folder, options: Default::default(), until: Some(READY.into()), lag }
+        Self { api, machine, folder, options: Default::default(), until: Some(READY.into()), lag, driver: "" }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -90,6 +94,16 @@ impl Run {
         Self { until: words.into().map(Into::into), ..self }
     }
 
+    pub fn driver(self, driver: &'static str) -> Self {
+        Self { driver, ..self }
+    }
+
+    /// A setting that only the game gets, so that `attach` cannot refuse it.
+    pub fn variable(mut self, pair: &str) -> Self {
+        self.options[2].push(pair.into());
+        self
+    }
+
     pub fn lag(self, lag: usize) -> Self {
         Self { lag, ..self }
     }
@@ -110,14 +124,15 @@ impl Run {
             .args(["attach", "--ngx"])
             .args(&self.options[0])
             .args((self.machine == Machine::Cpu).then_some(["--compute", "cpu"]).iter().flatten());
+        command.args(["--", "env"]).args(&self.options[2]);
         match self.api {
-            Api::Vulkan => command.arg("--").arg(built("game")),
+            Api::Vulkan => command.arg(built("game")),
             Api::D3d12 => {
                 let [wine, folder] = ["PLANELINK_TEST_WINE", "PLANELINK_TEST_WINDOWS"]
                     .map(|name| std::env::var_os(name).expect("run scripts/test ngx"));
                 // As in Steam, whose container has a runtime folder of its own too.
                 command.env("container", "pressure-vessel");
-                command.env_remove("VK_ADD_LAYER_PATH").arg("--").arg(wine).arg(Path::new(&folder).join("game.exe"))
+                command.env_remove("VK_ADD_LAYER_PATH").arg(wine).arg(Path::new(&folder).join("game.exe"))
             }
         };
         let has = |option: &str| self.options[1].iter().any(|own| own == option);
@@ -147,7 +162,7 @@ impl Run {
             command.env("VK_LAYER_VALIDATE_SYNC", if self.machine == Machine::Gpu { "0" } else { "1" });
         }
         if let Some(driver) = &driver {
-            driver.attach(&mut command, "");
+            driver.attach(&mut command, self.driver);
             layers.push(driver.layer().to_str().unwrap().into());
         }
         // Wine's own processes would keep a pipe open.

@@ -34,10 +34,12 @@ pub unsafe extern "system" fn create(
         let next = std::mem::transmute::<unsafe extern "system" fn(), vk::PFN_vkCreateDevice>(next);
         let attempt = |info: &vk::DeviceCreateInfo<'_>| next(physical, info, allocator, made);
 
-        let names = (info.pp_enabled_extension_names, info.enabled_extension_count);
+        let asked = items(info.pp_enabled_extension_names, info.enabled_extension_count);
+        let names = super::extensions::without_ours(&instance, physical, asked);
+        let info = &info.enabled_extension_names(&names);
         let role = match settings::current() {
             Some(settings) if settings.ngx => Role::Ngx,
-            Some(_) if has_name(names.0, names.1, khr::swapchain::NAME) => Role::Presenting,
+            Some(_) if has_name(names.as_ptr(), names.len() as u32, khr::swapchain::NAME) => Role::Presenting,
             _ => Role::Idle,
         };
         // The first attempt has a copy of the list of layers, so the second finds it as it is now.

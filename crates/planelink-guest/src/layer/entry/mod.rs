@@ -5,9 +5,11 @@
 //! handed out, so the program calls the next layer directly.
 
 mod device;
+mod extensions;
 mod instance;
 mod lists;
 mod queue;
+mod semaphore;
 mod surface;
 mod swapchain;
 
@@ -55,6 +57,21 @@ fn always(name: &CStr) -> vk::PFN_vkVoidFunction {
     }
 }
 
+fn for_offering(name: &CStr) -> vk::PFN_vkVoidFunction {
+    by_name! { name;
+        b"vkEnumerateDeviceExtensionProperties" => extensions::enumerate as PFN_vkEnumerateDeviceExtensionProperties,
+    }
+}
+
+/// Only where the next layer has none.
+fn for_offered(name: &CStr) -> vk::PFN_vkVoidFunction {
+    by_name! { name;
+        b"vkCreateCuModuleNVX" => extensions::create_module as PFN_vkCreateCuModuleNVX,
+        b"vkGetImageViewHandleNVX" => extensions::view_handle as PFN_vkGetImageViewHandleNVX,
+        b"vkGetImageViewAddressNVX" => extensions::view_address as PFN_vkGetImageViewAddressNVX,
+    }
+}
+
 fn for_surfaces(name: &CStr) -> vk::PFN_vkVoidFunction {
     by_name! { name;
         b"vkCreateXcbSurfaceKHR" => surface::create_xcb as PFN_vkCreateXcbSurfaceKHR,
@@ -85,6 +102,8 @@ fn for_lists(name: &CStr) -> vk::PFN_vkVoidFunction {
         b"vkResetCommandPool" => lists::reset_command_pool as PFN_vkResetCommandPool,
         b"vkDestroyCommandPool" => lists::destroy_command_pool as PFN_vkDestroyCommandPool,
         b"vkCmdExecuteCommands" => lists::cmd_execute_commands as PFN_vkCmdExecuteCommands,
+        b"vkCreateSemaphore" => semaphore::create as PFN_vkCreateSemaphore,
+        b"vkDestroySemaphore" => semaphore::destroy as PFN_vkDestroySemaphore,
         b"vkDestroyImageView" => lists::destroy_image_view as PFN_vkDestroyImageView,
         b"vkQueuePresentKHR" => queue::present as PFN_vkQueuePresentKHR,
         b"vkCreateSwapchainKHR" => swapchain::create_unchanged as PFN_vkCreateSwapchainKHR,
@@ -117,7 +136,8 @@ unsafe extern "system" fn get_instance_proc_addr(handle: vk::Instance, name: *co
     unsafe {
         always(CStr::from_ptr(name)).or_else(|| {
             let next = (INSTANCES.get(handle)?.get_proc_addr)(handle, name)?;
-            for_surfaces(CStr::from_ptr(name)).or(Some(next))
+            let offering = for_offering(CStr::from_ptr(name)).filter(|_| extensions::are_wanted());
+            offering.or(for_surfaces(CStr::from_ptr(name))).or(Some(next))
         })
     }
 }
@@ -129,7 +149,9 @@ unsafe extern "system" fn get_device_proc_addr(handle: vk::Device, name: *const 
         if wanted == c"vkGetDeviceProcAddr" || wanted == c"vkDestroyDevice" {
             return always(wanted);
         }
-        let next = (state.device.get_proc_addr)(handle, name)?;
+        let Some(next) = (state.device.get_proc_addr)(handle, name) else {
+            return for_offered(wanted).filter(|_| extensions::are_wanted());
+        };
         match state.role {
             Role::Presenting => for_queues(wanted).or_else(|| for_presenting(wanted)),
             Role::Ngx => for_queues(wanted).or_else(|| for_lists(wanted)),

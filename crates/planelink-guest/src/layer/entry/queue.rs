@@ -2,6 +2,7 @@
 
 use ash::vk;
 
+use super::semaphore::Batch;
 use crate::layer::{arrays::items, device::Device, state::DEVICES};
 
 pub unsafe extern "system" fn get(handle: vk::Device, family: u32, index: u32, found: *mut vk::Queue) {
@@ -23,14 +24,17 @@ pub unsafe extern "system" fn get2(handle: vk::Device, info: *const vk::DeviceQu
 }
 
 macro_rules! locked {
-    ($($name:ident($($argument:ident: $kind:ty),*) = $next:expr, $buffers:expr;)*) => {$(
+    ($($name:ident($($argument:ident: $kind:ty),*) = $next:expr, $buffers:expr $(, $batches:expr)?;)*) => {$(
         pub unsafe extern "system" fn $name(queue: vk::Queue, $($argument: $kind),*) -> vk::Result {
             let next: fn(&Device) -> Option<_> = $next;
             // SAFETY: Vulkan's contract.
             let call = || unsafe {
                 let state = DEVICES.get(queue)?;
                 let next: unsafe extern "system" fn(vk::Queue, $($kind),*) -> vk::Result = next(&state.device)?;
-                let submit = || state.queues.locked(queue, || next(queue, $($argument),*));
+                let submit = || {
+                    $($batches.iter().for_each(|batch| batch.note(&state.device.timelines));)?
+                    state.queues.locked(queue, || next(queue, $($argument),*))
+                };
                 Some(state.lists.submit(state.queues.get(queue), $buffers, submit))
             };
             call().unwrap_or(vk::Result::ERROR_UNKNOWN)
@@ -44,15 +48,17 @@ locked! {
         items(batches, count)
             .iter()
             .flat_map(|batch| items(batch.p_command_buffers, batch.command_buffer_count))
-            .copied();
+            .copied(),
+        items(batches, count);
     submit2(count: u32, batches: *const vk::SubmitInfo2<'_>, fence: vk::Fence) =
         |device| device.submit2,
         items(batches, count)
             .iter()
             .flat_map(|batch| items(batch.p_command_buffer_infos, batch.command_buffer_info_count))
-            .map(|info| info.command_buffer);
+            .map(|info| info.command_buffer),
+        items(batches, count);
     bind_sparse(count: u32, batches: *const vk::BindSparseInfo<'_>, fence: vk::Fence) =
-        |device| Some(device.raw.fp_v1_0().queue_bind_sparse), std::iter::empty();
+        |device| Some(device.raw.fp_v1_0().queue_bind_sparse), std::iter::empty(), items(batches, count);
     present(info: *const vk::PresentInfoKHR<'_>) = |device| Some(device.swapchain.queue_present_khr), std::iter::empty();
     wait_idle() = |device| Some(device.raw.fp_v1_0().queue_wait_idle), std::iter::empty();
 }

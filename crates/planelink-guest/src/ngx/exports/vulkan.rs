@@ -6,7 +6,7 @@ use std::ffi::c_void;
 
 use ash::vk::{self, Handle as _};
 
-use super::common::{Out, answer, check_feature, create, export, requirements};
+use super::common::{Out, answer, create, export, requirements};
 use crate::ngx::{
     capabilities::{Discovery, Requirement},
     code::Code,
@@ -35,7 +35,8 @@ fn shut_down(destroyed: &Device) -> bool {
     registry::shut_down(|device| std::ptr::eq(device, destroyed))
 }
 
-/// The layer turns on all that is needed.
+/// The layer turns on all that is needed. A feature that we lack needs none either: callers ask for several at once,
+/// and take a failure for one as a failure for all. The list is null where only its length is wanted.
 ///
 /// # Safety
 /// As for [`answer`].
@@ -44,9 +45,9 @@ unsafe fn no_extensions(
     count: Out<u32>,
     names: Out<&[vk::ExtensionProperties; 0]>,
 ) -> Result<(), Code> {
-    check_feature(discovery.ok_or(Code::INVALID_PARAMETER)?.feature)?;
+    discovery.ok_or(Code::INVALID_PARAMETER)?;
     // SAFETY: the caller's promise.
-    unsafe { answer(count, || Ok(0)).and(answer(names, || Ok(&[]))) }
+    unsafe { answer(count, || Ok(0)).and(names.map_or(Ok(()), |_| answer(names, || Ok(&[])))) }
 }
 
 export! {

@@ -26,12 +26,13 @@ pub struct DeviceDesc {
     queue: *mut c_void,
     export: Option<Export>,
     vulkan_interop: bool,
+    changes_heaps: bool,
 }
 
 impl DeviceDesc {
     /// An `ID3D12Device`, and a direct or compute `ID3D12CommandQueue` of it.
     pub fn new(device: *mut c_void, queue: *mut c_void) -> Self {
-        Self { device, queue, export: None, vulkan_interop: true }
+        Self { device, queue, export: None, vulkan_interop: true, changes_heaps: false }
     }
 
     /// Forces one way to share memory on Windows. With `None`, the environment variable `PLANELINK_D3D12_EXPORT` can
@@ -47,6 +48,15 @@ impl DeviceDesc {
     #[must_use]
     pub fn vulkan_interop(mut self, allowed: bool) -> Self {
         self.vulkan_interop = allowed;
+        self
+    }
+
+    /// Promises that after each recorded frame the list is given other descriptor heaps than it had, before it next
+    /// draws or dispatches. Where vkd3d-proton uses `VK_EXT_descriptor_heap`, shaders are refused without this: they
+    /// unbind the heaps, and it binds only those that change.
+    #[must_use]
+    pub fn changes_heaps(mut self, changes: bool) -> Self {
+        self.changes_heaps = changes;
         self
     }
 }
@@ -110,7 +120,7 @@ impl Device {
             false => native(Ok(system)),
             true if !desc.vulkan_interop => native(Err("vkd3d-proton's Vulkan interop was turned off".to_owned())),
             // SAFETY: passed on to the caller.
-            true => unsafe { Proton::new(&queue) }.map(Backend::Proton).unwrap_or_else(|error| {
+            true => unsafe { Proton::new(&queue, desc.changes_heaps) }.map(Backend::Proton).unwrap_or_else(|error| {
                 log::warn!("only host memory can be used: {error}");
                 native(Err(error.to_string()))
             }),

@@ -38,6 +38,8 @@ pub struct Passes {
     /// The tables that no command names, each as a heap and the bytes from its start.
     idle: Mutex<Vec<(ID3D12DescriptorHeap, u32)>>,
     descriptor_bytes: u32,
+    /// No pass uses it.
+    spare_heap: ID3D12DescriptorHeap,
 }
 
 /// Those of a recorded pass, which must stay until it has run.
@@ -51,6 +53,13 @@ impl Drop for Descriptors {
     fn drop(&mut self) {
         lock(&self.owner.idle).push((self.heap.clone(), self.offset));
     }
+}
+
+fn heap(device: &ID3D12Device, count: u32) -> windows::core::Result<ID3D12DescriptorHeap> {
+    let flags = D3D12_DESCRIPTOR_HEAP_FLAG_SHADER_VISIBLE;
+    let desc = D3D12_DESCRIPTOR_HEAP_DESC { Type: KIND, NumDescriptors: count, Flags: flags, NodeMask: 0 };
+    // SAFETY: the call takes only numbers.
+    unsafe { device.CreateDescriptorHeap(&desc) }
 }
 
 impl Passes {
@@ -82,6 +91,7 @@ impl Passes {
                 pipelines,
                 idle: Mutex::default(),
                 descriptor_bytes,
+                spare_heap: heap(device, 1)?,
             }))
         }
     }
@@ -89,10 +99,7 @@ impl Passes {
     fn table(self: &Arc<Self>) -> Result<Descriptors, Fault> {
         let mut idle = lock(&self.idle);
         if idle.is_empty() {
-            let (count, flags) = (TABLE_LENGTH * TABLES_IN_A_HEAP, D3D12_DESCRIPTOR_HEAP_FLAG_SHADER_VISIBLE);
-            let desc = D3D12_DESCRIPTOR_HEAP_DESC { Type: KIND, NumDescriptors: count, Flags: flags, NodeMask: 0 };
-            // SAFETY: the call takes only numbers.
-            let heap: ID3D12DescriptorHeap = unsafe { self.device.CreateDescriptorHeap(&desc) }?;
+            let heap = heap(&self.device, TABLE_LENGTH * TABLES_IN_A_HEAP)?;
             idle.extend(
                 (0..TABLES_IN_A_HEAP).map(|table| (heap.clone(), table * TABLE_LENGTH * self.descriptor_bytes)),
             );
@@ -164,5 +171,16 @@ impl Passes {
             }
             Ok(descriptors)
         }
+    }
+
+    /// Inline shaders unbind the heaps behind vkd3d-proton's back, and it binds only heaps that have changed. After
+    /// this, whichever are set next have changed.
+    ///
+    /// # Safety
+    /// The list is open.
+    pub unsafe fn follow_work(&self, commands: Commands) -> Result<(), Fault> {
+        // SAFETY: the caller's promise.
+        unsafe { adopt::<ID3D12GraphicsCommandList>(commands)?.SetDescriptorHeaps(&[Some(self.spare_heap.clone())]) };
+        Ok(())
     }
 }

@@ -55,7 +55,7 @@ impl Queue {
         // SAFETY: the caller's promise.
         let (gpu, fence) = unsafe {
             (
-                d3d12::Device::new(d3d12::DeviceDesc::new(device.as_raw(), raw.as_raw()))?,
+                d3d12::Device::new(d3d12::DeviceDesc::new(device.as_raw(), raw.as_raw()).changes_heaps(true))?,
                 device.CreateFence(0, D3D12_FENCE_FLAG_NONE)?,
             )
         };

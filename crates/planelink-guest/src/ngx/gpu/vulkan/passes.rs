@@ -95,6 +95,11 @@ impl Passes {
             Ok(Descriptors { sets: Some(sets), pass: pass.shader as usize, passes: self.clone() })
         }
     }
+
+    /// Nothing is needed after inline work, as each of the game's bindings reaches the driver.
+    pub unsafe fn follow_work(&self, _: Commands) -> Result<(), Fault> {
+        Ok(())
+    }
 }
 
 /// Makes all that follows wait for all that came before, and gives a new image the general layout.

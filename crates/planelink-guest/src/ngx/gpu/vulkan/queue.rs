@@ -56,9 +56,9 @@ impl Queue {
         self.shared.family == other.shared.family
     }
 
-    /// Whether using it could block. A submission never does.
+    /// Whether waiting for it could block for good.
     pub fn is_held(&self) -> bool {
-        false
+        self.shared.device.is_held()
     }
 
     pub fn opener(&self) -> impl Fn(Options) -> planelink::Result<Link> + Send + 'static {

@@ -35,7 +35,7 @@ impl vulkan::QueueLock for Shared {
 impl Proton {
     /// # Safety
     /// Here and below, the objects are vkd3d-proton's own and of one device.
-    pub unsafe fn new(queue: &Arc<Queue>) -> Result<Self> {
+    pub unsafe fn new(queue: &Arc<Queue>, changes_heaps: bool) -> Result<Self> {
         let too_old = || Error::unavailable("this vkd3d-proton has no ID3D12DXVKInteropDevice1; use a newer Proton");
         let interop = Interop::of(&queue.device).ok_or_else(too_old)?;
         let ((instance, physical, device), extensions) = (interop.handles()?, interop.device_extensions()?);
@@ -53,7 +53,7 @@ impl Proton {
                 .extensions(extensions.iter().map(|name| name.as_c_str()))
                 .features(shared.interop.features()?)
                 .buffer_device_address(true);
-            (desc.lock_drains_queue, desc.keeps_heaps_bound) = (true, true);
+            (desc.lock_drains_queue, desc.keeps_heaps_bound) = (true, !changes_heaps);
             // Reflex moves a queue that it is told is out of band to another `VkQueue`.
             let owner = shared.clone();
             desc.current_queue = Some(Box::new(move || Some(owner.interop.queue(&owner.queue.raw).ok()?.0)));
