@@ -6,10 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{
-    log::{log, log_once},
-    sync::lock,
-};
+use crate::{log::log, sync::lock};
 
 const SHOWN_FOR: Duration = Duration::from_secs(2);
 const ERROR_SHOWN_FOR: Duration = Duration::from_secs(6);
@@ -31,8 +28,9 @@ pub fn alert(message: impl Display) {
 }
 
 /// The same, for what can happen in every frame.
+#[cfg(target_os = "linux")]
 pub fn alert_once(message: impl Display) {
-    if log_once(&message) {
+    if crate::log::log_once(&message) {
         post(message, ERROR_SHOWN_FOR);
     }
 }

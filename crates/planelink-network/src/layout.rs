@@ -21,6 +21,8 @@ pub struct Layout {
     pub is_half: bool,
     /// The words along the axis that lie together, if there are several.
     pub bundle: Option<i64>,
+    /// The state whose buffer it lies in.
+    pub state: Option<usize>,
 }
 
 /// The words of a bundle for this many channels of halves.
@@ -36,7 +38,7 @@ impl Layout {
     /// Halves are for features. What is narrower is often coordinates, and fills a word as floats anyway.
     pub fn new(tensor: &Definition, axis: Option<usize>, allows_halves: bool) -> Self {
         let size = axis.and_then(|axis| tensor.shape.get(axis)?.fixed()).unwrap_or(1);
-        Self { axis: axis.filter(|_| size > 1), is_half: allows_halves && size > 4, bundle: None }
+        Self { axis: axis.filter(|_| size > 1), is_half: allows_halves && size > 4, ..Self::default() }
     }
 
     /// Constants are words of floats along their longest axis.

@@ -248,7 +248,7 @@ impl Network {
                 let program = self.program(settings, &Frame { size: size.map(|side| side as u32), ..frame.clone() })?;
                 let mut schedule = Schedule::new(&program, precision != Precision::Float);
                 if matrices.is_some_and(|matrices| matrices.inputs.share() == 4) {
-                    schedule.bundle(&program);
+                    schedule.bundle();
                 }
                 Ok((schedule, program))
             };

@@ -134,7 +134,9 @@ impl Recipe<'_> {
                 last.sizes(),
                 made.sizes()
             );
-            let next = graph.formula(Type::Float, &last.shape, |at| made.at(at))?;
+            // Others that read it then need no copy of their own.
+            let is_own = made.ty == Type::Float && made.formula().is_some() && !kept.contains(&made.id);
+            let next = if is_own { made.clone() } else { graph.formula(Type::Float, &last.shape, |at| made.at(at))? };
             kept.push(next.id);
             states.push(State { copy: next.clone(), last, next, initial, is_half: port.is_half });
         }

@@ -93,8 +93,9 @@ pub fn place_tensors(program: &Program, schedule: &Schedule) -> (Vec<u64>, HashM
     );
     let (mut sizes, mut places, mut free) = (Vec::<u64>::new(), HashMap::new(), Vec::<usize>::new());
     for (number, kernel) in schedule.kernels.iter().enumerate() {
+        let stored = kernel.stores().into_iter().map(|store| &store.tensor);
         for tensor in
-            kernel.stores().into_iter().map(|store| &store.tensor).filter(|tensor| last_reader.contains_key(&tensor.id))
+            stored.filter(|own| last_reader.contains_key(&own.id) && schedule.layouts[&own.id].state.is_none())
         {
             let bytes = schedule.layouts[&tensor.id].buffer_bytes(&tensor.shape);
             // The smallest that is large enough, or else the largest.
@@ -110,9 +111,7 @@ pub fn place_tensors(program: &Program, schedule: &Schedule) -> (Vec<u64>, HashM
     }
     let states = program.states.len();
     places.values_mut().for_each(|place| *place += 1 + states);
-    places.extend(
-        program.states.iter().zip(1..).flat_map(|(state, place)| [(state.last.id, place), (state.copy.id, place)]),
-    );
+    places.extend(schedule.layouts.iter().filter_map(|(tensor, layout)| Some((*tensor, 1 + layout.state?))));
     (sizes, places)
 }
 

@@ -89,21 +89,21 @@ class Upscaler(nn.Module):
         )
         self.focus = nn.Parameter(torch.tensor(1.6))
 
-    def forward(
-        self, colour: Tensor, depth: Tensor, motion: Tensor, jitter: Tensor, history: Tensor, last_depth: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Gives the picture, and the next history and depth. A history has colour, and the weight behind that."""
+    def forward(self, drawn: list[Tensor], jitter: Tensor, gain: Tensor, state: list[Tensor]) -> list[Tensor]:
+        """Gives the next state: the history, which is the picture with the weight behind it, and the depth."""
+        (colour, depth, motion), (history, last_depth) = drawn, state
         colour, jitter = colour.clamp(min=0), jitter.reshape(-1, 2, 1, 1)
         near, motion = nearest_surface(depth, motion)
         small, large = centres(colour), centres(colour, SCALE)
         among_samples = as_share(large - jitter, colour)
-        own, moved = sample(torch.cat([colour, motion], 1), among_samples, "nearest").split([3, 2], 1)
+        own, moved = (sample(plane, among_samples, "nearest") for plane in (colour, motion))
         guess = sample(colour, among_samples, "bilinear")
         offset = SCALE * ((large - jitter).floor() + 0.5 - (large - jitter))
 
         was = as_share(large, colour) + moved
-        past, weight = sample(history, was, "bicubic").clamp(min=0).split([3, 1], 1)
-        weight = weight * (torch.maximum((was[:, :1] - 0.5).abs(), (was[:, 1:] - 0.5).abs()) < 0.5)
+        is_within = torch.maximum((was[:, :1] - 0.5).abs(), (was[:, 1:] - 0.5).abs()) < 0.5
+        factors = torch.where(torch.arange(4, device=was.device).reshape(4, 1, 1) < 3, gain, is_within.to(gain.dtype))
+        past, weight = (sample(history, was, "bicubic").clamp(min=0) * factors).split([3, 1], 1)
 
         seen, remembered = tone(colour), tone(past)
         expected = sample(remembered, as_share(small + jitter, colour), "bilinear")
@@ -126,11 +126,11 @@ class Upscaler(nn.Module):
         guessed = 2 * torch.sigmoid(2 * doubt - 4) + 1e-3
         mixed = (kept * past + fresh * own + guessed * guess) / (kept + fresh + guessed)
         picture = (mixed + 0.25 * torch.tanh(sharpness) * (mixed - guess)).clamp(0, 65504)
-        return picture, torch.cat([picture, (kept + fresh + 0.05).clamp(max=MOST_WEIGHT)], 1), near
+        return [torch.cat([picture, (kept + fresh + 0.05).clamp(max=MOST_WEIGHT)], 1), near]
 
 
 class InTheFrame(nn.Module):
-    """The same with its state changed in place, and with the brightness of a game's frames followed."""
+    """The same with its state changed in place."""
 
     def __init__(self, upscaler: Upscaler) -> None:
         super().__init__()
@@ -139,11 +139,10 @@ class InTheFrame(nn.Module):
         self.near = nn.Buffer(torch.zeros(1, 1, ROWS, COLUMNS))
 
     def forward(self, colour: Tensor, depth: Tensor, motion: Tensor, jitter: Tensor, gain: Tensor) -> Tensor:
-        brightened = torch.cat([self.history[:, :3] * gain, self.history[:, 3:]], 1)
-        picture, history, near = self.upscaler(colour, depth, motion, jitter, brightened, self.near)
+        history, near = self.upscaler([colour, depth, motion], jitter, gain, [self.history, self.near])
         self.history.copy_(history)
         self.near.copy_(near)
-        return torch.as_tensor(picture)
+        return torch.as_tensor(history[:, :3])
 
 
 @dataclass
@@ -158,7 +157,11 @@ class Clip:
     def varied(self) -> "Clip":
         """Perhaps mirrored, with its channels in any order, and darker or brighter."""
         order, gain = [*random.sample(range(3), 3), 3, 4, 5], 2 ** random.uniform(-1, 1)
-        drawn, jitter, truth = self.drawn[:, order].float(), self.jitter.clone(), gain * self.truth[:, order[:3]].float()
+        drawn, jitter, truth = (
+            self.drawn[:, order].float(),
+            self.jitter.clone(),
+            gain * self.truth[:, order[:3]].float(),
+        )
         drawn[:, :3] *= gain
         for axis in (0, 1):
             if random.random() < 0.5:
@@ -219,10 +222,12 @@ def train(clips: list[Clip], steps: int, device: str) -> Upscaler:
             playing[place], ages[place], ends[place] = random.choice(clips).varied(), 0, FRAMES
             history[place], near[place] = 0, 0
         for _ in range(WINDOW):
-            now = [(clip.drawn[age], clip.jitter[age], clip.truth[age]) for clip, age in zip(playing, ages, strict=True)]
+            now = [
+                (clip.drawn[age], clip.jitter[age], clip.truth[age]) for clip, age in zip(playing, ages, strict=True)
+            ]
             drawn, jitter, truth = (torch.stack(part).to(device) for part in zip(*now, strict=True))
-            picture, history, near = upscaler(*drawn.split([3, 1, 2], 1), jitter, history, near)
-            errors.append(((picture + 0.004).sqrt() - (truth + 0.004).sqrt()).square().mean((1, 2, 3)))
+            history, near = upscaler(drawn.split([3, 1, 2], 1), jitter, jitter.new_ones(1), [history, near])
+            errors.append(((history[:, :3] + 0.004).sqrt() - (truth + 0.004).sqrt()).square().mean((1, 2, 3)))
             ages = [age + 1 for age in ages]
         # A root keeps the hardest clips and the first frames from drowning the rest.
         loss = (torch.stack(errors) + 1e-5).sqrt().mean()
@@ -252,8 +257,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument("--source", metavar="NAME", help="a link that is published, in place of the showcase")
-    parser.add_argument("--clips", type=int, default=200)
-    parser.add_argument("--steps", type=int, default=6000)
+    parser.add_argument("--clips", type=int, default=150)
+    parser.add_argument("--steps", type=int, default=5000)
     args = parser.parse_args()
     device = "cuda" if torch.cuda.is_available() else "cpu"
     export(train(gather(args.source, args.clips), args.steps, device), args.output)

@@ -23,6 +23,7 @@ struct Live {
     /// The program may change its variables and its folder, so they are taken once.
     variables: profile::Entries,
     folder: std::path::PathBuf,
+    #[cfg_attr(windows, allow(dead_code, reason = "only the layer asks"))]
     has_mistake: bool,
     /// The file as it was read, as it was last seen, and when that was.
     seen: Mutex<(Stamp, Stamp, Instant)>,

@@ -96,12 +96,11 @@ impl Writer<'_> {
     /// An element's word, and its lane in that.
     fn address(&mut self, tensor: &Tensor, layout: Layout, index: &[Expr]) -> (Expr, Expr) {
         // State must lie as it did in the last frame, which may have had another size.
-        let is_state =
-            self.context.program.states.iter().any(|state| [state.last.id, state.copy.id].contains(&tensor.id));
-        let shape = tensor.shape.iter().enumerate().map(|(axis, size)| match is_state && size.sides != 0 {
-            true => self.number((tensor.id, "size", axis), |_| size.now()),
-            false => size.clone(),
-        });
+        let shape =
+            tensor.shape.iter().enumerate().map(|(axis, size)| match layout.state.is_some() && size.sides != 0 {
+                true => self.number((tensor.id, "size", axis), |_| size.now()),
+                false => size.clone(),
+            });
         let (word, lane) = layout.place(&Vec::from_iter(shape), index);
         let last = product(&layout.words(&tensor.shape)) - 1;
         let (slack, near) = match (tensor.numbers(), &word.op) {

@@ -12,6 +12,8 @@ use crate::{
 const MOST_READS: usize = 48;
 /// One that reads only planes and constants, and has no more parts than this, costs less than storing it.
 const LIGHT_PARTS: usize = 64;
+/// Unless it reads more texels than this, and would be worked out several times for each of its elements.
+const LIGHT_TEXELS: usize = 8;
 /// The most that one expression has, before its operands are stored after all.
 const MOST_PARTS: usize = 3000;
 const MOST_TENSORS: usize = 10;
@@ -32,9 +34,55 @@ pub struct Inlined {
 
 /// It only moves elements.
 fn is_view(formula: &Formula) -> bool {
-    let computes =
-        |part: &Expr| part.ty == Type::Float && matches!(part.op, Op::Call(function) if function != Function::Select);
+    let computes = |part: &Expr| match part.op {
+        Op::Call(Function::Select) => !part.args[0].loads().is_empty(),
+        Op::Call(_) => part.ty == Type::Float,
+        _ => false,
+    };
     !formula.body.parts().iter().any(computes)
+}
+
+/// Whether it is a picture of which one thread makes all of a pixel's channels.
+pub fn fills_one_word(tensor: &Tensor) -> bool {
+    matches!(&tensor.shape[..], [_, channels, height, width]
+        if matches!(channels.fixed(), Some(2..=4)) && height.sides != 0 && width.sides != 0)
+}
+
+/// How often a formula is worked out if it is written into its readers. One thread does so once for each index.
+fn evaluations(tensor: &Tensor, reads: &[Read], tensors: &[Tensor]) -> f64 {
+    let mut seen = HashSet::new();
+    let each = reads.iter().map(|Read { by, index }| {
+        let reader = &tensors[*by];
+        let channels = if fills_one_word(reader) { reader.shape[1].now() } else { return reader.steps() };
+        let at = |channel: i64| {
+            let mut fix = |op: &Op, _: &[Expr]| (*op == Op::Variable(1)).then(|| channel.into());
+            // What lies outside is in a branch that this channel does not take.
+            let within = |(part, size): (&Expr, &Expr)| part.rewrite(&mut fix).int().clamp(0, size - 1);
+            (*by, Vec::from_iter(index.iter().zip(&tensor.shape).map(within)))
+        };
+        (0..channels).filter(|channel| seen.insert(at(*channel))).count() as f64 * reader.steps() / channels as f64
+    });
+    each.sum()
+}
+
+/// The texels that each formula reads, itself or through other formulas, as far as [`LIGHT_TEXELS`] and one more.
+fn texels(tensors: &[Tensor], weights: &[usize]) -> Vec<usize> {
+    let mut found: Vec<Vec<(usize, Vec<Expr>)>> = Vec::new();
+    for tensor in tensors {
+        let mut own = Vec::new();
+        let light = tensor.formula().filter(|_| weights[tensor.id] <= LIGHT_PARTS);
+        for (read, index) in light.map(|formula| formula.body.loads()).unwrap_or_default() {
+            let moved = |(plane, place): &(usize, Vec<Expr>)| {
+                (*plane, Vec::from_iter(place.iter().map(|part| part.at(&index, &mut |_, _| None))))
+            };
+            let direct = matches!(tensors[read].source, Source::Plane(_)).then(|| (read, index[1..].to_vec()));
+            for texel in found[read].iter().map(moved).chain(direct) {
+                own.extend((own.len() <= LIGHT_TEXELS && !own.contains(&texel)).then_some(texel));
+            }
+        }
+        found.push(own);
+    }
+    found.iter().map(Vec::len).collect()
 }
 
 /// The parts of each formula with all that it reads, if that is only planes and constants.
@@ -61,6 +109,7 @@ fn weights(tensors: &[Tensor]) -> Vec<usize> {
 /// From the results back, since the choice depends on who reads a formula.
 fn choose(program: &Program, tensors: &[Tensor]) -> Vec<Option<bool>> {
     let (weights, mut reads) = (weights(tensors), vec![Vec::<Read>::new(); tensors.len()]);
+    let texels = texels(tensors, &weights);
     let ends = HashSet::<_>::from_iter(
         program.outputs.iter().chain(program.states.iter().map(|state| &state.copy)).map(|end| end.id),
     );
@@ -73,16 +122,17 @@ fn choose(program: &Program, tensors: &[Tensor]) -> Vec<Option<bool>> {
         let is_written_out = tensor.formula().is_some_and(|formula| {
             let is_open =
                 formula.reduction.is_none() && !ends.contains(&tensor.id) && !program.kept.contains(&tensor.id);
+            let is_seldom = |times: f64| evaluations(tensor, &own, tensors) <= times * tensor.steps();
             let is_read_once = || {
-                let reader = &tensors[own[0].by];
-                let evaluations = own.len() as f64 * reader.steps();
-                reader.convolution().is_none()
-                    && own.iter().all(|read| read.by == reader.id)
-                    && evaluations <= 1.3 * tensor.steps()
+                tensors[own[0].by].convolution().is_none()
+                    && own.iter().all(|read| read.by == own[0].by)
+                    && is_seldom(1.3)
             };
+            let is_light =
+                || weights[tensor.id] <= LIGHT_PARTS && (texels[tensor.id] <= LIGHT_TEXELS || is_seldom(3.0));
             let is_simple =
                 own.len() <= MOST_READS && own.iter().flat_map(|read| &read.index).all(|index| index.depth < 64);
-            is_open && is_simple && (is_view(formula) || weights[tensor.id] <= LIGHT_PARTS || is_read_once())
+            is_open && is_simple && (is_view(formula) || is_light() || is_read_once())
         });
         is_stored[tensor.id] = Some(!is_written_out);
         if !is_written_out {

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use crate::{
     expr::{Expr, Op, Type},
     layout::{Layout, bundle_for},
-    picture::Program,
+    picture::{Program, State},
     tensor::{Source, Tensor, variables},
 };
 
@@ -69,11 +69,12 @@ impl Kernel {
 
 impl Schedule {
     /// Puts the channels of halves in bundles.
-    pub fn bundle(&mut self, program: &Program) {
+    pub fn bundle(&mut self) {
         for tensor in self.kernels.iter().flat_map(Kernel::stores).map(|store| &store.tensor) {
-            let is_state = program.states.iter().any(|state| state.copy.id == tensor.id);
-            if let Some(layout) =
-                self.layouts.get_mut(&tensor.id).filter(|layout| layout.is_half && layout.axis == Some(1) && !is_state)
+            if let Some(layout) = self
+                .layouts
+                .get_mut(&tensor.id)
+                .filter(|layout| layout.is_half && layout.axis == Some(1) && layout.state.is_none())
             {
                 layout.bundle = Some(bundle_for(tensor.shape[1].now()));
             }
@@ -112,7 +113,8 @@ impl Schedule {
         }
         prune(program, &mut kernels);
         fuse_planes(program, &mut kernels);
-        let layouts = layouts(program, &kernels, allows_halves);
+        let homes = Vec::from_iter(program.states.iter().map(|state| skip_copy(state, &mut kernels)));
+        let layouts = layouts(program, &kernels, &homes, allows_halves);
         Self { kernels, layouts }
     }
 }
@@ -137,6 +139,19 @@ fn prune(program: &Program, kernels: &mut Vec<Kernel>) {
         is_wanted
     });
     kernels.reverse();
+}
+
+/// Drops a state's copy if its old contents are not read once the new are being made. Returns the tensor that is then
+/// stored in its buffer.
+fn skip_copy(state: &State, kernels: &mut Vec<Kernel>) -> usize {
+    let makes = |kernel: &Kernel, made: &Tensor| matches!(kernel, Kernel::Formula(store) if store.tensor.id == made.id);
+    let maker = kernels.iter().position(|kernel| makes(kernel, &state.next));
+    let is_free = |maker: usize| kernels[maker..].iter().all(|kernel| !kernel.reads().contains(&state.last.id));
+    if !maker.is_some_and(is_free) {
+        return state.copy.id;
+    }
+    kernels.retain(|kernel| !makes(kernel, &state.copy));
+    state.next.id
 }
 
 /// Has a convolution write the planes, where only they read it.
@@ -224,11 +239,12 @@ impl Fused {
     }
 }
 
-fn layouts(program: &Program, kernels: &[Kernel], allows_halves: bool) -> HashMap<usize, Layout> {
+fn layouts(program: &Program, kernels: &[Kernel], homes: &[usize], allows_halves: bool) -> HashMap<usize, Layout> {
     let (mut layouts, mut convolved) = (HashMap::new(), BTreeSet::new());
-    for state in &program.states {
-        let layout = Layout::new(&state.last, Some(1), allows_halves && state.is_half);
-        layouts.extend([(state.last.id, layout), (state.copy.id, layout)]);
+    for (number, (state, home)) in program.states.iter().zip(homes).enumerate() {
+        let layout =
+            Layout { state: Some(number), ..Layout::new(&state.last, Some(1), allows_halves && state.is_half) };
+        layouts.extend([(state.last.id, layout), (*home, layout)]);
     }
     for kernel in kernels {
         if let Kernel::Convolution(fused) = kernel {
@@ -246,8 +262,9 @@ fn layouts(program: &Program, kernels: &[Kernel], allows_halves: bool) -> HashMa
         let mut axes = walked
             .flat_map(|index| index.parts())
             .filter_map(|part| if let Op::Variable(axis) = part.op { Some(axis) } else { None });
-        let axis = if convolved.contains(&tensor.id) { Some(1) } else { axes.find(is_wide) };
-        let is_next = |state: &crate::picture::State| state.next.id == tensor.id && !state.is_half;
+        let axis =
+            if convolved.contains(&tensor.id) || inline::fills_one_word(tensor) { Some(1) } else { axes.find(is_wide) };
+        let is_next = |state: &State| state.next.id == tensor.id && !state.is_half;
         let is_features =
             tensor.ty == Type::Float && tensor.reduced().is_empty() && !program.states.iter().any(is_next);
         layouts.entry(tensor.id).or_insert(Layout::new(tensor, axis, allows_halves && is_features));

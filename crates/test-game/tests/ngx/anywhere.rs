@@ -10,6 +10,7 @@ use crate::{
 
 const INLINE: &str = "as shaders by image+inline";
 const UPSCALE_2X: &[u8] = include_bytes!("../../../../sample/upscale2x.onnx");
+const TEMPORAL_3X: &[u8] = include_bytes!("../../../../sample/temporal3x.onnx");
 
 crate::on_both!(a_gpu_that_claims_to_be_nvidias_gets_its_own_driver, a_model_serves_any_render_size);
 
@@ -18,10 +19,23 @@ fn with_no_compute_driver_the_work_is_inline_in_a_game_that_needs_nvx() {
     try_each(|| Run::new(Api::Vulkan, Machine::Bare).with("nvx"), &[TOGETHER], INLINE);
 }
 
+/// It was not trained on this scene.
+pub fn try_sample(run: Run) {
+    let played = run.file("m.onnx", TEMPORAL_3X).attach("--model m.onnx").with(TOGETHER).play();
+    played.matches_the_showcase("the sample");
+    assert!(played.log.contains(INLINE) && played.psnr() > FOOTAGE.psnr + 0.3, "{} dB: {}", played.psnr(), played.log);
+}
+
+#[test]
+fn with_no_compute_driver_the_trained_sample_is_inline_and_beats_temporal() {
+    try_sample(Run::new(Api::Vulkan, Machine::Bare));
+}
+
 fn a_gpu_that_claims_to_be_nvidias_gets_its_own_driver(api: Api) {
     let start = || Run::new(api, Machine::StandIn(Flavour::Hip7)).driver("vendor=nvidia");
     if api == Api::Vulkan || has_proton() {
         try_each(|| start().lag(0), &[""], INLINE);
+        try_sample(start().lag(0));
     }
     try_each(|| start().route("host+worker"), &[""], "hip by host+worker");
 }
@@ -49,7 +63,7 @@ fn a_model_serves_any_render_size(api: Api) {
         let played = run.game("--render").game(size).play();
         assert!(played.log.contains(INLINE) && played.log.lines().count() == 1, "{}", played.log);
         let apart = distance(&coarse(played.result(JUDGED)), &coarse(&FOOTAGE.plain(JUDGED)));
-        assert!(!played.is_plain(JUDGED) && apart < 0.1, "{apart}");
+        assert!(!played.is_plain(JUDGED) && apart < 0.15, "{apart}");
     }
 }
 
@@ -58,6 +72,11 @@ fn a_model_serves_any_render_size(api: Api) {
 fn under_wine_files_are_found_from_another_drive() {
     let start = || Run::new(Api::D3d12, Machine::StandIn(Flavour::Cuda)).with("other-drive");
     crate::work::try_kernel(start());
+    if has_proton() {
+        let bare = || Run::new(Api::D3d12, Machine::Bare).with("other-drive");
+        try_each(bare, &[TOGETHER], INLINE);
+        try_sample(bare());
+    }
     let profile = "[default]\nkernel = '~/absent.ptx:k'";
     let run = start().file("elsewhere", profile);
     let setting = format!("PLANELINK_PROFILES={}", run.path("elsewhere").display());

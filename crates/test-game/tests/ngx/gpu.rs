@@ -1,6 +1,7 @@
 //! On an NVIDIA GPU. Each kernel runs on a stream before it runs inline.
 
 use crate::{
+    anywhere::try_sample,
     conventions::{TOGETHER, try_each},
     rig::{Api, Machine, Run},
     work::{try_kernel, try_model, try_network},
@@ -9,6 +10,7 @@ use crate::{
 pub fn try_shaders(api: Api) {
     try_each(|| Run::new(api, Machine::Gpu), &[TOGETHER], "as shaders by image+inline");
     try_network(Run::new(api, Machine::Gpu));
+    try_sample(Run::new(api, Machine::Gpu));
 }
 
 pub fn try_all(api: Api, routes: [&str; 2]) {

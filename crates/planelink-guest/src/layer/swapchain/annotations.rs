@@ -70,8 +70,8 @@ impl Annotations {
     /// # Safety
     /// The commands have run.
     pub unsafe fn into_screenshot(self) -> Option<Screenshot> {
-        // SAFETY: the buffers are alive, and nothing writes them any more.
         let read = |Readback(size, address, bytes): &Readback| {
+            // SAFETY: the buffers are alive, and nothing writes them any more.
             (*size, unsafe { std::slice::from_raw_parts(*address, *bytes) }.to_vec())
         };
         Some(Screenshot {

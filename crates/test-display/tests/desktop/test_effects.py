@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 import pytest
-from conftest import COMMAND, PATIENCE, TINTED, DRAWN, WINDOW, tint
+from conftest import COMMAND, DRAWN, PATIENCE, TINTED, WINDOW, tint
 from PIL import Image
 
 KERNEL = """#include "planelink_kernel.h"

@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from conftest import PATIENCE, TINTED, DRAWN, WINDOW, end
+from conftest import DRAWN, PATIENCE, TINTED, WINDOW, end
 
 TWICE = (180, 120, 480, 320)
 
