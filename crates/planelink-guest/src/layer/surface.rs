@@ -27,6 +27,8 @@ pub struct Surface {
     pub window: Option<Arc<ProgramWindow>>,
     /// Its next swapchains are made as the program asks, and get no work.
     is_left_alone: AtomicBool,
+    /// The program draws into images of its own that share a swapchain's memory, and so never into ours.
+    pub is_aliased: AtomicBool,
 }
 
 /// Those of one instance.
@@ -35,16 +37,21 @@ pub struct Surfaces(Mutex<HashMap<vk::SurfaceKHR, Arc<Surface>>>);
 
 impl Surface {
     fn new(system: System, window: Option<u32>) -> Arc<Self> {
-        Arc::new(Self { system, window: window.map(ProgramWindow::new), is_left_alone: false.into() })
+        Arc::new(Self {
+            system,
+            window: window.map(ProgramWindow::new),
+            is_left_alone: false.into(),
+            is_aliased: false.into(),
+        })
     }
 
     pub fn leave_alone(&self) {
         self.is_left_alone.store(true, Ordering::Relaxed);
     }
 
-    /// Whether its next swapchain is to be left alone. The one after that is tried again.
+    /// Whether its next swapchain is to be left alone. After a failure, the one after that is tried again.
     pub fn take_left_alone(&self) -> bool {
-        self.is_left_alone.swap(false, Ordering::Relaxed)
+        self.is_left_alone.swap(false, Ordering::Relaxed) || self.is_aliased.load(Ordering::Relaxed)
     }
 
     /// Makes a surface of the same kind for another window, on the program's connection.

@@ -35,6 +35,13 @@ def test_a_program_that_redraws_a_corner_gets_the_effect_once(desktop, window):
     assert game.wait(PATIENCE) == 0 and 'Insert instance layer "VK_LAYER_KHRONOS_validation' in desktop.said
 
 
+def test_a_program_that_shares_its_swapchains_memory_keeps_its_own_picture(desktop, window):
+    # Its first images lack the usage that we add, which the validation layer would report.
+    desktop.attach("--shader tint.glsl", window, "aliases", VK_INSTANCE_LAYERS="")
+    desktop.says("binds images of its own")
+    desktop.shows(DRAWN, WINDOW)
+
+
 def test_a_program_at_rest_shows_the_effect_a_reload_and_a_toggle(desktop, window):
     desktop.attach("--shader tint.glsl", window, "rest")
     desktop.shows(TINTED, WINDOW)

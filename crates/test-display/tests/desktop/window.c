@@ -3,7 +3,8 @@
 //
 //   p  opens a menu     l  takes the mouse, as for mouse look     q  quits
 //
-// With the argument `rest` it presents one frame and no more. With `unruly` it ignores its children.
+// With the argument `rest` it presents one frame and no more. With `unruly` it ignores its children. With `aliases` it
+// draws into images of its own, which share the swapchain's memory.
 #define _GNU_SOURCE
 #define VK_USE_PLATFORM_XCB_KHR
 #include <signal.h>
@@ -27,7 +28,7 @@ static VkDevice device;
 static VkSurfaceKHR surface;
 static VkSwapchainKHR swapchain;
 static VkImage images[MOST_IMAGES];
-static bool is_drawn[MOST_IMAGES];
+static bool is_drawn[MOST_IMAGES], aliases;
 static VkExtent2D size;
 
 static xcb_window_t open_window(int left, int top, int width, int height, uint32_t is_menu) {
@@ -96,6 +97,15 @@ static void make_swapchain(void) {
     CHECK(vkGetSwapchainImagesKHR(device, swapchain, &count, NULL));
     CHECK(MOST_IMAGES - (int)count);
     CHECK(vkGetSwapchainImagesKHR(device, swapchain, &count, images));
+    for (uint32_t index = 0; aliases && index < count; index++) {
+        VkImageCreateInfo like = {
+            TYPE(IMAGE_CREATE_INFO), &(VkImageSwapchainCreateInfoKHR){TYPE(IMAGE_SWAPCHAIN_CREATE_INFO_KHR), NULL, swapchain},
+            0, VK_IMAGE_TYPE_2D, info.imageFormat, {info.imageExtent.width, info.imageExtent.height, 1}, 1, 1, 1, .usage = info.imageUsage,
+        };
+        CHECK(vkCreateImage(device, &like, NULL, &images[index]));
+        VkBindImageMemorySwapchainInfoKHR shared = {TYPE(BIND_IMAGE_MEMORY_SWAPCHAIN_INFO_KHR), NULL, swapchain, index};
+        CHECK(vkBindImageMemory2(device, 1, &(VkBindImageMemoryInfo){TYPE(BIND_IMAGE_MEMORY_INFO), &shared, images[index]}));
+    }
     memset(is_drawn, 0, sizeof is_drawn);
     size = info.imageExtent;
     printf("size %u %u\n", size.width, size.height);
@@ -128,6 +138,7 @@ static void draw(VkCommandBuffer commands, uint32_t index, VkBuffer corner) {
 
 int main(int count, char **arguments) {
     bool rests = count > 1 && !strcmp(arguments[1], "rest"), is_unruly = count > 1 && !strcmp(arguments[1], "unruly");
+    aliases = count > 1 && !strcmp(arguments[1], "aliases");
     setvbuf(stdout, NULL, _IOLBF, 0);
     if (is_unruly) signal(SIGCHLD, SIG_IGN);
     server = xcb_connect(NULL, NULL);

@@ -121,6 +121,7 @@ fn for_presenting(name: &CStr) -> vk::PFN_vkVoidFunction {
         b"vkCreateSwapchainKHR" => swapchain::create as PFN_vkCreateSwapchainKHR,
         b"vkDestroySwapchainKHR" => swapchain::destroy as PFN_vkDestroySwapchainKHR,
         b"vkGetSwapchainImagesKHR" => swapchain::get_images as PFN_vkGetSwapchainImagesKHR,
+        b"vkBindImageMemory2" | b"vkBindImageMemory2KHR" => swapchain::bind_images as PFN_vkBindImageMemory2,
         b"vkCreateImageView" => swapchain::create_view as PFN_vkCreateImageView,
         b"vkAcquireNextImageKHR" => swapchain::acquire as PFN_vkAcquireNextImageKHR,
         b"vkAcquireNextImage2KHR" => swapchain::acquire2 as PFN_vkAcquireNextImage2KHR,

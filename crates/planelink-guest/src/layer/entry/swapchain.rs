@@ -90,6 +90,24 @@ pub unsafe extern "system" fn get_images(
     }
 }
 
+pub unsafe extern "system" fn bind_images(
+    handle: vk::Device,
+    count: u32,
+    infos: *const vk::BindImageMemoryInfo<'_>,
+) -> vk::Result {
+    // SAFETY: Vulkan's contract.
+    unsafe {
+        let Some(state) = DEVICES.get(handle) else { return vk::Result::ERROR_UNKNOWN };
+        let named = items(infos, count)
+            .iter()
+            .filter_map(|info| pnext::find::<vk::BindImageMemorySwapchainInfoKHR<'_>>(info.p_next));
+        for aliased in named.filter_map(|info| state.swapchains.get(info.swapchain)) {
+            guarded(|| aliased.note_aliased());
+        }
+        state.device.bind_images.map_or(vk::Result::ERROR_UNKNOWN, |next| next(handle, count, infos))
+    }
+}
+
 /// A view inherits its image's usage, and what we added may not suit its format.
 pub unsafe extern "system" fn create_view(
     handle: vk::Device,

@@ -3,11 +3,15 @@
 //! The program's semaphore and fence go to the real acquire. So it waits for the real image where it would have, and the
 //! work, which follows its drawing, needs no wait of its own.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::atomic::Ordering,
+    time::{Duration, Instant},
+};
 
 use ash::{prelude::VkResult, vk};
 
 use super::shared::{Holder, State, Swapchain, nanoseconds};
+use crate::layer::note_unchanged;
 
 /// How often a program that holds every image looks for one that another of its threads has presented.
 const LOOK_EVERY: Duration = Duration::from_micros(200);
@@ -19,11 +23,20 @@ fn free_slot(state: &State) -> Option<usize> {
 }
 
 impl Swapchain {
+    /// Has the program make another swapchain, which is then left alone.
+    pub fn note_aliased(&self) {
+        note_unchanged("the program binds images of its own to its swapchain's memory");
+        self.surface.is_aliased.store(true, Ordering::Relaxed);
+    }
+
     /// Gives the image's index, and the code for the program.
     ///
     /// # Safety
     /// As for `vkAcquireNextImageKHR`.
     pub unsafe fn acquire(&self, timeout: u64, signals: (vk::Semaphore, vk::Fence)) -> VkResult<(u32, vk::Result)> {
+        if self.surface.is_aliased.load(Ordering::Relaxed) {
+            return Err(vk::Result::ERROR_OUT_OF_DATE_KHR);
+        }
         let (started, late) = (Instant::now(), if timeout == 0 { vk::Result::NOT_READY } else { vk::Result::TIMEOUT });
         let left = || {
             if timeout == u64::MAX {
