@@ -296,8 +296,8 @@ typedef struct planelink_d3d12_texture_desc {
     size_t struct_size;
     struct ID3D12Resource *resource;
     struct planelink_d3d12_state state;
-    // How to read a typeless texture. By default it is depth if it allows a depth-stencil view, else floats if its
-    // channels have 16 or 32 bits, and else UNORM.
+    // How to read a typeless texture. It is needed where the channels have 16 bits, and for `R32_TYPELESS`, unless the
+    // texture allows a depth-stencil view. Channels of 8 bits are UNORM by default.
     planelink_format format;
     uint32_t mip_level;
     uint32_t layer;

@@ -65,8 +65,8 @@ pub struct planelink_d3d12_texture_desc {
     pub struct_size: usize,
     pub resource: *mut ID3D12Resource,
     pub state: planelink_d3d12_state,
-    /// How to read a typeless texture. By default it is depth if it allows a depth-stencil view, else floats if its
-    /// channels have 16 or 32 bits, and else UNORM.
+    /// How to read a typeless texture. It is needed where the channels have 16 bits, and for `R32_TYPELESS`, unless the
+    /// texture allows a depth-stencil view. Channels of 8 bits are UNORM by default.
     pub format: planelink_format,
     pub mip_level: u32,
     pub layer: u32,

@@ -6,6 +6,7 @@ use planelink::publish;
 use pyo3::{prelude::*, sync::MutexExt};
 
 use crate::{
+    arrays::streams,
     device::Device,
     errors::{invalid, raised},
 };
@@ -51,6 +52,8 @@ impl Held {
     /// Releases the frame or fails it, unless it is over already.
     pub fn finish(&self, py: Python<'_>, failure: Option<&str>) -> PyResult<()> {
         let Some(State { mut frame, .. }) = self.lock(py).take() else { return Ok(()) };
+        let waited = streams::wait_for_jax(py);
+        let failure = failure.or(waited.is_err().then_some("its work was interrupted"));
         let finish = || {
             if let Some(stream) = self.device.chosen_stream {
                 // SAFETY: as above.
@@ -61,6 +64,6 @@ impl Held {
                 None => frame.release(),
             }
         };
-        py.detach(finish).map_err(raised)
+        waited.and(py.detach(finish).map_err(raised))
     }
 }

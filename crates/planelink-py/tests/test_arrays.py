@@ -203,3 +203,21 @@ def test_each_frame_has_the_values_that_it_was_made_with(publish):
         {"count": 2**64 - 1 - number, "jitter": (number, -0.5), "camera": ((1, 2, 3), (4, 5, -number))}
         for number in range(6)
     ]
+
+
+def test_a_release_waits_for_what_jax_has_yet_to_read(publish):
+    import jax
+
+    @jax.jit
+    def slowly(plane):
+        busy = jax.lax.fori_loop(0, 200, lambda _, square: jax.numpy.tanh(square @ square), jax.numpy.eye(300))
+        return plane * (busy[0, 0] > -2)
+
+    renderer, given = publish(["colour:read:rgba32float:16:4"]), picture(1, (4, 16, 4), "float32")
+    renderer.draw(colour=given)
+    with connect() as link:
+        frame = next(link)
+        result = slowly(jax.numpy.from_dlpack(frame["colour"]))
+        frame.release()
+        assert result.is_ready()
+    np.testing.assert_array_equal(result, given)

@@ -180,7 +180,7 @@ def test_a_write_takes_any_order_strides_and_type(context, gl, place):
         target.write(bytes(picture.size))
         gl.write(target.glo, array)
         assert_array_equal(own(target), picture)
-    gl.write_framebuffer(renderbuffer.glo, Placed(picture[..., 0] > 99, place))
+    gl.write_framebuffer(renderbuffer.glo, Placed(picture[..., 0] > 99, place), keep_alpha=False)
     gl.write_framebuffer(renderbuffer.glo, Placed(picture[:2, :3], place), rect=(4, 5, 3, 2))
     expected = np.where(picture[..., :1] > 99, 255, [0, 0, 0, 255])
     expected[5:, 4:7] = picture[:2, :3]
@@ -192,13 +192,8 @@ def test_a_tensor_goes_back_with_alpha_kept(context, gl, options):
     picture = noise(1)
     source, fresh = texture_of(context, picture, **options), texture_of(context, picture * 0, **options)
     inverted = 1 - fetched(gl.read(source.glo, nchw=True))
-    for texture, keep, alpha in (
-        (source, None, picture[..., 3]),
-        (fresh, True, 0),
-        (fresh, None, 255),
-        (source, False, 255),
-    ):
-        gl.write(texture.glo, inverted, keep_alpha=keep)
+    for texture, choice, alpha in ((source, {}, picture[..., 3]), (fresh, {}, 0), (source, {"keep_alpha": False}, 255)):
+        gl.write(texture.glo, inverted, **choice)
         assert_array_equal(own(texture)[..., :3], ~picture[..., :3])
         assert_array_equal(own(texture)[..., 3], alpha)
 

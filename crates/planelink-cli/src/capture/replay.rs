@@ -62,9 +62,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     options.output = args.output.map(|path| Output::new(path).replace(args.force));
 
     let (mut list, mut printed, mut code) = (JsonList::default(), Ok(()), 0);
-    let (mut total, mut agreed) = (0, 0);
+    let (mut total, mut agreed, mut unchecked) = (0, 0, 0);
     let report = |launch: Replayed| {
         (total, agreed) = (total + 1, agreed + u64::from(launch.verdict == Verdict::Same));
+        unchecked += u64::from(launch.verdict == Verdict::Unchecked);
         code = code.max(match launch.verdict {
             Verdict::Same | Verdict::Unchecked => 0,
             Verdict::Different | Verdict::NotDeterministic => 1,
@@ -91,6 +92,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         output::line(format_args!("{agreed} of {} the same", shared::launches(total)))?;
     }
     ended?;
+    anyhow::ensure!(unchecked < total, "nothing was checked, as no launch has outputs that could be compared");
     Ok(code.into())
 }
 

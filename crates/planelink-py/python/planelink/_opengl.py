@@ -125,15 +125,14 @@ class OpenGL:
         array: _SupportsDLPack,
         *,
         flip: bool = False,
-        keep_alpha: bool | None = None,
+        keep_alpha: bool = True,
         rect: Rect | None = None,
         mip_level: int = 0,
         layer: int = 0,
     ) -> None:
         """Copies an array of any strides and type to a texture: HW, HWC or CHW, or a batch for several names.
 
-        keep_alpha: where the array has no alpha, whether the texture keeps its own or gets 1. By default it keeps its
-        own if it has been read.
+        keep_alpha: where the array has no alpha, whether the texture keeps its own or gets 1.
         """
         self._native.write(list(_each(texture)), array, _part(False, mip_level, layer, False, rect, flip), keep_alpha)
 
@@ -144,7 +143,7 @@ class OpenGL:
         *,
         attachment: int = 0,
         flip: bool = False,
-        keep_alpha: bool | None = None,
+        keep_alpha: bool = True,
         rect: Rect | None = None,
     ) -> None:
         """The same for a framebuffer's colour attachment. Of the default one, 0, it fills the viewport."""

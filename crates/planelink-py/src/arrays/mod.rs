@@ -6,7 +6,7 @@ mod gpu;
 mod host;
 mod own;
 mod source;
-mod streams;
+pub mod streams;
 mod view;
 
 pub use element::{Element, Type};

@@ -1,12 +1,12 @@
 //! What `planelink.OpenGL` is made of. python/planelink/_opengl.py gives it its signatures.
 
-use std::{collections::HashSet, sync::Mutex};
+use std::sync::Mutex;
 
 use planelink::{
     Error, ErrorKind, Result,
     driver::{Context, Stream},
 };
-use planelink_opengl::{Attachment, Image, Layout, Number, Object, Region, Scope};
+use planelink_opengl::{Attachment, Image, Layout, Number, Region, Scope};
 use pyo3::prelude::*;
 
 use super::{
@@ -45,12 +45,6 @@ impl Part {
     }
 }
 
-struct Open {
-    transfers: Transfers,
-    /// The images that have been read, which keep their alpha.
-    read: HashSet<Object>,
-}
-
 #[pyclass(module = "planelink._native", name = "_OpenGL", frozen)]
 pub struct OpenGl {
     #[pyo3(get)]
@@ -60,7 +54,7 @@ pub struct OpenGl {
     #[pyo3(get)]
     passed_over: Vec<(&'static str, String)>,
     /// Locked only while the GIL is released.
-    open: Mutex<Option<Open>>,
+    open: Mutex<Option<Transfers>>,
     in_use: InUse,
 }
 
@@ -68,10 +62,10 @@ impl OpenGl {
     fn with<T: Send>(
         &self,
         py: Python<'_>,
-        calls: impl Send + FnOnce(&mut Transfers, &mut HashSet<Object>, &Scope<'_>) -> Result<T>,
+        calls: impl Send + FnOnce(&mut Transfers, &Scope<'_>) -> Result<T>,
     ) -> PyResult<T> {
         let call = || match &mut *lock(&self.open) {
-            Some(Open { transfers, read }) => transfers.with(|transfers, scope| calls(transfers, read, scope)),
+            Some(transfers) => transfers.with(calls),
             None => Err(Error::new(ErrorKind::Invalid, "this OpenGL has been closed")),
         };
         py.detach(call).map_err(raised)
@@ -96,7 +90,7 @@ impl OpenGl {
         };
         let transfers = py.detach(|| Transfers::new(loader::current_context()?, route, borrow)).map_err(raised)?;
         let (route, device, passed_over) = (transfers.route, transfers.device().name(), transfers.passed_over.clone());
-        let open = Mutex::new(Some(Open { transfers, read: HashSet::new() }));
+        let open = Mutex::new(Some(transfers));
         Ok(Self { route, device, passed_over, open, in_use: InUse::default() })
     }
 
@@ -118,7 +112,7 @@ impl OpenGl {
         let (mut pictures, mut first) = (Vec::new(), None);
         for name in names.try_iter()? {
             let name = name?.extract()?;
-            let (picture, form) = self.with(py, |transfers, read, scope| {
+            let (picture, form) = self.with(py, |transfers, scope| {
                 let (image, region) = part.find(scope, name)?;
                 let number = number.filter(|_| tensor.is_none() || !image.texel().kind.is_integer());
                 let channels = image.texel().channels.min(if tensor.is_some() { 3 } else { 4 });
@@ -128,7 +122,6 @@ impl OpenGl {
                     planar,
                     flipped: part.flip,
                 };
-                read.insert(image.object());
                 Ok((transfers.read(scope, (&image, region), layout)?, (layout, [0, 0, region[2], region[3]])))
             })?;
             if *first.get_or_insert(form) != form {
@@ -146,15 +139,15 @@ impl OpenGl {
         let shape = batch.into_iter().chain(extents.map(|extent| extent as usize)).collect();
         let memory = match pictures.len() {
             1 => pictures.remove(0),
-            _ => self.with(py, |transfers, _, _| transfers.join(&pictures, layout.bytes(region)))?,
+            _ => self.with(py, |transfers, _| transfers.join(&pictures, layout.bytes(region)))?,
         };
         Array::give(py, memory, shape, element_of(layout.number))
     }
 
-    fn write(&self, names: Vec<u32>, array: &Bound<'_, PyAny>, part: Part, keep_alpha: Option<bool>) -> PyResult<()> {
+    fn write(&self, names: Vec<u32>, array: &Bound<'_, PyAny>, part: Part, keep_alpha: bool) -> PyResult<()> {
         let (py, source) = (array.py(), Source::take(array, None)?);
         let targets =
-            self.with(py, |_, _, scope| names.iter().map(|name| part.find(scope, *name)).collect::<Result<Vec<_>>>())?;
+            self.with(py, |_, scope| names.iter().map(|name| part.find(scope, *name)).collect::<Result<Vec<_>>>())?;
         let size = |(_, region): &(Image, Region)| [region[3] as usize, region[2] as usize];
         let pictures = source.pictures(targets.first().map(size))?;
         if pictures.len() != targets.len() || targets.iter().any(|target| size(target) != pictures[0].extents[..2]) {
@@ -165,9 +158,8 @@ impl OpenGl {
             )));
         }
         let stream = source.borrow_stream();
-        let written = self.with(py, |transfers, read, scope| {
+        let written = self.with(py, |transfers, scope| {
             pictures.iter().zip(targets).try_for_each(|(picture, (image, region))| {
-                let keep_alpha = keep_alpha.unwrap_or(read.contains(&image.object()));
                 // SAFETY: the source is ready on its stream, and is kept below.
                 unsafe {
                     transfers.write(

@@ -191,7 +191,7 @@ fn a_launch_that_faults_or_ends_the_program_keeps_its_inputs() {
     let line = format!("planelink capture -fo c -- {}", rig.client("dlsym", "add"));
     exits(128 + 6, &mut rig.on_driver(&line, "abort=cuLaunchKernel"));
     assert_eq!(each(&rig.listing(), "failure"), ["the program ended during the launch"]);
-    assert_eq!(each(&rig.replay(0, "c"), "verdict"), ["unchecked"]);
+    assert_eq!(each(&rig.replay(2, "c"), "verdict"), ["unchecked"]);
 }
 
 #[test]

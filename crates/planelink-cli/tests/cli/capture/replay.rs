@@ -68,7 +68,7 @@ fn an_output_that_the_replacement_lacks_is_not_called_the_same() {
     rig.write("idle.ptx", ".version 7.0\n.target sm_52\n.visible .entry idle() { ret; }\n");
     rig.write("idle.cu", "#include \"planelink_kernel.h\"\nPL_KERNEL void idle() {}\n");
     let line = "planelink replay c --launch 1 --module idle.ptx --entry idle";
-    let report = json(0, &mut rig.on_driver(line, "source=idle.cu"));
+    let report = json(2, &mut rig.on_driver(line, "source=idle.cu"));
     assert_eq!(each(&report, "verdict"), ["unchecked"]);
 }
 

@@ -41,7 +41,8 @@ pub fn format_to_dxgi(format: Format) -> Option<i32> {
     dxgi(format).map(|(typed, _)| typed.0)
 }
 
-/// How a plane sees a texture: as `asked`, or else as its own format, or as what games mean by a typeless one.
+/// How a plane sees a texture: as `asked`, or else as the only format that it can have. UNORM and sRGB hold the same
+/// numbers, and count as one.
 pub(super) fn of_texture(desc: &D3D12_RESOURCE_DESC, asked: Option<Format>) -> Result<Format> {
     let depth = desc.Flags.contains(D3D12_RESOURCE_FLAG_ALLOW_DEPTH_STENCIL);
     let stored = match desc.Format {
@@ -56,13 +57,18 @@ pub(super) fn of_texture(desc: &D3D12_RESOURCE_DESC, asked: Option<Format>) -> R
             typed == stored || family == stored && (format.is_depth() == depth || format.has_stencil())
         })
     };
-    let floats = [Format::R16Float, Format::Rg16Float, Format::Rgba16Float];
-    let usual = floats.iter().chain(Format::ALL).copied().find(fits);
+    let mut possible = Format::ALL.iter().copied().filter(fits);
+    let usual = possible.next();
     match (asked, usual) {
         (Some(asked), _) if fits(&asked) => Ok(asked),
-        (None, Some(usual)) => Ok(usual),
+        (None, Some(usual)) => match possible.find(|other| !matches!(other, Format::Rgba8Srgb | Format::Bgra8Srgb)) {
+            None => Ok(usual),
+            Some(other) => Err(Error::invalid(format!(
+                "the texture is typeless, and could be {usual:?} or {other:?}; give its format as you wrap it"
+            ))),
+        },
         (Some(asked), Some(usual)) => {
-            Err(Error::invalid(format!("the texture is {usual:?}, and cannot be seen as {asked:?}")))
+            Err(Error::invalid(format!("the texture is of the family of {usual:?}, and cannot be seen as {asked:?}")))
         }
         (_, None) => Err(Error::invalid(format!("DXGI format {} is not one that a plane can have", desc.Format.0))),
     }
@@ -124,10 +130,10 @@ mod tests {
     }
 
     #[test]
-    fn a_typeless_format_is_seen_as_games_mean_it() {
-        assert_eq!(seen(DXGI_FORMAT_R16G16_TYPELESS, false, None), Some(Format::Rg16Float));
+    fn a_typeless_format_is_never_guessed() {
+        assert_eq!(seen(DXGI_FORMAT_R16G16_TYPELESS, false, None), None);
         assert_eq!(seen(DXGI_FORMAT_R8G8B8A8_TYPELESS, false, None), Some(Format::Rgba8Unorm));
-        assert_eq!(seen(DXGI_FORMAT_R32_TYPELESS, false, None), Some(Format::R32Float));
+        assert_eq!(seen(DXGI_FORMAT_R32_TYPELESS, false, None), None);
         assert_eq!(seen(DXGI_FORMAT_R32_TYPELESS, true, None), Some(Format::D32Float));
         assert_eq!(seen(DXGI_FORMAT_R16_TYPELESS, true, None), Some(Format::D16Unorm));
         assert_eq!(seen(DXGI_FORMAT_R32_FLOAT_X8X24_TYPELESS, false, None), Some(Format::D32FloatS8));

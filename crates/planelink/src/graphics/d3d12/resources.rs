@@ -27,8 +27,8 @@ impl TextureDesc {
         Self { resource, state, format: None, mip_level: 0, layer: 0 }
     }
 
-    /// How to read a typeless texture. By default it is depth if it allows a depth-stencil view, else floats if its
-    /// channels have 16 or 32 bits, and else UNORM.
+    /// How to read a typeless texture. It is needed where the channels have 16 bits, and for `R32_TYPELESS`, unless the
+    /// texture allows a depth-stencil view. Channels of 8 bits are UNORM by default.
     #[must_use]
     pub fn format(mut self, format: impl Into<Option<Format>>) -> Self {
         self.format = format.into();

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use planelink::{Link, Options, d3d12};
+use planelink::{Format, Link, Options, d3d12};
 use windows::{Win32::Graphics::Direct3D12::*, core::Interface};
 
 use super::{
@@ -95,10 +95,10 @@ impl Queue {
             *used = Instant::now();
             return Ok(known.clone());
         }
+        let format = Format::ALL.iter().copied().find(|own| d3d12::format_to_dxgi(*own) == Some(image.format.0));
+        let desc = d3d12::TextureDesc::new(image.resource.as_raw(), d3d12::State::UNORDERED_ACCESS).format(format);
         // SAFETY: NGX's contract gives an output this state.
-        let texture = unsafe {
-            self.gpu.wrap_texture(d3d12::TextureDesc::new(image.resource.as_raw(), d3d12::State::UNORDERED_ACCESS))
-        }?;
+        let texture = unsafe { self.gpu.wrap_texture(desc) }?;
         Ok(outputs.push_mut((texture, Instant::now())).0.clone())
     }
 

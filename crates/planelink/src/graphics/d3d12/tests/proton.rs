@@ -58,7 +58,8 @@ fn every_route_that_proton_has_carries_changing_frames() {
         let ([from, to], work) = kernel_copy(&mut link, Format::R32Float);
         let typeless =
             || create(&gpu, Format::R32Float, [45, 7], |desc| desc.Format = formats::dxgi(Format::R32Float).unwrap().1);
-        let [source, target] = [typeless(), typeless()].map(|raw| wrap(&gpu, &raw, |desc| desc).unwrap());
+        let [source, target] =
+            [typeless(), typeless()].map(|raw| wrap(&gpu, &raw, |desc| desc.format(Format::R32Float)).unwrap());
         let frames = (0..7).map(|seed| {
             let bytes = noise(Format::R32Float, 45, 7, seed);
             gpu.write(&source, &bytes).unwrap();
