@@ -24,7 +24,7 @@ def test_pytorch_is_ordered_both_ways_with_no_wait(context, own_stream, is_named
             torch.cuda._sleep(DAWDLE_CYCLES)
             result.copy_(colour * 2)
             del colour
-            gl.write(screen.glo, result[..., ::2].repeat_interleave(2, 3) if number % 2 else result)
+            gl.write(screen.glo, result[..., ::2].repeat_interleave(2, 3) if number % 2 else result, keep_alpha=False)
             result.zero_()
         assert not stream.query()
     for number, screen in enumerate(screens):
