@@ -107,6 +107,31 @@ impl Definition {
         of_formula.chain(self.convolution().map(|layer| layer.input.id)).collect()
     }
 
+    /// The first few tensors whose channels it joins, through any joins among those.
+    fn parts(&self, depth: usize) -> Vec<Tensor> {
+        let within = |part: &Tensor| {
+            Some(part.parts(depth + 1)).filter(|parts| !parts.is_empty()).unwrap_or_else(|| vec![part.clone()])
+        };
+        let joined = self.formula().filter(|_| depth < 8).into_iter().flat_map(|formula| &formula.parts);
+        joined.flat_map(within).take(9).collect()
+    }
+
+    /// The channels of a picture that has a fixed number of them.
+    fn picture_channels(&self) -> Option<i64> {
+        let [_, channels, height, width] = &self.shape[..] else { return None };
+        channels.fixed().filter(|_| height.sides != 0 && width.sides != 0)
+    }
+
+    /// Whether it is a picture that joins many narrow ones, as hand-made features are. Each would cost a dispatch of its own.
+    pub fn joins_features(&self) -> bool {
+        self.picture_channels().is_some_and(|channels| channels <= 48) && self.parts(0).len() > 4
+    }
+
+    /// Whether it is a picture of which one thread makes all of a pixel's channels.
+    pub fn is_made_by_pixel(&self) -> bool {
+        matches!(self.picture_channels(), Some(2..=4)) || self.joins_features()
+    }
+
     /// The extents of its reduction, if it has one.
     pub fn reduced(&self) -> &[Expr] {
         self.formula().and_then(|formula| formula.reduction.as_ref()).map_or(&[], |reduction| &reduction.extents)
@@ -147,12 +172,7 @@ impl Reduction {
 impl Convolution {
     /// The tensors whose channels it takes, in order.
     pub fn parts(&self) -> Vec<Tensor> {
-        fn parts_of(tensor: &Tensor, depth: usize) -> Vec<Tensor> {
-            match tensor.formula().filter(|formula| !formula.parts.is_empty() && depth < 8) {
-                Some(formula) => formula.parts.iter().flat_map(|part| parts_of(part, depth + 1)).take(9).collect(),
-                None => vec![tensor.clone()],
-            }
-        }
-        Some(parts_of(&self.input, 0)).filter(|parts| parts.len() <= 8).unwrap_or_else(|| vec![self.input.clone()])
+        let parts = self.input.parts(0);
+        if (1..=8).contains(&parts.len()) && !self.input.joins_features() { parts } else { vec![self.input.clone()] }
     }
 }

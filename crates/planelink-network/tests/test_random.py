@@ -125,6 +125,17 @@ def test_large_windows_and_long_rows_are_shared_among_threads(desk, operator, si
     )
 
 
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("count", [5, 7, 11])
+def test_many_narrow_features_are_made_in_one_dispatch(desk, way, count):
+    g = Builder()
+    pooled = [g("MaxPool", g("Sin", g("Mul", "x", 1.0 + at)), kernel_shape=[3, 3], pads=[1] * 4) for at in range(count)]
+    model = g.model(g.conv(g("Concat", *pooled, axis=1), 3 * count, 3), raw=True)
+    check(desk, model, g.random.random((19, 23, 3)), way)
+    done = desk.command("inspect", desk.save(model), "--json")
+    assert len(json.loads(done.stdout)["network"]["dispatches"]) == 2
+
+
 def test_the_matrices_are_really_used(desk):
     g = Builder()
     name = desk.save(g.model(g.conv("x", 3, 3)))

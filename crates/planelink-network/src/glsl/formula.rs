@@ -1,4 +1,4 @@
-//! The shader of any formula. A thread makes one word, or a whole workgroup does for a long reduction.
+//! The shader of any formula. A thread makes one word or one pixel, or a whole workgroup does for a long reduction.
 
 use anyhow::{Result, ensure};
 
@@ -28,18 +28,21 @@ pub fn write(mut writer: Writer<'_>, Store { tensor, body }: &Store) -> Result<S
     let layout = writer.layout(tensor);
     let reduction = tensor.formula().and_then(|formula| formula.reduction.as_ref());
     let (mut words, team) = (layout.words(&tensor.shape), reduction.map_or(1, |reduction| reduction.team));
-    // Neighbouring threads take the words of a bundle.
-    if let Some(bundle) = words.pop_if(|_| layout.bundle.is_some()) {
+    let (mut bundle, mut each) =
+        (words.pop_if(|_| layout.bundle.is_some()).map_or(1, |bundle| bundle.now()), layout.lanes());
+    if tensor.is_made_by_pixel() && layout.axis == Some(1) {
+        (words[1], bundle, each) = (1.into(), 1, tensor.shape[1].quotient_up(each).now() * each);
+    } else if bundle > 1 {
+        // Neighbouring threads take the words of a bundle.
         words[tensor.rank() - 1] = &words[tensor.rank() - 1] * bundle;
     }
     let (mut index, is_inside, threads, groups) = place_threads(&mut writer, &words, team);
-    let bundle = layout.bundle.unwrap_or(1);
     if let Some(axis) = layout.axis {
         let across = std::mem::replace(&mut index[words.len() - 1], 0.into());
         index[words.len() - 1] = across.quotient(bundle);
         index[axis] = (&index[axis] * bundle + across.remainder(bundle)) * layout.lanes();
     }
-    let lanes = Vec::from_iter((0..layout.lanes()).map(|lane| {
+    let lanes = Vec::from_iter((0..each).map(|lane| {
         let mut index = index.clone();
         let is_padding = layout.axis.is_some_and(|axis| {
             index[axis] = &index[axis] + lane;

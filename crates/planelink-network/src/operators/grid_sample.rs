@@ -2,7 +2,10 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Call, Operator, one, resize::Kernel};
+use super::{
+    Call, Operator, one,
+    resize::{Kernel, far, near},
+};
 use crate::{
     expr::{Expr, Function::*},
     tensor::Tensor,
@@ -67,22 +70,32 @@ impl Sampler<'_> {
         let size = &self.input.shape[index.len()];
         let place =
             if self.aligns_corners { (place + 1.0) * 0.5 * (size - 1) } else { ((place + 1.0) * size - 1.0) * 0.5 };
-        let tap = |place: &Expr| {
-            let place = place.call(Round).int();
-            let is_within = if self.padding == "zeros" { place.is_within(size) } else { 1.into() };
-            self.sample(&[index, &[place.clamp(0, size - 1)]].concat(), rest, is_inside.and(is_within))
+        let tap = |at: Expr| {
+            let is_within = if self.padding == "zeros" { at.is_within(size) } else { 1.into() };
+            self.sample(&[index, &[at.clamp(0, size - 1)]].concat(), rest, is_inside.and(is_within))
         };
         match self.kernel {
-            Kernel::Nearest(_) => tap(&self.padded(&place, size)),
+            Kernel::Nearest(_) => tap(self.padded(&place, size).call(Round).int()),
             Kernel::Linear => {
                 let place = self.padded(&place, size);
-                let (whole, part) = (place.call(Floor), &place - place.call(Floor));
-                tap(&whole) * (-&part + 1.0) + tap(&(whole + 1.0)) * part
+                let (whole, part) = (place.call(Floor).int(), &place - place.call(Floor));
+                tap(whole.clone()) * (-&part + 1.0) + tap(whole + 1) * part
             }
-            cubic => (-1..3).fold(0.0.into(), |sum: Expr, offset: i64| {
-                let at = place.call(Floor) + offset;
-                sum + tap(&self.padded(&at, size)) * cubic.weight(&(&place - at))
-            }),
+            Kernel::Cubic(slope) => {
+                let (whole, part) = (place.call(Floor), &place - place.call(Floor));
+                // Turning a float into an integer is slow on a GPU, so the taps share one where they can.
+                let at = |offset: i64| match self.padding {
+                    "reflection" => self.padded(&(&whole + offset), size).call(Round).int(),
+                    _ => whole.clamp(-4.0, size + 4).int() + offset,
+                };
+                let weights = [
+                    far(slope, &(&part + 1.0)),
+                    near(slope, &part),
+                    near(slope, &(-&part + 1.0)),
+                    far(slope, &(-&part + 2.0)),
+                ];
+                (-1..3).zip(weights).fold(0.0.into(), |sum: Expr, (offset, weight)| sum + tap(at(offset)) * weight)
+            }
         }
     }
 }

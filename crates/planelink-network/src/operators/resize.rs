@@ -68,9 +68,18 @@ impl Kernel {
     pub fn weight(self, distance: &Expr) -> Expr {
         let t = distance.call(Function::Abs);
         let Self::Cubic(a) = self else { return (-&t + 1.0).max(0.0) };
-        let far = (((&t - 5.0) * &t + 8.0) * &t - 4.0) * a;
-        t.less(1.0).select((&t * (a + 2.0) - (a + 3.0)) * &t * &t + 1.0, t.less(2.0).select(far, 0.0))
+        t.less(1.0).select(near(a, &t), t.less(2.0).select(far(a, &t), 0.0))
     }
+}
+
+/// Keys' cubic, at a distance of up to 1.
+pub fn near(a: f64, t: &Expr) -> Expr {
+    (t * (a + 2.0) - (a + 3.0)) * t * t + 1.0
+}
+
+/// The same from 1 to 2.
+pub fn far(a: f64, t: &Expr) -> Expr {
+    (((t - 5.0) * t + 8.0) * t - 4.0) * a
 }
 
 pub fn find(name: &str) -> Option<Operator> {

@@ -42,18 +42,12 @@ fn is_view(formula: &Formula) -> bool {
     !formula.body.parts().iter().any(computes)
 }
 
-/// Whether it is a picture of which one thread makes all of a pixel's channels.
-pub fn fills_one_word(tensor: &Tensor) -> bool {
-    matches!(&tensor.shape[..], [_, channels, height, width]
-        if matches!(channels.fixed(), Some(2..=4)) && height.sides != 0 && width.sides != 0)
-}
-
 /// How often a formula is worked out if it is written into its readers. One thread does so once for each index.
 fn evaluations(tensor: &Tensor, reads: &[Read], tensors: &[Tensor]) -> f64 {
     let mut seen = HashSet::new();
     let each = reads.iter().map(|Read { by, index }| {
         let reader = &tensors[*by];
-        let channels = if fills_one_word(reader) { reader.shape[1].now() } else { return reader.steps() };
+        let channels = if reader.is_made_by_pixel() { reader.shape[1].now() } else { return reader.steps() };
         let at = |channel: i64| {
             let mut fix = |op: &Op, _: &[Expr]| (*op == Op::Variable(1)).then(|| channel.into());
             // What lies outside is in a branch that this channel does not take.
@@ -132,7 +126,9 @@ fn choose(program: &Program, tensors: &[Tensor]) -> Vec<Option<bool>> {
                 || weights[tensor.id] <= LIGHT_PARTS && (texels[tensor.id] <= LIGHT_TEXELS || is_seldom(3.0));
             let is_simple =
                 own.len() <= MOST_READS && own.iter().flat_map(|read| &read.index).all(|index| index.depth < 64);
-            is_open && is_simple && (is_view(formula) || is_light() || is_read_once())
+            let is_gathered =
+                tensor.joins_features() && own.iter().any(|read| tensors[read.by].convolution().is_some());
+            is_open && is_simple && !is_gathered && (is_view(formula) || is_light() || is_read_once())
         });
         is_stored[tensor.id] = Some(!is_written_out);
         if !is_written_out {

@@ -263,7 +263,7 @@ fn layouts(program: &Program, kernels: &[Kernel], homes: &[usize], allows_halves
             .flat_map(|index| index.parts())
             .filter_map(|part| if let Op::Variable(axis) = part.op { Some(axis) } else { None });
         let axis =
-            if convolved.contains(&tensor.id) || inline::fills_one_word(tensor) { Some(1) } else { axes.find(is_wide) };
+            if convolved.contains(&tensor.id) || tensor.is_made_by_pixel() { Some(1) } else { axes.find(is_wide) };
         let is_next = |state: &State| state.next.id == tensor.id && !state.is_half;
         let is_features =
             tensor.ty == Type::Float && tensor.reduced().is_empty() && !program.states.iter().any(is_next);
