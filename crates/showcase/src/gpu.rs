@@ -16,9 +16,10 @@ impl Size {
         self.width as usize * self.height as usize
     }
 
-    /// About a third each way, as a whole number of 8-texel tiles across: 856x480 for 2560x1440.
-    pub fn drawn(self) -> Self {
-        Self { width: self.width.div_ceil(3).next_multiple_of(8), height: self.height.div_ceil(3) }
+    /// About that many times smaller, as a whole number of 8-texel tiles across: 856x480 for a third of 2560x1440.
+    pub fn drawn(self, scale: f64) -> Self {
+        let [width, height] = [self.width, self.height].map(|side| (f64::from(side) / scale).ceil() as u32);
+        Self { width: width.next_multiple_of(8), height }
     }
 }
 

@@ -15,6 +15,7 @@ use crate::{
 
 /// The value that has a network forget its state.
 const RESET: &str = "reset";
+const USUAL_SCALE: f64 = 3.0;
 const SIZE_ON_GPU: Size = Size { width: 2560, height: 1440 };
 const SIZE_ON_CPU: Size = Size { width: 768, height: 432 };
 
@@ -35,8 +36,8 @@ pub struct Renderer {
     planes: Planes,
     /// Colour, depth, motion and output.
     textures: [wgpu31::Texture; 4],
-    temporal: Runner,
-    spatial: Runner,
+    /// Each method's chain, and its runner once that has been used.
+    upscalers: [(Chain, Option<Runner>); 2],
     published: Option<Runner>,
     /// The upscaler that had the last frames, and how many in a row.
     history: Option<(Method, u32)>,
@@ -54,20 +55,22 @@ fn is_consumers_doing(error: &anyhow::Error) -> bool {
         .is_some_and(|error: &planelink::Error| matches!(error.kind(), Busy | Callback | Disconnected | Timeout))
 }
 
-/// The size to draw at, and the size nearest to `wanted` that the chain makes of it with no resampling.
-fn sizes_for(chain: &Chain, wanted: Size) -> Result<(Size, Size)> {
-    let Some(scale) = chain.fixed_scale() else { return Ok((wanted.drawn(), wanted)) };
-    let drawn = [wanted.width, wanted.height].map(|side| (f64::from(side) / scale).ceil() as u32);
-    let [width, height] = chain.usual_size(drawn)?;
-    Ok((Size { width: drawn[0], height: drawn[1] }, Size { width, height }))
-}
-
 /// Whoever names a model vouches for it, as for any program that they run.
 fn runner(link: &mut Link, chain: &Chain, planes: Planes) -> Result<Runner> {
     let offered =
         planelink_effects::Planes::new(planes.colour, planes.output).depth_and_motion(planes.depth, planes.motion);
     // SAFETY: see above.
     Ok(unsafe { Runner::new(link, chain, offered) }?)
+}
+
+/// An upscaler's history can be large, so one that is never used is never made.
+fn runner_of<'a>(
+    (chain, made): &'a mut (Chain, Option<Runner>),
+    link: &mut Link,
+    planes: Planes,
+) -> Result<&'a mut Runner> {
+    let runner = made.take().map_or_else(|| runner(link, chain, planes), Ok)?;
+    Ok(made.insert(runner))
 }
 
 /// Puts the renderer's commands before the chain's first work, and any others after its last.
@@ -97,7 +100,7 @@ impl Renderer {
         let size = size.unwrap_or(if link.compute() == Compute::Cpu { SIZE_ON_CPU } else { SIZE_ON_GPU });
         let spatial = Chain::open(&[model.map_or(Effect::Upscale, Effect::Model)])?;
         spatial.compile(&link)?;
-        let (drawn, size) = sizes_for(&spatial, size)?;
+        let drawn = size.drawn(spatial.fixed_scale().unwrap_or(USUAL_SCALE));
         let scene = Scene::new(gpu.device(), drawn, size, script);
         let usage = Usage::STORAGE_BINDING | Usage::TEXTURE_BINDING | Usage::COPY_SRC | Usage::COPY_DST;
         let output = texture(gpu.device(), wgpu::TextureFormat::Rgba16Float, size, usage);
@@ -110,15 +113,16 @@ impl Renderer {
         let planes = Planes::new(&mut link, drawn, size)?;
         temporal::set_defaults(&mut link)?;
         link.set_value(RESET, 0u32)?;
-        let temporal = runner(&mut link, &Chain::open(&[Effect::Temporal])?, planes)?;
-        let spatial = runner(&mut link, &spatial, planes)?;
-        Ok(Self { gpu, link, size, output, scene, planes, textures, temporal, spatial, published: None, history: None })
+        let upscalers = [Chain::open(&[Effect::Temporal])?, spatial].map(|chain| (chain, None));
+        Ok(Self { gpu, link, size, output, scene, planes, textures, upscalers, published: None, history: None })
     }
 
     /// The sizes, the device and the route.
-    pub fn describe(&self, method: Method) -> Result<String> {
-        let runner =
-            self.published.as_ref().unwrap_or(if method == Method::Temporal { &self.temporal } else { &self.spatial });
+    pub fn describe(&mut self, method: Method) -> Result<String> {
+        let runner = match &mut self.published {
+            Some(published) => published,
+            None => runner_of(&mut self.upscalers[method as usize], &mut self.link, self.planes)?,
+        };
         let route = runner.explain(&self.link, &bind(self.planes, &self.textures))?.route;
         let has_only_shaders = runner.works().iter().all(planelink::Work::has_only_shaders);
         let (device, compute) =
@@ -130,7 +134,7 @@ impl Renderer {
     /// Whether it gathers jittered samples over time.
     pub fn has_history(&self, method: Method) -> bool {
         let takes_motion = |effect: &Loaded| effect.description().inputs.contains(&Input::Motion);
-        method == Method::Temporal || self.spatial.chain().effects().iter().any(takes_motion)
+        self.upscalers[method as usize].0.effects().iter().any(takes_motion)
     }
 
     /// Draws and upscales a frame, and submits `after` behind it.
@@ -138,7 +142,7 @@ impl Renderer {
         let goes_on = |(last, _): &(Method, u32)| *last == method && self.scene.script.place(number).1 > 0;
         let age = self.history.take().filter(goes_on).map_or(0, |(_, age)| age);
         let jitter = if self.has_history(method) { temporal::jitter(age) } else { [0.0; 2] };
-        let runner = if method == Method::Temporal { &mut self.temporal } else { &mut self.spatial };
+        let runner = runner_of(&mut self.upscalers[method as usize], &mut self.link, self.planes)?;
         self.link.set_value(temporal::JITTER, jitter)?;
         self.link.set_value(temporal::AGE, age)?;
         self.link.set_value(RESET, u32::from(age == 0))?;
