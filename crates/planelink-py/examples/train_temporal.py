@@ -3,8 +3,9 @@
     python train_temporal.py -o temporal3x.onnx
     planelink attach --ngx --model temporal3x.onnx -- game
 
-It needs PyTorch, onnx, onnxscript and onnxruntime, and `planelink-showcase` on PATH, but no GPU. By default it learns from
-scenes that the showcase makes up. To learn from a game, give `--source NAME`, and play it at its full size under
+It needs PyTorch, onnx, onnxscript and onnxruntime, and `planelink-showcase` on PATH. The defaults take about four minutes
+on an H200. With no GPU, try `--scenes 4 --steps 50` first. It learns from scenes that the showcase makes up. To learn
+from a game, give `--source NAME`, and play it at its full size under
 `planelink attach --ngx --scale 1 --publish NAME`.
 
 Frames are collected at three times the size of the result. Their mean over 3 × 3 pixels is the truth, and one pixel of
@@ -17,11 +18,11 @@ import math
 import os
 import random
 import subprocess
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import planelink
 import torch
 import torch.nn.functional as F
@@ -30,11 +31,17 @@ from torch import Tensor, nn
 SCALE, SAMPLES = 3, 3
 STRIDE = SCALE * SAMPLES
 # A clip's size as a renderer would draw it, and its frames.
-ROWS, COLUMNS, FRAMES = 48, 64, 24
+ROWS, COLUMNS, FRAMES = 48, 64, 32
+# A scene is drawn this many times as wide and high as a clip, and gives that many clips.
+CLIPS_ACROSS, CLIPS_A_SCENE = 4, 5
 WIDTH = 32
-# The clips of one step, and the frames through which its gradient flows.
-BATCH, WINDOW = 4, 4
+# The frames through which a step's gradient flows, and the clips that start with each step.
+WINDOW, NEW_CLIPS = 8, 12
+# What the network says of each large pixel, and what it notes for the next frame at each small one.
+VERDICTS, NOTES = 4, 3
 MOST_WEIGHT = 16.0
+REPORT_EVERY = 500
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def tone(light: Tensor) -> Tensor:
@@ -57,43 +64,49 @@ def sample(picture: Tensor, shares: Tensor, mode: str) -> Tensor:
     return F.grid_sample(picture, grid, mode=mode, padding_mode="border", align_corners=False)
 
 
-def nearest_surface(depth: Tensor, motion: Tensor) -> tuple[Tensor, Tensor]:
+def luma(colour: Tensor) -> Tensor:
+    return 0.25 * colour[:, :1] + 0.5 * colour[:, 1:2] + 0.25 * colour[:, 2:3]
+
+
+def nearest_surface(depth: Tensor, motion: Tensor) -> Tensor:
     """The depth and the motion of what is nearest around each pixel, so that a smoothed edge moves with its object."""
-    rows, columns = depth.shape[2:]
-    near, padded = F.max_pool2d(depth, 3, 1, 1), F.pad(torch.cat([depth, motion], 1), (1, 1, 1, 1), mode="replicate")
+    (rows, columns), nearest = depth.shape[2:], torch.cat([depth, motion], 1)
+    padded = F.pad(nearest, (1, 1, 1, 1), mode="replicate")
     for down in range(3):
         for across in range(3):
             other = padded[:, :, down : down + rows, across : across + columns]
-            motion = torch.where(other[:, :1] > depth, other[:, 1:], motion)
+            nearest = torch.where(other[:, :1] > depth, other, nearest)
             depth = torch.maximum(depth, other[:, :1])
-    return near, motion
+    return nearest
+
+
+def spread(small: Tensor) -> Tensor:
+    """A pixel shuffle in which each large pixel's channels are neighbours, so that one load fetches them."""
+    batch, _, rows, columns = small.shape
+    cells = small.reshape(batch, SCALE, SCALE, -1, rows, columns).permute(0, 3, 4, 1, 5, 2)
+    return cells.reshape(batch, -1, SCALE * rows, SCALE * columns)
 
 
 class Upscaler(nn.Module):
     """Gathers each frame's samples into a history, as `temporal` does. The network decides, for each pixel, how far to
-    trust that history, how much to take from the enlarged frame, and how much to sharpen. It works at the small size.
+    trust that history, how much to take from the enlarged frame, how much to sharpen, and how much to brighten. It works
+    at the small size.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        last = nn.Conv2d(WIDTH, 3 * SCALE**2, 1)
+        last = nn.Conv2d(WIDTH, VERDICTS * SCALE**2 + NOTES, 3, padding=1)
         with torch.no_grad():
             last.weight *= 0.1
-        self.judge = nn.Sequential(
-            nn.Conv2d(24, WIDTH, 3, padding=1),
-            nn.ReLU(),
-            nn.Conv2d(WIDTH, WIDTH, 3, padding=1),
-            nn.ReLU(),
-            last,
-            nn.PixelShuffle(SCALE),
-        )
+        layers = (layer for _ in range(2) for layer in (nn.Conv2d(WIDTH, WIDTH, 3, padding=1), nn.ReLU()))
+        self.judge = nn.Sequential(*layers, last)
         self.focus = nn.Parameter(torch.tensor(1.6))
 
     def forward(self, drawn: list[Tensor], jitter: Tensor, gain: Tensor, state: list[Tensor]) -> list[Tensor]:
-        """Gives the next state: the history, which is the picture with the weight behind it, and the depth."""
-        (colour, depth, motion), (history, last_depth) = drawn, state
+        """Gives the next state: the picture with the weight behind it, and the depth with the network's notes."""
+        (colour, depth, own_motion), (history, memory) = drawn, state
         colour, jitter = colour.clamp(min=0), jitter.reshape(-1, 2, 1, 1)
-        near, motion = nearest_surface(depth, motion)
+        near, motion = nearest_surface(depth, own_motion).split([1, 2], 1)
         small, large = centres(colour), centres(colour, SCALE)
         among_samples = as_share(large - jitter, colour)
         own, moved = (sample(plane, among_samples, "nearest") for plane in (colour, motion))
@@ -105,28 +118,40 @@ class Upscaler(nn.Module):
         factors = torch.where(torch.arange(4, device=was.device).reshape(4, 1, 1) < 3, gain, is_within.to(gain.dtype))
         past, weight = (sample(history, was, "bicubic").clamp(min=0) * factors).split([3, 1], 1)
 
-        seen, remembered = tone(colour), tone(past)
-        expected = sample(remembered, as_share(small + jitter, colour), "bilinear")
-        was_near = sample(last_depth, as_share(small, colour) + motion, "nearest")
-        steps = torch.cat([motion[:, :1] * colour.shape[3], motion[:, 1:] * colour.shape[2]], 1) * SCALE
+        def in_pixels(shares: Tensor) -> Tensor:
+            return SCALE * torch.cat([shares[:, :1] * colour.shape[3], shares[:, 1:] * colour.shape[2]], 1)
+
+        seen, steps = tone(colour), in_pixels(motion)
+        was_near, notes = sample(memory, as_share(small, colour) + motion, "nearest").split([1, NOTES], 1)
         features = [
             2 * seen - 1,
-            4 * (seen - expected),
-            4 * (seen - F.avg_pool2d(remembered, SCALE)),
-            4 * (F.pixel_unshuffle(remembered[:, 1:2], SCALE) - seen[:, 1:2]),
+            4 * (seen - tone(sample(past, as_share(small + jitter, colour), "bilinear"))),
+            4 * (seen - tone(F.avg_pool2d(past, SCALE))),
+            4 * (tone(luma(F.pixel_unshuffle(past, SCALE).unflatten(1, (3, -1)))[:, 0]) - tone(luma(colour))),
             2 * tone(F.avg_pool2d(weight, SCALE) / 8),
             (8 * (was_near - near) / (near + 1e-9)).clamp(-1, 1),
+            (8 * (near - depth) / (near + 1e-9)).clamp(0, 1),
+            notes,
             2 * tone(steps.abs() / 4),
+            4 * (steps - steps.floor() - 0.5).abs() - 1,
+            2 * tone(in_pixels(motion - own_motion).abs() / 4),
             2 * jitter.expand_as(motion),
         ]
-        trust, doubt, sharpness = self.judge(torch.cat(features, 1)).split(1, 1)
+        verdicts, notes = self.judge(torch.cat(features, 1)).split([VERDICTS * SCALE**2, NOTES], 1)
+        trust, doubt, sharpness, brightness = spread(verdicts).split(1, 1)
 
         kept = weight * torch.sigmoid(2 * trust + 2)
         fresh = torch.exp(-self.focus * (offset[:, :1] ** 2 + offset[:, 1:] ** 2))
         guessed = 2 * torch.sigmoid(2 * doubt - 4) + 1e-3
         mixed = (kept * past + fresh * own + guessed * guess) / (kept + fresh + guessed)
-        picture = (mixed + 0.25 * torch.tanh(sharpness) * (mixed - guess)).clamp(0, 65504)
-        return [torch.cat([picture, (kept + fresh + 0.05).clamp(max=MOST_WEIGHT)], 1), near]
+        picture = (mixed + 0.25 * torch.tanh(sharpness) * (mixed - guess)) * (1 + 0.5 * torch.tanh(brightness / 4))
+        weight = (kept + fresh + 0.05).clamp(max=MOST_WEIGHT)
+        return [torch.cat([picture.clamp(0, 65504), weight], 1), torch.cat([near, torch.tanh(notes)], 1)]
+
+
+def first_state(batch: int, device: str) -> list[Tensor]:
+    history = torch.zeros(batch, 4, SCALE * ROWS, SCALE * COLUMNS, device=device)
+    return [history, torch.zeros(batch, 1 + NOTES, ROWS, COLUMNS, device=device)]
 
 
 class InTheFrame(nn.Module):
@@ -135,110 +160,120 @@ class InTheFrame(nn.Module):
     def __init__(self, upscaler: Upscaler) -> None:
         super().__init__()
         self.upscaler = upscaler
-        self.history = nn.Buffer(torch.zeros(1, 4, SCALE * ROWS, SCALE * COLUMNS))
-        self.near = nn.Buffer(torch.zeros(1, 1, ROWS, COLUMNS))
+        self.history, self.memory = (nn.Buffer(part) for part in first_state(1, "cpu"))
 
     def forward(self, colour: Tensor, depth: Tensor, motion: Tensor, jitter: Tensor, gain: Tensor) -> Tensor:
-        history, near = self.upscaler([colour, depth, motion], jitter, gain, [self.history, self.near])
+        history, memory = self.upscaler([colour, depth, motion], jitter, gain, [self.history, self.memory])
         self.history.copy_(history)
-        self.near.copy_(near)
+        self.memory.copy_(memory)
         return torch.as_tensor(history[:, :3])
 
 
 @dataclass
-class Clip:
-    """Each has its frames first."""
+class Clips:
+    """Each has its frames first, and then its clips."""
 
     # Colour, depth and motion.
     drawn: Tensor
     jitter: Tensor
     truth: Tensor
 
-    def varied(self) -> "Clip":
-        """Perhaps mirrored, with its channels in any order, and darker or brighter."""
-        order, gain = [*random.sample(range(3), 3), 3, 4, 5], 2 ** random.uniform(-1, 1)
-        drawn, jitter, truth = (
-            self.drawn[:, order].float(),
-            self.jitter.clone(),
-            gain * self.truth[:, order[:3]].float(),
-        )
-        drawn[:, :3] *= gain
+    @staticmethod
+    def joined(parts: list["Clips"]) -> "Clips":
+        tensors = zip(*((part.drawn, part.jitter, part.truth) for part in parts), strict=True)
+        return Clips(*(torch.cat(same, 1) for same in tensors))
+
+    def window(self, first: int) -> "Clips":
+        return Clips(*(tensor[first : first + WINDOW] for tensor in (self.drawn, self.jitter, self.truth)))
+
+    def varied(self) -> "Clips":
+        """Perhaps mirrored, with their channels in any order, and darker or brighter."""
+        order, gain = random.sample(range(3), 3), 2 ** random.uniform(-1, 1)
+        colour, truth = (gain * torch.stack([part[:, :, at] for at in order], 2) for part in (self.drawn, self.truth))
+        drawn, jitter = torch.cat([colour, self.drawn[:, :, 3:]], 2), self.jitter.clone()
         for axis in (0, 1):
             if random.random() < 0.5:
-                drawn, truth = drawn.flip(3 - axis), truth.flip(3 - axis)
-                drawn[:, 4 + axis] *= -1
-                jitter[:, axis] *= -1
-        return Clip(drawn, jitter, truth)
+                drawn, truth = drawn.flip(4 - axis), truth.flip(4 - axis)
+                drawn[:, :, 4 + axis] *= -1
+                jitter[:, :, axis] *= -1
+        return Clips(drawn, jitter, truth)
 
 
-def clip_of(frames: list[Tensor]) -> Clip:
+def clip_of(frames: Tensor) -> Clips:
     # The R2 sequence, from anywhere in it.
     ages = torch.arange(len(frames))[:, None] + random.randrange(1000)
     places = (ages * torch.tensor([0.754877666, 0.569840291]) % 1 * STRIDE).long()
-    drawn = [frame[:, down::STRIDE, across::STRIDE] for frame, (across, down) in zip(frames, places, strict=True)]
-    truth = F.avg_pool2d(torch.stack([frame[:3] for frame in frames]), SAMPLES)
-    return Clip(torch.stack(drawn), (places + 0.5) / STRIDE - 0.5, truth.half())
+    drawn = [frame[:, y::STRIDE, x::STRIDE] for frame, (x, y) in zip(frames, places.tolist(), strict=True)]
+    jitter, truth = (places.to(DEVICE) + 0.5) / STRIDE - 0.5, F.avg_pool2d(frames[:, :3], SAMPLES).half()
+    return Clips(torch.stack(drawn)[:, None], jitter[:, None], truth[:, None])
 
 
-def collect(name: str) -> Iterator[Clip]:
-    """Clips from a part of each frame, none of which spans a cut."""
+def collect(name: str) -> Iterator[list[Clips]]:
+    """For each run of frames with no cut in it, clips from some parts of them."""
     frames: list[Tensor] = []
-    size, corner = np.array([ROWS, COLUMNS]) * STRIDE, np.zeros(2, int)
-    with planelink.connect(name, timeout=120, read_only=True, host=True) as link:
+    rows, columns, corners = ROWS * STRIDE, COLUMNS * STRIDE, [(0, 0)]
+    with planelink.connect(name, timeout=120, read_only=True, host=DEVICE == "cpu") as link:
         for frame in link:
-            planes = [np.atleast_3d(np.asarray(frame[plane])) for plane in ("colour", "depth", "motion")]
-            whole = np.array(planes[0].shape[:2])
+            colour, depth, motion = (torch.from_dlpack(frame[plane]) for plane in ("colour", "depth", "motion"))
+            height, width = colour.shape[:2]
             if frame.values["reset"] or not frames:
-                frames, corner = [], np.random.default_rng().integers(whole - size + 1)
-            colour, depth, motion = (plane[corner[0] :, corner[1] :][: size[0], : size[1]] for plane in planes)
-            joined = np.concatenate([colour[..., :3], depth, motion * (whole / size)[::-1]], 2, dtype="float32")
-            frames.append(torch.from_numpy(joined).permute(2, 0, 1))
+                spare = height - rows, width - columns
+                corners = [(random.randint(0, spare[0]), random.randint(0, spare[1])) for _ in range(CLIPS_A_SCENE)]
+                frames = []
+            motion = torch.stack([motion[..., 0].float() * width / columns, motion[..., 1].float() * height / rows], 2)
+            whole = torch.cat([colour[..., :3], depth.reshape(height, width, 1), motion], 2).permute(2, 0, 1)
+            frames.append(torch.stack([whole[:, y : y + rows, x : x + columns] for y, x in corners]))
             if len(frames) == FRAMES:
-                yield clip_of(frames)
+                yield [clip_of(part) for part in torch.stack(frames, 1)]
                 frames = []
 
 
-def gather(source: str | None, count: int) -> list[Clip]:
-    name, size = source or f"train-{os.getpid()}", f"{COLUMNS * STRIDE * 3}x{ROWS * STRIDE * 3}"
+def gather(source: str | None, scenes: int) -> list[Clips]:
+    # The showcase draws at a third of the size that it is given.
+    name, times = source or f"train-{os.getpid()}", 3 * STRIDE * CLIPS_ACROSS
     # Scene 0 and those after the last are left to test on.
-    showcase = f"planelink-showcase --headless --size {size} --scene 1 --cut-every {FRAMES} --frames {count * FRAMES}"
-    command = [*showcase.split(), "--publish", name]
+    showcase = f"planelink-showcase --headless --size {COLUMNS * times}x{ROWS * times} --scene 1 --cut-every {FRAMES}"
+    command = [*showcase.split(), "--frames", str(scenes * FRAMES), "--publish", name]
     with contextlib.nullcontext() if source else subprocess.Popen(command, stdout=subprocess.DEVNULL):
-        return [clip for clip, _ in zip(collect(name), range(count), strict=False)]
+        return [clip for clips, _ in zip(collect(name), range(scenes), strict=False) for clip in clips]
 
 
-def train(clips: list[Clip], steps: int, device: str) -> Upscaler:
-    upscaler = Upscaler().to(device)
+def train(clips: list[Clips], steps: int) -> Upscaler:
+    upscaler = Upscaler().to(DEVICE)
     optimiser = torch.optim.AdamW(upscaler.parameters(), weight_decay=0.01, betas=(0.9, 0.98))
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, steps, pct_start=0.05, cycle_momentum=False)
-    history = torch.zeros(BATCH, 4, SCALE * ROWS, SCALE * COLUMNS, device=device)
-    near = torch.zeros(BATCH, 1, ROWS, COLUMNS, device=device)
-    # Each place in the batch is at another age, and keeps its state from step to step.
-    playing, ages = [random.choice(clips).varied() for _ in range(BATCH)], [0] * BATCH
-    ends, losses = [WINDOW * (1 + place % (FRAMES // WINDOW)) for place in range(BATCH)], []
-    for step in range(steps):
-        history, near, errors = history.detach().clone(), near.detach().clone(), []
-        for place in (place for place in range(BATCH) if ages[place] >= ends[place]):
-            playing[place], ages[place], ends[place] = random.choice(clips).varied(), 0, FRAMES
-            history[place], near[place] = 0, 0
-        for _ in range(WINDOW):
-            now = [
-                (clip.drawn[age], clip.jitter[age], clip.truth[age]) for clip, age in zip(playing, ages, strict=True)
-            ]
-            drawn, jitter, truth = (torch.stack(part).to(device) for part in zip(*now, strict=True))
-            history, near = upscaler(drawn.split([3, 1, 2], 1), jitter, jitter.new_ones(1), [history, near])
-            errors.append(((history[:, :3] + 0.004).sqrt() - (truth + 0.004).sqrt()).square().mean((1, 2, 3)))
-            ages = [age + 1 for age in ages]
+
+    @torch.compile(dynamic=False, disable=DEVICE == "cpu")
+    def advance(drawn: Tensor, jitter: Tensor, truth: Tensor, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        state = upscaler([drawn[:, :3], drawn[:, 3:4], drawn[:, 4:]], jitter, jitter.new_ones(1), state)
+        error = ((state[0][:, :3] + 0.004).sqrt() - (truth.float() + 0.004).sqrt()).square().mean((1, 2, 3))
         # A root keeps the hardest clips and the first frames from drowning the rest.
-        loss = (torch.stack(errors) + 1e-5).sqrt().mean()
+        return (error + 1e-5).sqrt().mean(), state
+
+    def new_clips() -> Clips:
+        return Clips.joined(random.choices(clips, k=NEW_CLIPS)).varied()
+
+    # The batch has clips of every age, the youngest first, and keeps their state from step to step.
+    playing = deque((new_clips() for _ in range(FRAMES // WINDOW)), maxlen=FRAMES // WINDOW)
+    state, start, total = first_state(len(playing) * NEW_CLIPS, DEVICE), first_state(NEW_CLIPS, DEVICE), torch.zeros(())
+    for step in range(1, steps + 1):
+        playing.appendleft(new_clips())
+        now = Clips.joined([part.window(age * WINDOW) for age, part in enumerate(playing)])
+        state = [torch.cat([new, old[:-NEW_CLIPS].detach()]) for new, old in zip(start, state, strict=True)]
+        state, errors = [part.requires_grad_() for part in state], []
+        for drawn, jitter, truth in zip(now.drawn, now.jitter, now.truth, strict=True):
+            error, state = advance(drawn, jitter, truth, state)
+            errors.append(error)
+        loss = torch.stack(errors).mean()
         optimiser.zero_grad()
         torch.autograd.backward(loss)
         nn.utils.clip_grad_norm_(upscaler.parameters(), 0.05)
         optimiser.step()
         schedule.step()
-        losses.append(loss.item())
-        if (step + 1) % 200 == 0:
-            print(f"step {step + 1}: {-20 * math.log10(np.mean(losses[-200:])):.2f} dB", flush=True)
+        total = total + loss.detach()
+        if step % REPORT_EVERY == 0:
+            print(f"step {step}: {-20 * math.log10(total.item() / REPORT_EVERY):.2f} dB", flush=True)
+            total = torch.zeros(())
     return upscaler.cpu().eval()
 
 
@@ -257,11 +292,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument("--source", metavar="NAME", help="a link that is published, in place of the showcase")
-    parser.add_argument("--clips", type=int, default=150)
-    parser.add_argument("--steps", type=int, default=5000)
+    parser.add_argument("--scenes", type=int, default=70, help=f"how many runs of {FRAMES} frames to collect")
+    parser.add_argument("--steps", type=int, default=3000)
     args = parser.parse_args()
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    export(train(gather(args.source, args.clips), args.steps, device), args.output)
+    export(train(gather(args.source, args.scenes), args.steps), args.output)
 
 
 if __name__ == "__main__":
