@@ -12,6 +12,7 @@ mod devices;
 mod faulting;
 mod lifetimes;
 mod misuse;
+mod network_soak;
 mod reports;
 mod rig;
 mod scene;

@@ -14,7 +14,7 @@ use crate::scene::{SIZE, Scene, Textures, assert_picture, picture};
 const CHAINS: usize = 16;
 const MEBIBYTE: u64 = 1 << 20;
 
-fn count(variable: &str) -> Option<u32> {
+pub fn count(variable: &str) -> Option<u32> {
     std::env::var(variable).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{variable} is not a number")))
 }
 
@@ -33,7 +33,7 @@ pub fn heap_usage(rig: &Rig) -> [u64; 2] {
 
 /// What must stay flat.
 #[derive(Debug)]
-struct Usage {
+pub struct Usage {
     descriptors: usize,
     host_bytes: u64,
     vulkan_bytes: u64,
@@ -41,7 +41,7 @@ struct Usage {
 }
 
 impl Usage {
-    fn now(rig: &Rig) -> Self {
+    pub fn now(rig: &Rig) -> Self {
         rig.tidy();
         let status = std::fs::read_to_string("/proc/self/status").unwrap();
         let resident = status.split("VmRSS:").nth(1).and_then(|rest| rest.split_whitespace().next()).unwrap();
@@ -55,7 +55,7 @@ impl Usage {
 
     /// The allowances are for the pools of allocators and drivers, and do not grow with the run.
     #[track_caller]
-    fn assert_flat(&self, rig: &Rig, what: std::fmt::Arguments<'_>) {
+    pub fn assert_flat(&self, rig: &Rig, what: std::fmt::Arguments<'_>) {
         let now = Self::now(rig);
         println!("measured: {what}: {self:?} became {now:?}");
         assert!(now.descriptors <= self.descriptors && now.stand_in_objects <= self.stand_in_objects);

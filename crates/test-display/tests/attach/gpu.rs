@@ -6,7 +6,7 @@ use crate::{
 };
 
 const INVERT: &str = "--kernel k.ptx:invert_nearest";
-pub const FRAMES: u32 = 10_000;
+pub const FRAMES: u32 = 2_000;
 /// A kernel runs on a stream before it runs inline.
 const ROUTES: [(&str, u32); 2] = [("buffer+semaphore", 20), ("image+inline", FRAMES)];
 

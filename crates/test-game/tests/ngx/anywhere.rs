@@ -12,7 +12,7 @@ const INLINE: &str = "as shaders by image+inline";
 const UPSCALE_2X: &[u8] = include_bytes!("../../../../sample/upscale2x.onnx");
 const TEMPORAL_3X: &[u8] = include_bytes!("../../../../sample/temporal3x.onnx");
 
-crate::on_both!(a_gpu_that_claims_to_be_nvidias_gets_its_own_driver, a_model_serves_any_render_size);
+crate::on_both!(a_card_that_claims_to_be_nvidias_gets_its_own_driver, a_model_serves_any_render_size);
 
 #[test]
 fn with_no_compute_driver_the_work_is_inline_in_a_game_that_needs_nvx() {
@@ -31,7 +31,7 @@ fn with_no_compute_driver_the_trained_sample_is_inline_and_beats_temporal() {
     try_sample(Run::new(Api::Vulkan, Machine::Bare));
 }
 
-fn a_gpu_that_claims_to_be_nvidias_gets_its_own_driver(api: Api) {
+fn a_card_that_claims_to_be_nvidias_gets_its_own_driver(api: Api) {
     let start = || Run::new(api, Machine::StandIn(Flavour::Hip7)).driver("vendor=nvidia");
     if api == Api::Vulkan || has_proton() {
         try_each(|| start().lag(0), &[""], INLINE);

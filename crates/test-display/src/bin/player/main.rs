@@ -14,7 +14,7 @@ use ash::{ext, khr, vk};
 use clap::{Parser, ValueEnum};
 use window::{Gpu, Window};
 
-const WARM_UP: Duration = Duration::from_millis(1500);
+const WARM_UP: Duration = Duration::from_millis(500);
 
 #[derive(Parser)]
 struct Args {
@@ -51,6 +51,9 @@ struct Args {
     /// Draw clears, and print the median times of this many presents
     #[arg(long)]
     time: Option<u32>,
+    /// Time nothing until the file that PLANELINK_LOG names has this
+    #[arg(long)]
+    until: Option<String>,
     /// Keep the thread busy between frames, where it would sleep
     #[arg(long)]
     spin: bool,
@@ -179,12 +182,17 @@ unsafe fn open(args: &Args, entry: &ash::Entry, instance: &ash::Instance) -> Gpu
 
 unsafe fn play(args: &Args, gpu: &Gpu, surfaces: &[vk::SurfaceKHR]) {
     unsafe {
-        let (mut windows, started, mut cpu_us) =
+        let (mut windows, mut started, mut cpu_us) =
             (Vec::from_iter(surfaces.iter().map(|own| Window::new(gpu, *own))), Instant::now(), Vec::new());
         let timed = args.time.unwrap_or(1);
         let info = vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::TIMESTAMP).query_count(2 * timed);
         let stamps = gpu.device.create_query_pool(&info, None).unwrap();
+        let mut awaited = args.until.as_ref();
         for number in 0.. {
+            if let Some(words) = awaited {
+                let log = std::fs::read_to_string(std::env::var_os("PLANELINK_LOG").unwrap()).unwrap_or_default();
+                (awaited, started) = (awaited.filter(|_| !log.contains(words)), Instant::now());
+            }
             if args.time.map_or(HAS_ENDED.load(Ordering::SeqCst), |count| cpu_us.len() == count as usize) {
                 break;
             }

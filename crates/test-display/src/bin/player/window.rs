@@ -104,7 +104,12 @@ impl Window {
                 info = info.image_sharing_mode(vk::SharingMode::CONCURRENT).queue_family_indices(&gpu.families);
             }
             let new = gpu.swapchains.create_swapchain(&info, None).unwrap();
-            gpu.swapchains.destroy_swapchain(std::mem::replace(&mut self.swapchain, new), None);
+            // vkBasalt crashes on a null handle, which is valid here.
+            if let Some(old) =
+                Some(std::mem::replace(&mut self.swapchain, new)).filter(|old| *old != vk::SwapchainKHR::null())
+            {
+                gpu.swapchains.destroy_swapchain(old, None);
+            }
             for image in gpu.swapchains.get_swapchain_images(new).unwrap() {
                 let view = vk::ImageViewCreateInfo::default()
                     .image(image)
