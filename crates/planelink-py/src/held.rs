@@ -37,7 +37,7 @@ impl Held {
     }
 
     pub fn with<T>(&self, py: Python<'_>, action: impl FnOnce(&mut State) -> PyResult<T>) -> PyResult<T> {
-        let released = || invalid(format!("frame {} has been released; copy what must outlast its turn", self.number));
+        let released = || invalid(format!("frame {} has been released; take its arrays before that", self.number));
         action(self.lock(py).as_mut().ok_or_else(released)?)
     }
 

@@ -69,7 +69,7 @@ impl PlaneInfo {
 
 /// One plane of a frame, for `from_dlpack` or `asarray` of any array library.
 ///
-/// Such an array's contents are valid until the frame is released, and its memory for as long as it lives.
+/// Such an array keeps the frame's contents for as long as it lives.
 #[pyclass(module = "planelink", frozen, extends = PlaneInfo)]
 pub struct Plane {
     plane: FramePlane,

@@ -121,6 +121,17 @@ def test_a_plane_is_not_written_from_a_view_of_itself(publish):
     renderer.assert_shows(given, "plane")
 
 
+@pytest.mark.parametrize("taker", [np.asarray, np.from_dlpack])
+def test_arrays_that_are_collected_keep_their_own_frames(publish, taker):
+    renderer = publish(["colour:read:rgba16float:13:7"])
+    for seed in range(20):
+        renderer.draw(colour=picture(seed))
+    renderer.close()
+    with connect() as link:
+        collected = [taker(frame["colour"])[1:] for frame in link]
+    np.testing.assert_array_equal(collected, [picture(seed)[1:] for seed in range(20)])
+
+
 def test_an_array_keeps_its_memory_but_a_released_frame_gives_no_more(publish):
     renderer = publish()
     renderer.draw(colour=picture(5))

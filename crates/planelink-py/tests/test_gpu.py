@@ -64,6 +64,18 @@ def test_torch_on_side_streams_with_no_wait_on_the_host(publish):
     assert busy[-1]
 
 
+def test_tensors_that_are_collected_keep_their_own_frames(publish):
+    import torch
+
+    renderer = publish(["colour:read:rgba16float:13:7"], back_end="cuda")
+    with connect() as link:
+        for seed in range(20):
+            renderer.draw(colour=picture(seed))
+        renderer.close()
+        collected = [torch.from_dlpack(frame["colour"]) for frame in link]
+    np.testing.assert_array_equal(torch.stack(collected).cpu(), [picture(seed) for seed in range(20)])
+
+
 def test_torch_through_the_array_interface(publish):
     import torch
 

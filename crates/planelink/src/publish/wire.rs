@@ -11,6 +11,7 @@ use crate::{Access, Compute, Format, GraphicsInfo, Route, Scalar, Value, Values}
 pub(super) const VERSION: u16 = 2;
 pub(super) const LONGEST_MESSAGE: usize = 16 * 1024;
 pub(super) const MOST_PLANES: usize = 64;
+pub(super) const MOST_BUFFERS: usize = u128::BITS as usize;
 /// One buffer for each plane, and two semaphores.
 #[cfg(any(test, target_os = "linux"))]
 pub(super) const MOST_HANDLES: usize = MOST_PLANES + 2;
@@ -51,6 +52,8 @@ pub(super) enum Message {
     Release {
         value: u64,
         failure: Option<String>,
+        /// For each plane, a bit for each buffer that the consumer can still reach.
+        kept: Vec<u128>,
     },
     Goodbye {
         reason: Reason,
@@ -159,8 +162,9 @@ impl Message {
                 });
                 out.text(name);
             }
-            Self::Release { value, failure } => {
+            Self::Release { value, failure, kept } => {
                 out.put(value.to_le_bytes()).flag(failure.is_some()).text(failure.as_deref().unwrap_or_default());
+                out.list(kept, |out, bits| _ = out.put(bits.to_le_bytes()));
             }
             Self::Goodbye { reason, text } => _ = out.code(&REASONS, reason).text(text),
         }
@@ -190,7 +194,11 @@ impl Message {
                 values: from.values()?,
                 name: from.text()?,
             },
-            7 => Self::Release { value: from.long()?, failure: from.flag()?.then_some(from.text()?) },
+            7 => Self::Release {
+                value: from.long()?,
+                failure: from.flag()?.then_some(from.text()?),
+                kept: from.list(|from| from.take().map(u128::from_le_bytes))?,
+            },
             8 => Self::Goodbye { reason: from.code(&REASONS, "an unknown reason")?, text: from.text()? },
             _ => return Err(Malformed("a message of no known kind")),
         };
@@ -356,7 +364,9 @@ impl<'a> Reader<'a> {
 
     fn placed(&mut self) -> Decoded<Placed> {
         Ok(Placed {
-            buffer: self.byte()?,
+            buffer: Some(self.byte()?)
+                .filter(|buffer| usize::from(*buffer) < MOST_BUFFERS)
+                .ok_or(Malformed("a buffer with too high a number"))?,
             new_bytes: self.long()?,
             dedicated: self.flag()?,
             width: self.word()?,

@@ -57,7 +57,10 @@ fn specimens() -> Vec<(Message, &'static str)> {
             "06 0100000000000000 0900000000000000 01 01 02 0001000000000000 01 03000000 02000000 10000000 \
              2000000000000000 01 01006a 04 020102 0800 0100000002000000 010061",
         ),
-        (Message::Release { value: 1, failure: Some("no".into()) }, "07 0100000000000000 01 02006e6f"),
+        (
+            Message::Release { value: 1, failure: Some("no".into()), kept: vec![5] },
+            "07 0100000000000000 01 02006e6f 01 05000000000000000000000000000000",
+        ),
         (Message::Goodbye { reason: Reason::Closed, text: String::new() }, "08 01 0000"),
     ]
 }

@@ -1,6 +1,9 @@
 //! Frames that go well.
 
-use std::thread;
+use std::{
+    collections::{HashSet, VecDeque},
+    thread,
+};
 
 use ash::vk;
 use planelink::{
@@ -28,6 +31,30 @@ pub fn every_frame_has_its_own_result(rig: &Rig) {
     }
     drop(renderer);
     assert_eq!(serving.join().unwrap(), Vec::from_iter(0..40));
+}
+
+pub fn a_plane_that_is_kept_keeps_its_contents(rig: &Rig) {
+    for (mode, most_kept) in [(Mode::EveryFrame, 1), (Mode::EveryFrame, 20), (Mode::LatestFrame, 20)] {
+        let mut renderer = rig.publish(mode, PATIENCE);
+        let mut consumer = rig.connect();
+        let (copier, mut kept, mut addresses) = (Copier::new(&consumer), VecDeque::new(), HashSet::new());
+        for seed in 0..20 {
+            let (mut frame, drawn) = renderer.hand_to(&mut consumer, |renderer| renderer.draw(seed).unwrap());
+            for (plane, bytes) in &kept {
+                assert_eq!(copier.read(&mut frame, plane), *bytes);
+            }
+            let input = frame.plane("input").unwrap();
+            addresses.insert(input.address());
+            kept.push_back((input.clone(), copier.read(&mut frame, &input)));
+            kept.drain(..kept.len().saturating_sub(most_kept));
+            copier.copy(&mut frame);
+            frame.release().unwrap();
+            // In latest-frame mode the first frames have no result yet.
+            assert!(renderer.result(drawn).is_ok() || mode == Mode::LatestFrame);
+        }
+        // A loop's own variable keeps each frame until the next, which must not cost a buffer every time.
+        assert!(addresses.len() <= most_kept + 3, "{}", addresses.len());
+    }
 }
 
 pub fn sizes_change_with_frames_in_flight(rig: &Rig) {

@@ -26,6 +26,7 @@ macro_rules! on_any_route {
     ($(#[$attribute:meta])* $way:ident) => {
         cases!($(#[$attribute])* $way:
             frames::every_frame_has_its_own_result
+            frames::a_plane_that_is_kept_keeps_its_contents
             frames::sizes_change_with_frames_in_flight
             frames::the_consumer_chooses_the_layout
             frames::a_planar_plane_is_interleaved_on_request

@@ -69,13 +69,19 @@ fn a_bad_or_silent_greeting_keeps_nobody_out() {
     });
 }
 
+/// With no failure, and no buffer kept.
+fn release(value: u64, planes: u8) -> Vec<u8> {
+    [&[7][..], &value.to_le_bytes(), &[0, 0, 0, planes], &vec![0; 16 * usize::from(planes)]].concat()
+}
+
 #[test]
 fn a_consumer_that_dies_or_talks_nonsense_is_replaced() {
-    let cases: [(&[u8], _, _); 6] = [
+    let cases: [(&[u8], _, _); 7] = [
         (&[], false, "probably died"),
         (&[99], false, "no known kind"),
-        (&[7, 9, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0], false, "Release out of turn"),
-        (&[7, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0], true, "Release with 1 handles"),
+        (&release(1, 1), false, "another number of planes"),
+        (&release(9, 2), false, "Release out of turn"),
+        (&release(1, 2), true, "Release with 1 handles"),
         (&[7, 1, 0, 0, 0, 0, 0, 0, 0, 1, 1, 0, 0xff], false, "not UTF-8"),
         (HELLO, false, "Hello out of turn"),
     ];
@@ -105,7 +111,7 @@ fn a_release_with_no_signal_is_not_a_good_frame() {
         let peer = Peer::seated(rig, &renderer);
         let drawn = renderer.draw(1).unwrap();
         assert_eq!(peer.receive()[0], 6);
-        peer.send(&[7, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0], None);
+        peer.send(&release(1, 2), None);
         drop(peer);
         assert_error(renderer.result(drawn), ErrorKind::Disconnected, "probably died");
     });

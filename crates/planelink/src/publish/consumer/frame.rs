@@ -41,7 +41,7 @@ impl Mapping {
     }
 }
 
-/// One plane of a frame. Its contents are valid until the frame is released, and its memory for as long as it lives.
+/// One plane of a frame. The renderer uses its buffer for no later frame while it or a clone of it lives.
 #[derive(Clone)]
 pub struct FramePlane {
     planes: Arc<[PlaneInfo]>,
@@ -207,9 +207,10 @@ impl Frame {
         // SAFETY: the ranges are planes, whose buffers are freed only once the device has finished its work.
         let queued =
             streams.as_ref().map(|streams| unsafe { streams.conclude(line, &self.streams, self.value, spoilt) });
+        self.planes.clear();
         let sent = match queued {
             Some(Err(error)) => Err(line.give_up(&error)),
-            _ => line.send(&Message::Release { value: self.value, failure }),
+            _ => line.send(&Message::Release { value: self.value, failure, kept: self.stay.kept() }),
         };
         frame_held.store(false, Ordering::Release);
         sent

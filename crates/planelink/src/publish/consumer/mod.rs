@@ -9,7 +9,7 @@ use std::{
     collections::HashMap,
     fmt,
     sync::{
-        Arc, OnceLock,
+        Arc, Mutex, OnceLock,
         atomic::{AtomicBool, Ordering},
     },
     time::{Duration, Instant},
@@ -27,7 +27,7 @@ use super::{
     disconnected,
     wire::{Message, Placed, Reason},
 };
-use crate::{Error, Result, Route, Synchronization};
+use crate::{Error, Result, Route, Synchronization, error::lock};
 
 /// A connection to a published link, which has one consumer at a time.
 ///
@@ -37,8 +37,6 @@ pub struct Consumer {
     options: ConsumerOptions,
     mode: Mode,
     route: Route,
-    /// By plane, and by the renderer's number for the buffer.
-    buffers: HashMap<(usize, u8), Arc<Mapping>>,
     asked: bool,
     last_value: u64,
 }
@@ -48,8 +46,21 @@ struct Stay {
     line: Arc<Line>,
     planes: Arc<[PlaneInfo]>,
     streams: Option<Streams>,
+    /// By plane, and by the renderer's number for the buffer.
+    buffers: Mutex<HashMap<(usize, u8), Arc<Mapping>>>,
     frame_held: AtomicBool,
     read_only: bool,
+}
+
+impl Stay {
+    /// For each plane, a bit for each buffer that a [`FramePlane`] still has.
+    fn kept(&self) -> Vec<u128> {
+        let mut kept = vec![0; self.planes.len()];
+        for ((plane, buffer), mapping) in lock(&self.buffers).iter() {
+            kept[*plane] |= u128::from(Arc::strong_count(mapping) > 1) << buffer;
+        }
+        kept
+    }
 }
 
 /// The connection, and how it ended.
@@ -110,8 +121,15 @@ impl Consumer {
         let streams = context.map(|context| Streams::new(context, options.timeout));
         let streams = streams.transpose().map_err(|error| line.give_up(&error))?;
         let (planes, frame_held) = (offer.planes.into(), AtomicBool::new(false));
-        let stay = Arc::new(Stay { line, planes, streams, frame_held, read_only: options.read_only });
-        Ok(Self { stay, options, mode: offer.mode, route, buffers: HashMap::new(), asked: false, last_value: 0 })
+        let stay = Arc::new(Stay {
+            line,
+            planes,
+            streams,
+            buffers: Mutex::default(),
+            frame_held,
+            read_only: options.read_only,
+        });
+        Ok(Self { stay, options, mode: offer.mode, route, asked: false, last_value: 0 })
     }
 
     /// Which frames it gets.
@@ -176,7 +194,7 @@ impl Consumer {
         placed: &[Placed],
         handles: Vec<Handle>,
     ) -> Result<Vec<FramePlane>> {
-        let Stay { line, planes, streams, frame_held, .. } = &*self.stay;
+        let Stay { line, planes, streams, buffers, frame_held, .. } = &*self.stay;
         let needs_semaphores = self.route.sync() == Synchronization::Semaphore && self.last_value == 0;
         if value <= self.last_value || placed.len() != planes.len() || semaphores != needs_semaphores {
             return Err(line.connection.nonsense("a frame that does not follow from what came before"));
@@ -186,13 +204,13 @@ impl Consumer {
         if let Some(streams) = streams.as_ref().filter(|_| semaphores) {
             streams.import_semaphores(next_handle()?, next_handle()?, line.clone())?;
         }
-        let mut shown = Vec::with_capacity(placed.len());
+        let (mut shown, mut buffers) = (Vec::with_capacity(placed.len()), lock(buffers));
         for (index, placed) in placed.iter().enumerate() {
             if placed.new_bytes > 0 {
                 let mapping = Mapping::import(streams.as_ref().map(Streams::context), next_handle()?, placed)?;
-                self.buffers.insert((index, placed.buffer), Arc::new(mapping));
+                buffers.insert((index, placed.buffer), Arc::new(mapping));
             }
-            let mapping = self.buffers.get(&(index, placed.buffer));
+            let mapping = buffers.get(&(index, placed.buffer));
             let plane = mapping.and_then(|mapping| FramePlane::new(planes, index, *placed, mapping));
             shown.push(plane.ok_or_else(|| line.connection.nonsense("a plane that does not lie in its buffer"))?);
         }
@@ -208,16 +226,11 @@ impl fmt::Debug for Consumer {
     }
 }
 
-impl Drop for Consumer {
-    fn drop(&mut self) {
-        if self.stay.streams.as_ref().is_some_and(|streams| !streams.come_to_rest()) {
-            std::mem::forget(std::mem::take(&mut self.buffers));
-        }
-    }
-}
-
 impl Drop for Stay {
     fn drop(&mut self) {
+        if self.streams.as_ref().is_some_and(|streams| !streams.come_to_rest()) {
+            std::mem::forget(std::mem::take(&mut self.buffers));
+        }
         // The last frame counts only if its signal comes before the goodbye.
         drop(self.streams.take());
         self.line.connection.close(Reason::Closed, "");

@@ -14,9 +14,12 @@ use crate::{
     plane::{Footprint, Shape},
     publish::{
         transport::SharedMemory,
-        wire::{Layout, Placed, Usage},
+        wire::{Layout, MOST_BUFFERS, Placed, Usage},
     },
 };
+
+/// The buffers of a plane that wait for the consumer to let go of them. Any further one is left to it for good.
+const MOST_KEPT: usize = 4;
 
 impl Layout {
     pub(super) fn apply(self, shape: Shape, Usage { only_reads, nchw }: Usage) -> Shape {
@@ -29,6 +32,8 @@ impl Layout {
 #[derive(Default)]
 pub(super) struct Pool {
     buffers: Vec<Arc<SharedBuffer>>,
+    /// A bit for each buffer whose contents the consumer can still read, such as through an array of an earlier frame.
+    pub kept: u128,
     /// Zeros, for an output that the consumer has yet to make.
     blank: Option<Arc<Staging>>,
 }
@@ -59,11 +64,18 @@ impl Pool {
     /// A buffer that neither side is using.
     pub fn take(&mut self, plane: &PlaneUse, graphics: &dyn Create) -> Result<Filled> {
         let footprint = plane.shape.footprint_for(plane.rect, graphics.abilities().pitch_alignment);
-        let free = |buffer: &Arc<SharedBuffer>| Arc::strong_count(buffer) + Arc::strong_count(&buffer.staging) == 2;
-        let index = self.buffers.iter().position(free).unwrap_or(self.buffers.len());
-        if self.buffers.get(index).is_none_or(|buffer| buffer.staging.footprint != footprint) {
-            let new = SharedBuffer::new(index, footprint, plane.path.memory(), graphics)?;
+        let is_idle = |buffer: &&Arc<SharedBuffer>| Arc::strong_count(buffer) + Arc::strong_count(&buffer.staging) == 2;
+        let idle = || self.buffers.iter().filter(is_idle).map(|buffer| usize::from(buffer.index));
+        let is_kept = |index: &usize| self.kept >> index & 1 == 1;
+        let given_up = idle().filter(is_kept).nth(MOST_KEPT);
+        let index = idle().find(|index| !is_kept(index)).or(given_up).unwrap_or(self.buffers.len());
+        if index == MOST_BUFFERS {
+            return Err(Error::unavailable("a plane has too many buffers in use"));
+        }
+        if is_kept(&index) || self.buffers.get(index).is_none_or(|buffer| buffer.staging.footprint != footprint) {
+            let new = SharedBuffer::new(index as u8, footprint, plane.path.memory(), graphics)?;
             self.buffers.splice(index..self.buffers.len().min(index + 1), [Arc::new(new)]);
+            self.kept &= !(1 << index);
         }
         Ok(Filled { buffer: self.buffers[index].clone(), access: plane.shape.access, rect: plane.rect })
     }
@@ -80,11 +92,11 @@ impl Pool {
 }
 
 impl SharedBuffer {
-    fn new(index: usize, footprint: Footprint, memory: Memory, graphics: &dyn Create) -> Result<Self> {
+    fn new(index: u8, footprint: Footprint, memory: Memory, graphics: &dyn Create) -> Result<Self> {
         let on_host = memory == Memory::Host;
         let kind = if on_host { StagingKind::Host } else { StagingKind::Shared };
         Ok(Self {
-            index: index.try_into().map_err(|_| Error::unavailable("a plane has too many buffers in use"))?,
+            index,
             staging: Arc::new(graphics.create_staging(kind, footprint)?),
             mirror: on_host.then(|| SharedMemory::new(footprint.bytes)).transpose()?,
             sent: AtomicBool::new(false),

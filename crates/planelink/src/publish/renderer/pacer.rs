@@ -129,7 +129,10 @@ impl Passage<'_> {
                 return Err(disconnected("the consumer broke the protocol: it signalled a frame that it never got"));
             }
         }
-        Ok(verdict.unwrap_or(Ok(())))
+        // Until now its work on this frame could still read a buffer that it has let go of.
+        let (verdict, kept) = verdict.unwrap_or((Ok(()), Vec::new()));
+        session.note_kept(&kept);
+        Ok(verdict)
     }
 
     /// Repeats a short wait. The inputs can be late for the application's own reasons, so time counts only from them.

@@ -59,7 +59,8 @@ pub(super) struct State {
     pub waiting: VecDeque<(u64, Arc<Contents>)>,
     semaphores_sent: bool,
     delivered: VecDeque<u64>,
-    pub released: VecDeque<Result<()>>,
+    /// Each frame's verdict, and the buffers that the consumer kept after it.
+    pub released: VecDeque<(Result<()>, Vec<u128>)>,
     pub newest_result: Result<Arc<Contents>>,
 }
 
@@ -180,6 +181,10 @@ impl Session {
         Ok(Parcel { session: self.clone(), contents, failure: None })
     }
 
+    pub(super) fn note_kept(&self, kept: &[u128]) {
+        lock(&self.pools).iter_mut().zip(kept).for_each(|(pool, kept)| pool.kept = *kept);
+    }
+
     /// What the consumer finished last.
     pub fn newest_result(&self) -> Result<Arc<Contents>> {
         self.state().newest_result.clone()
@@ -251,10 +256,13 @@ impl Session {
                     (state.started, state.asking) = (true, true);
                     state.busy_since.take_if(|_| !started);
                 }
-                Message::Release { value, failure } if state.delivered.front() == Some(&value) => {
+                Message::Release { kept, .. } if kept.len() != self.layouts.len() => {
+                    break self.connection.nonsense("a release for another number of planes");
+                }
+                Message::Release { value, failure, kept } if state.delivered.front() == Some(&value) => {
                     state.delivered.pop_front();
                     let failed = |why| Error::new(ErrorKind::Callback, format!("the consumer failed the frame: {why}"));
-                    state.released.push_back(failure.map(failed).map_or(Ok(()), Err));
+                    state.released.push_back((failure.map(failed).map_or(Ok(()), Err), kept));
                 }
                 Message::Goodbye { reason: Reason::Closed, .. } => break disconnected("the consumer has left"),
                 Message::Goodbye { text, .. } => break disconnected(format!("the consumer gave up: {text}")),
