@@ -25,7 +25,7 @@ layout(push_constant) uniform Constants {
     int2 colour_base; int2 depth_base; int2 motion_base; int2 output_base;
     int2 render_size; int2 motion_size; int2 output_size; float2 jitter;
     float2 motion_scale; float2 motion_offset; float depth_scale; float depth_offset;
-    int exposure_source; float exposure_factor; float has_result;
+    int exposure_source; float exposure_factor; float has_result; int removes_jitter;
 };
 layout(binding = 0) uniform texture2D game_colour;
 #ifdef PREPARE

@@ -36,6 +36,25 @@ float exposure() {
     return value > 0.0 ? value : 1.0;
 }
 
+float catmull_rom(float t) { return t < 1.0 ? (1.5 * t - 2.5) * t * t + 1.0 : ((2.5 - 0.5 * t) * t - 4.0) * t + 2.0; }
+
+// The colour at a texel's centre. It stays within the four samples around that, so that a highlight does not ring.
+float4 without_jitter(int2 at) {
+    int2 first = at + int2(floor(-jitter));
+    float2 part = -jitter - floor(-jitter);
+    float4 sum = float4(0.0, 0.0, 0.0, 0.0), low = colour_at(first), high = low;
+    UNROLL for (int tap = 0; tap < 16; ++tap) {
+        int2 offset = int2(tap & 3, tap >> 2) - 1;
+        float4 c = colour_at(first + offset);
+        sum += c * catmull_rom(abs(float(offset.x) - part.x)) * catmull_rom(abs(float(offset.y) - part.y));
+        if (tap == 6 || tap == 9 || tap == 10) {
+            low = min(low, c);
+            high = max(high, c);
+        }
+    }
+    return clamp(sum, low, high);
+}
+
 void run(int2 at) {
     if (at.x < render_size.x && at.y < render_size.y) {
         // Motion at the output's size is read where this texel's sample lies.
@@ -47,7 +66,8 @@ void run(int2 at) {
         float2 moved = LOAD(game_motion, motion_base + place).xy * motion_scale + motion_offset;
         float near = 0.0;
         if (depth_scale != 0.0) near = LOAD(game_depth, depth_base + at).r * depth_scale + depth_offset;
-        STORE(work_colour, at, colour_at(at));
+        if (removes_jitter != 0) STORE(work_colour, at, without_jitter(at));
+        else STORE(work_colour, at, colour_at(at));
         STORE(work_depth, at, float4(finite(near, 0.0, 1.0), 0.0, 0.0, 0.0));
         STORE(work_motion, at, float4(finite(moved.x, -2.0, 2.0), finite(moved.y, -2.0, 2.0), 0.0, 0.0));
     }

@@ -10,7 +10,7 @@ cbuffer Constants : register(b0) {
     int2 colour_base; int2 depth_base; int2 motion_base; int2 output_base;
     int2 render_size; int2 motion_size; int2 output_size; float2 jitter;
     float2 motion_scale; float2 motion_offset; float depth_scale; float depth_offset;
-    int exposure_source; float exposure_factor; float has_result;
+    int exposure_source; float exposure_factor; float has_result; int removes_jitter;
 };
 Texture2D<float4> game_colour : register(t0);
 #ifdef PREPARE

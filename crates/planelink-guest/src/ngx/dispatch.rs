@@ -33,7 +33,8 @@ pub struct Constants {
     /// What the texture, or else the last frame's exposure, is multiplied by.
     pub exposure_factor: f32,
     pub has_result: f32,
-    pub padding: [f32; 3],
+    pub removes_jitter: u32,
+    pub padding: [f32; 2],
 }
 
 /// One dispatch. Its images are in the order of the shader's bindings.

@@ -96,7 +96,7 @@ impl Feature {
         // SAFETY: the caller's promise. The evaluation keeps what the commands name, and discards an unused ticket.
         unsafe {
             let mut record = |pass: &_| self.device.passes.record(commands, pass).map(|set| used.descriptors.push(set));
-            let prepare = passes::prepare(&self.creation, request, previous, textures);
+            let prepare = passes::prepare(&self.creation, request, previous, textures, !upscaler.wants_jitter);
             if upscaler.is_inline {
                 let output = upscaler.queue.wrap_output(&request.output.image)?;
                 record(&prepare)?;

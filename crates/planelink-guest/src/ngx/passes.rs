@@ -48,9 +48,10 @@ pub fn prepare<'a>(
     request: &'a Request,
     previous: Option<Previous>,
     textures: &'a Textures,
+    removes_jitter: bool,
 ) -> Dispatch<'a, Image> {
     let Request { colour, depth, motion, exposure, jitter, .. } = request;
-    let mut constants = constants_of(request);
+    let mut constants = Constants { removes_jitter: removes_jitter.into(), ..constants_of(request) };
     // The game's vectors lead from one frame's shifted picture to the other's.
     let last_jitter = previous.filter(|_| creation.has_jittered_motion).map_or(*jitter, |last| last.jitter);
     for axis in 0..2 {

@@ -12,7 +12,7 @@ use std::{
 };
 
 use planelink::{Binding, Delivery, ErrorKind, FrameId, Link, Plane, Rect, Status, Ticket, Work};
-use planelink_effects::{COLOUR_SPACE, TIME, temporal};
+use planelink_effects::{COLOUR_SPACE, Input, Loaded, TIME, temporal};
 
 use super::{
     Fault,
@@ -44,6 +44,8 @@ pub struct Upscaler {
     pub queue: Arc<Queue>,
     pub desc: FrameDesc,
     pub is_inline: bool,
+    /// Work that knows nothing of jitter would show it as shaking.
+    pub wants_jitter: bool,
     /// Its work should be given up.
     pub has_failed: AtomicBool,
     settings: &'static Settings,
@@ -79,6 +81,13 @@ fn bind<'a>(
     ]
 }
 
+fn wants_jitter(effect: &Loaded) -> bool {
+    let description = effect.description();
+    description.takes_any_value
+        || description.value(temporal::JITTER).is_some()
+        || description.inputs.contains(&Input::Motion)
+}
+
 impl Upscaler {
     pub fn new(
         lease: Arc<Lease>,
@@ -86,14 +95,30 @@ impl Upscaler {
         textures: Arc<Textures>,
         output: (&Texture, Rect),
     ) -> Result<Self, Fault> {
-        let (is_inline, settings) = {
+        let (is_inline, wants_jitter, settings) = {
             let ready = &*lease.lock();
             let route = ready.runner.explain(&ready.link, &bind(&ready.planes, &textures, desc.input, output))?.route;
             ready.announce_route(route);
-            (ready.runner.inline_work().is_some(), ready.settings)
+            (
+                ready.runner.inline_work().is_some(),
+                ready.runner.chain().effects().iter().any(wants_jitter),
+                ready.settings,
+            )
         };
         let (has_failed, result, started, frames) = (false.into(), OnceLock::new(), Instant::now(), Mutex::default());
-        Ok(Self { lease, textures, queue, desc, is_inline, has_failed, settings, result, started, frames })
+        Ok(Self {
+            lease,
+            textures,
+            queue,
+            desc,
+            is_inline,
+            wants_jitter,
+            has_failed,
+            settings,
+            result,
+            started,
+            frames,
+        })
     }
 
     /// Made when a frame is first late.

@@ -23,7 +23,7 @@ fn with_no_compute_driver_the_work_is_inline_in_a_game_that_needs_nvx() {
 pub fn try_sample(run: Run) {
     let played = run.file("m.onnx", TEMPORAL_3X).attach("--model m.onnx").with(TOGETHER).play();
     played.matches_the_showcase("the sample");
-    assert!(played.log.contains(INLINE) && played.psnr() > FOOTAGE.psnr + 0.3, "{} dB: {}", played.psnr(), played.log);
+    assert!(played.log.contains(INLINE) && played.psnr() > FOOTAGE.psnr + 0.5, "{} dB: {}", played.psnr(), played.log);
 }
 
 #[test]

@@ -82,6 +82,29 @@ impl Footage {
         }
     }
 
+    /// A frame's colour at its texels' centres, by Catmull-Rom within the nearest four samples.
+    pub fn without_jitter(&self, number: usize) -> Vec<f32> {
+        let (colour, jitter) = (self.numbers(number, "colour.f16"), planelink_effects::temporal::jitter(number as u32));
+        let taps = |axis: usize, at: usize| {
+            let (first, t) = (at as f32 + (-jitter[axis]).floor(), (-jitter[axis]).rem_euclid(1.0));
+            let weights = [
+                -t * (1.0 - t).powi(2),
+                2.0 - t * t * (5.0 - 3.0 * t),
+                t * (1.0 + 4.0 * t - 3.0 * t * t),
+                t * t * (t - 1.0),
+            ];
+            [0, 1, 2, 3].map(|tap| (((first + tap as f32 - 1.0) as usize).min(RENDER[axis] - 1), weights[tap] / 2.0))
+        };
+        let number = |index: usize| {
+            let (across, down) = (taps(0, index / 4 % RENDER[0]), taps(1, index / 4 / RENDER[0]));
+            let at = |i: usize, j: usize| colour[4 * (down[j].0 * RENDER[0] + across[i].0) + index % 4];
+            let sum: f32 = (0..16).map(|tap| at(tap % 4, tap / 4) * across[tap % 4].1 * down[tap / 4].1).sum();
+            let near = [at(1, 1), at(2, 1), at(1, 2), at(2, 2)];
+            sum.clamp(near.into_iter().fold(f32::MAX, f32::min), near.into_iter().fold(f32::MIN, f32::max))
+        };
+        (0..colour.len()).map(number).collect()
+    }
+
     /// A frame enlarged bilinearly, with its jitter taken out.
     pub fn plain(&self, number: usize) -> Picture {
         let (colour, jitter) = (self.numbers(number, "colour.f16"), planelink_effects::temporal::jitter(number as u32));

@@ -71,11 +71,12 @@ pub fn try_network(run: Run) {
     try_gatherer(run, "as shaders by image+inline");
 }
 
+/// It takes no jitter, so it gets colour without any, which is rounded to halves.
 fn try_gatherer(run: Run, route: &str) {
     let played = run.game("--output 192x108 --mode 2").with(DISGUISED).play();
     let mut sum = vec![0.0; 4 * RENDER[0] * RENDER[1]];
     for number in 0..=JUDGED {
-        sum.iter_mut().zip(FOOTAGE.numbers(number, "colour.f16")).for_each(|(sum, own)| *sum += own);
+        sum.iter_mut().zip(FOOTAGE.without_jitter(number)).for_each(|(sum, own)| *sum += own);
         let texel = |index: usize| {
             let (x, y) = (index % (2 * RENDER[0]) / 2, index / (2 * RENDER[0]) / 2);
             let at = |back: usize, channel: usize| {
@@ -85,7 +86,7 @@ fn try_gatherer(run: Run, route: &str) {
             [red, green, blue, 0.25]
         };
         assert!(
-            distance(played.result(number), &(0..sum.len()).map(texel).collect()) < 0.0001,
+            distance(played.result(number), &(0..sum.len()).map(texel).collect()) < 0.001 * number as f32 + 0.0001,
             "{number}: {}",
             played.log
         );
