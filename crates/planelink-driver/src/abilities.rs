@@ -1,4 +1,15 @@
 //! What each driver can share with a graphics API.
+//!
+//! No AMD card has confirmed these, which come from the sources of ROCm's runtime (`clr`) and of ZLUDA:
+//!
+//! - On Linux, importing a semaphore reaches an abort.
+//! - On Windows, the import rejects the timeline types, and a wait that fails is only logged. The host can check a
+//!   Direct3D 12 fence but not a binary pair, so a link takes that only where its route is forced.
+//! - Released runtimes take an imported image for linear memory, even those that export the call.
+//! - HIP 7.2 never frees an import that was mapped. So a link keeps a plane's copies, and uses them again after a
+//!   resize, in sizes that double.
+//! - Any failed import is reported as out of memory.
+//! - ZLUDA refuses a launch with `extra`, and has no `cuFuncGetParamInfo`, so its parameters are laid out from the PTX.
 
 use crate::{Api, Driver, Result, device, raw};
 

@@ -1,4 +1,6 @@
 //! A source that is both a shader and a kernel, and the choice between the two.
+//!
+//! Such a source keeps to what CUDA and GLSL have in common, and kernels/portable.h bridges the rest.
 
 use std::sync::OnceLock;
 

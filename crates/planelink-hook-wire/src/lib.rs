@@ -5,6 +5,9 @@
 //!
 //! The hook connects once for each matter and sends one message. If that is [`Kind::Launch`], the recorder then sends
 //! requests, and ends by closing the connection. Bulk data goes through the window of a shared file.
+//!
+//! Cargo builds the hook with the profile in use, and this workspace optimises it in every profile. A program that
+//! depends on `planelink-capture` can do the same under `[profile.dev.package.planelink-hook]`.
 
 use std::io::{self, Read, Write};
 

@@ -133,7 +133,7 @@ def test_many_narrow_features_are_made_in_one_dispatch(desk, way, count):
     model = g.model(g.conv(g("Concat", *pooled, axis=1), 3 * count, 3), raw=True)
     check(desk, model, g.random.random((19, 23, 3)), way)
     done = desk.command("inspect", desk.save(model), "--json")
-    assert len(json.loads(done.stdout)["network"]["dispatches"]) == 2
+    assert sum("MaxPool" in dispatch for dispatch in json.loads(done.stdout)["network"]["dispatches"]) == 1
 
 
 def test_the_matrices_are_really_used(desk):

@@ -1,4 +1,6 @@
 //! One OpenGL context: what it can do, whether it is current, and the objects that we own in it.
+//!
+//! A context is known by a vertex array of ours, which no other can share, whichever window system made it.
 
 use std::{
     ffi::{CStr, c_void},

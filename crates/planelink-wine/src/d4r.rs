@@ -2,6 +2,10 @@
 //!
 //! Such a client never calls `cuInit`, so every call sees to it that the thread has a context. That is always a
 //! device's primary context, even from `cuCtxCreate`, so that imported memory is valid in all of them.
+//!
+//! `d4rImportVulkanMemory(VkDevice, uint64_t memory, uint64_t bytes, CUdeviceptr *address, void **import)` takes a
+//! dedicated allocation that was exported as `OPAQUE_WIN32`, with its whole size. It is imported on the compute device
+//! that has the Vulkan device's PCI address, and `d4rReleaseVulkanMemory(void *import)` releases it.
 
 use std::{
     collections::BTreeMap,

@@ -31,7 +31,10 @@ const TOLERANCE: f32 = 0.02;
 #[command(after_help = "Examples:
   planelink bench model sr.onnx --size 1280x720
   planelink bench model sr.onnx --profile --set matrices=off
-  planelink bench model sr.plmodel --route image+inline --json")]
+  planelink bench model sr.plmodel --route image+inline --json
+
+The JSON is that of `bench frame`, but a route has load_us in place of period_us, and its call can
+be publish.")]
 pub struct Args {
     /// The model
     file: PathBuf,

@@ -16,7 +16,18 @@ Examples:
   planelink diff run.plcap zluda.plcap --as f16 --ulp 2 --heat-map errors.png
   planelink diff run.plcap replayed.plcap --launch 3
   planelink diff expected.npy actual.exr --atol 0.001
-  planelink diff expected.bin actual.bin --as f32";
+  planelink diff expected.bin actual.bin --as f32
+
+A value passes within atol + rtol * abs(a), or within ulp steps, and then any NaN equals any other.
+Without those options every bit counts. A heat map is black where they agree, red to white as the
+error grows, and cyan for NaN and infinity.
+
+The JSON has same, agreed, unchecked and first, which has kernel, launch_a, launch_b, notes and
+buffers. A buffer has buffer, origin, value_type, values, count, first_offset, first_expected,
+first_actual, max_error, max_error_offset, psnr, new_nans and new_infinities. The peak of the PSNR
+is the range of an 8- or 16-bit integer, or else the largest magnitude in A. For files it has same,
+size_a, size_b and difference, with a buffer's fields from value_type on; arrays and images add
+shape_a and shape_b.";
 
 /// Find the first launch and buffer on which two captures differ, or compare two images, arrays or raw files
 ///

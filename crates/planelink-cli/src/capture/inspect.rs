@@ -21,7 +21,14 @@ Examples:
   planelink inspect sr.onnx --shaders shaders/
   planelink inspect run.plcap
   planelink inspect run.plcap --launch 3 --buffer 1 --as f16 --shape 480,856,4 -o colour.exr
-  planelink inspect run.plcap --launch 3 -o launch-3/";
+  planelink inspect run.plcap --launch 3 -o launch-3/
+
+A buffer's .npy file has bf16 and the 8-bit floats as f32. Its .png has 8 bits for u8 and otherwise
+16, and floats from 0 to 1. Its .exr is not clamped.
+
+The JSON of a capture has summary and launches, with the fields of the capture format and each one's
+index as launch. There module has kind, size, has_ptx and machine_code. A buffer's before and after
+say whether it is held, and changed whether they differ.";
 
 /// Describe an effect; or list the launches, arguments and buffers of a capture, or export one
 #[derive(clap::Args)]

@@ -8,7 +8,10 @@ use crate::output;
 
 const EXAMPLES: &str = "\
 Examples:
-  planelink launch kernels.ptx blur 80,45,1 16,16,1 0 out @colour.bin @weights.bin#0x100 0x500";
+  planelink launch kernels.ptx blur 80,45,1 16,16,1 0 out @colour.bin @weights.bin#0x100 0x500
+
+Two 32-bit parameters share a word, the first in its low half. As in C, a leading 0 means octal. For
+a word such as -0x1f, put -- before the words. A file is uploaded once, however often it is named.";
 
 /// Run one kernel on files, and write what it leaves in them to OUTDIR/NAME.out
 #[derive(clap::Args)]

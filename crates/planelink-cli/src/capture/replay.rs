@@ -12,7 +12,11 @@ use crate::report::median;
 const EXAMPLES: &str = "\
 Examples:
   planelink replay run.plcap --driver zluda/libcuda.so -o zluda.plcap
-  planelink replay run.plcap --launch 3 --module faster.ptx --repeat 20";
+  planelink replay run.plcap --launch 3 --module faster.ptx --repeat 20
+
+The JSON has same, which is true only if every verdict is, and launches. Each of those has launch,
+kernel, compute, compute_device, verdict, error, replaced, relocated, times_us, time_us with best
+and median, matching_runs, distinct_results, notes, and buffers as for `diff`.";
 
 /// Run captured launches again, compare them with the recording, and time them
 ///

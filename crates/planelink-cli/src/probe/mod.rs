@@ -27,7 +27,14 @@ The exit status is 0 if at least one route passed and none failed.
 Examples:
   planelink probe
   planelink probe --compute hip --size 3840x2160
-  planelink probe --report planelink-report.txt";
+  planelink probe --report planelink-report.txt
+
+The JSON has version, graphics, width, height and frames, and these lists. routes has the seven,
+fastest first, each with route, compute, status, reason, remedy and mismatches; shaders has the same
+for the two inline routes. graphics_devices has index, name, driver, vendor, largest_side, chosen,
+pci, uuid and luid, and graphics_error says why none could be opened. compute_drivers has compute,
+version, chosen, error and devices, each of those with index, name, architecture, pairs_with, pci,
+uuid and luid.";
 
 /// List the devices, and check shaders and kernels on every route, texel by texel
 #[derive(clap::Args)]

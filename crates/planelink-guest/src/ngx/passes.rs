@@ -1,6 +1,9 @@
 //! The compute passes around the work. shaders/passes.h has their code.
 //!
 //! Each function turns a request into a [`Dispatch`], which is plain data that either API can record.
+//!
+//! They give every kind of work one form of input, and leave only the output to wrap. A late frame's result is chosen
+//! by a texel on the GPU, since its list is recorded before that is known.
 
 use std::sync::Arc;
 

@@ -1,4 +1,6 @@
 //! The launches of kernels/tensors.cu.
+//!
+//! A recording's planes are read and written by kernels of their own, so that one file serves every format and route.
 
 use planelink::{Argument, Launch, Module, Plane, Result, Scratch, ScratchRange};
 

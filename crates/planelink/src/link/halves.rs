@@ -1,4 +1,6 @@
 //! Submits a frame's two halves: the one that leads to its work, and the one that waits for it.
+//!
+//! Ownership transfers go in these submissions of the link's own, so cancelling a split frame never strands a texture.
 
 use std::time::Instant;
 

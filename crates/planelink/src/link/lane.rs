@@ -2,6 +2,9 @@
 //!
 //! The semaphore routes and the worker routes each have a lane, since a stream that waited for one could block the
 //! other. A lane that stalls or loses count is replaced as a whole, once its work is over.
+//!
+//! Until then the link refuses frames, so a late kernel can never touch a later frame's memory. A frame takes its
+//! timeline values when its work starts, and not when it is recorded, so a cancelled frame leaves no hole.
 
 use std::{collections::VecDeque, sync::Arc, thread::JoinHandle, time::Duration};
 

@@ -1,4 +1,8 @@
 //! The link, which joins one graphics side to one compute side.
+//!
+//! `Link` has no type parameter for the graphics API. Textures and command buffers of any API convert to `Resource` and
+//! `Commands`, so tools, C and Python hold one type, and Proton is a Direct3D 12 face on the Vulkan side. Mixing APIs
+//! is an error at run time.
 
 mod calls;
 mod flights;

@@ -1,4 +1,8 @@
 //! Tells how frames ended, and waits for them.
+//!
+//! NVIDIA's driver reports an inline fault only to a wait of up to a second on a submitted fence. So once an inline
+//! frame has taken a quarter of the timeout, `wait`, `drain`, `tidy` or a `submit` that finds no slot submits such a
+//! fence, and a thread of the link waits on it. No frame pays for a fence, and no call waits longer for it.
 
 use std::time::{Duration, Instant};
 

@@ -1,4 +1,7 @@
 //! Decides where a program runs, and loads its kernels, its shaders and its scratch there.
+//!
+//! Work is inline or not from the start, since its modules and its scratch live either in Vulkan or in CUDA. The CUDA
+//! context is made only for work that needs a stream. It is the primary context, as PyTorch's is.
 
 use std::{collections::HashMap, sync::Arc};
 

@@ -134,7 +134,7 @@ impl Link {
             plane.to_clear = (is_output || staging.is_fresh.load(Ordering::Relaxed)).then(|| staging.clone());
             plane.staging = Some(staging.clone());
         }
-        if session.only_reads() {
+        if session.read_only() {
             for plane in planes.iter_mut().filter(|plane| plane.shape.access == Access::Write) {
                 plane.path = Path::Copied { memory: plane.path.memory(), inward: None, outward: None };
                 parcel.failure = Some(Error::new(ErrorKind::Cancelled, "the consumer only reads, and makes no output"));

@@ -1,4 +1,6 @@
 //! Checks a program's fills and copies, and turns them into the library's own kernels or shaders.
+//!
+//! They are not transfer commands, because a barrier that names the transfer stage doubles the cost of a launch.
 
 use super::{Link, shader_steps};
 use crate::{

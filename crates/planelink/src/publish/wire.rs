@@ -82,7 +82,7 @@ pub(super) struct Layout {
 /// How a consumer uses every plane.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Usage {
-    pub only_reads: bool,
+    pub read_only: bool,
     pub nchw: bool,
 }
 
@@ -146,7 +146,7 @@ impl Message {
                 out.code(&ROUTES, route).list(layouts, |out, layout| {
                     out.put((layout.format as u16).to_le_bytes()).flag(layout.planar);
                 });
-                out.flag(usage.only_reads).flag(usage.nchw);
+                out.flag(usage.read_only).flag(usage.nchw);
             }
             Self::Welcome | Self::Next => {}
             Self::Frame { value, number, with_semaphores, planes, values, name } => {
@@ -182,7 +182,7 @@ impl Message {
             3 => Self::Accept {
                 route: from.route()?,
                 layouts: from.list(|from| Ok(Layout { format: from.format()?, planar: from.flag()? }))?,
-                usage: Usage { only_reads: from.flag()?, nchw: from.flag()? },
+                usage: Usage { read_only: from.flag()?, nchw: from.flag()? },
             },
             4 => Self::Welcome,
             5 => Self::Next,

@@ -32,7 +32,7 @@ fn specimens() -> Vec<(Message, &'static str)> {
     let placed =
         Placed { buffer: 2, new_bytes: 256, dedicated: true, width: 3, height: 2, pitch: 16, channel_stride: 32 };
     let layouts = vec![Layout { format: Format::R32Float, planar: false }];
-    let usage = Usage { only_reads: false, nchw: true };
+    let usage = Usage { read_only: false, nchw: true };
     let mut values = Values::default();
     values.set("j", [[1u32, 2]].into()).unwrap();
     vec![

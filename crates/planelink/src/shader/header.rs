@@ -1,4 +1,7 @@
 //! Writes `planelink.glsl` for the planes of one dispatch, so that each access is only the code that its plane needs.
+//!
+//! It is written for each dispatch, since a shader that chose among formats and kinds of memory at run time would be
+//! slower than a kernel.
 
 use std::fmt::Write;
 

@@ -24,7 +24,14 @@ use crate::report::{Report, Row, figure};
 const EXAMPLES: &str = "\
 Examples:
   planelink bench copies
-  planelink bench copies 3840 2160 2 --only imported --plot copies.svg";
+  planelink bench copies 3840 2160 2 --only imported --plot copies.svg
+
+The groups upload, download and device are the compute driver's copies, and graphics has the
+graphics API's transfers. overlap moves a frame up and down: by blocking copies, staged, and staged
+in both directions at once. The exit status is 1 if a case failed or none ran.
+
+The JSON names the devices, and has width, height, channels, runs and cases. A case has name, group,
+size and status. A pass has time_us and gb_per_s, each with best and median, and any other a reason.";
 
 const LARGEST_IMAGE: usize = 2 << 30;
 

@@ -33,7 +33,14 @@ const CPU_FRAMES: u32 = 16;
 #[command(after_help = "Examples:
   planelink bench frame
   planelink bench frame --size 4K --route image+inline --json
-  planelink bench frame --plot frame.svg")]
+  planelink bench frame --plot frame.svg
+
+The exit status is 1 if a route failed or gave a wrong frame, or none ran.
+
+The JSON names the devices, and has width, height and frames. routes and shaders have, for each that
+was timed: route; call, which is record or submit; gap_us, with median and p99; period_us, the mean
+time from frame to frame; cpu_us, the caller's; and wrong_frames. unavailable has route, call,
+status and reason for each of the others.")]
 pub struct Args {
     /// The output's size: 1080p, 1440p, 4K, 8K or WIDTHxHEIGHT
     #[arg(long, default_value = "1440p")]

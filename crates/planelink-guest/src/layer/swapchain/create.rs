@@ -2,6 +2,9 @@
 //!
 //! Each way of copying that the surface and the format allow is tried, the fastest first. If none works, the caller
 //! creates the swapchain as the program asked, and it gets no work.
+//!
+//! The layer adds usage to the swapchain. If the driver refuses, it tries again with less, and at last with the
+//! program's own request. Where a swapchain cannot have storage usage, its images are blitted.
 
 use std::{ptr, sync::Arc};
 

@@ -1,4 +1,7 @@
 //! Borrows a context, and finds its GPU in Vulkan.
+//!
+//! With NVIDIA's driver the Vulkan device is never destroyed, and serves every later `Device`, since destroying it
+//! terminates the EGL display.
 
 use std::{
     collections::HashMap,

@@ -1,4 +1,11 @@
 //! Gathers layout changes and ownership transfers, so that a frame pays for as few barriers as it can.
+//!
+//! A barrier before a kernel leads to the compute stage alone, and the last one leads to everything. The specification
+//! names no stage for inline kernels, so the conformance suite races them against their neighbours.
+//!
+//! By its source, RADV in Mesa 25.0 needs nothing more. It changes an image's state on the release to an external queue
+//! and not on the acquire, and gives shareable images no compression. Each submission starts by invalidating the L2
+//! cache, and a barrier after a write flushes that before an event is set.
 
 use std::sync::Arc;
 

@@ -8,7 +8,7 @@ use std::{
 
 use planelink_driver::{Context, ExternalMemory, Handle, MappedBuffer, Stream};
 
-use super::{Stay, position};
+use super::{Session, position};
 use crate::{
     Access, Result, Values,
     publish::{
@@ -113,7 +113,7 @@ impl fmt::Debug for FramePlane {
 
 /// A frame that the consumer holds. Dropping it without [`release`](Self::release) fails it.
 pub struct Frame {
-    stay: Arc<Stay>,
+    session: Arc<Session>,
     value: u64,
     number: u64,
     name: String,
@@ -127,13 +127,13 @@ pub struct Frame {
 
 impl Frame {
     pub(super) fn new(
-        stay: Arc<Stay>,
+        session: Arc<Session>,
         value: u64,
         (number, name): (u64, String),
         planes: Vec<FramePlane>,
         values: Values,
     ) -> Self {
-        Self { stay, value, number, name, planes, values, taken: 0, streams: Vec::new(), over: false }
+        Self { session, value, number, name, planes, values, taken: 0, streams: Vec::new(), over: false }
     }
 
     /// The renderer's [number](crate::FrameId::number) for it.
@@ -153,14 +153,14 @@ impl Frame {
 
     /// One of its planes. A frame fails if an output was never asked for, since that would show an older frame.
     pub fn plane(&mut self, name: &str) -> Result<FramePlane> {
-        let index = position(&self.stay.planes, name)?;
+        let index = position(&self.session.planes, name)?;
         self.taken |= 1 << index;
         Ok(self.planes[index].clone())
     }
 
     /// The same plane, without counting as written.
     pub fn peek(&self, name: &str) -> Result<&FramePlane> {
-        Ok(&self.planes[position(&self.stay.planes, name)?])
+        Ok(&self.planes[position(&self.session.planes, name)?])
     }
 
     /// Makes the planes ready for what is queued on `stream` from now on, and makes the release wait for all of it.
@@ -172,7 +172,7 @@ impl Frame {
     /// `stream` is a `CUstream` or `hipStream_t` of the consumer's context, and lives until the frame is over.
     pub unsafe fn use_stream(&mut self, stream: *mut c_void) -> Result<()> {
         let stream = Stream::on_any_thread(stream);
-        if let Some(streams) = &self.stay.streams
+        if let Some(streams) = &self.session.streams
             && self.streams.iter().all(|used| used.raw() != stream)
         {
             // SAFETY: the caller vouches for the stream.
@@ -197,12 +197,12 @@ impl Frame {
     }
 
     fn outputs(&self) -> impl Iterator<Item = &FramePlane> {
-        self.planes.iter().filter(|plane| plane.info().access == Access::Write && !self.stay.read_only)
+        self.planes.iter().filter(|plane| plane.info().access == Access::Write && !self.session.read_only)
     }
 
     fn finish(&mut self, failure: Option<String>) -> Result<()> {
         self.over = true;
-        let Stay { line, streams, frame_held, .. } = &*self.stay;
+        let Session { line, streams, frame_held, .. } = &*self.session;
         let spoilt = self.outputs().filter(|_| failure.is_some()).map(|plane| (plane.address(), plane.bytes()));
         // SAFETY: the ranges are planes, whose buffers are freed only once the device has finished its work.
         let queued =
@@ -210,7 +210,7 @@ impl Frame {
         self.planes.clear();
         let sent = match queued {
             Some(Err(error)) => Err(line.give_up(&error)),
-            _ => line.send(&Message::Release { value: self.value, failure, kept: self.stay.kept() }),
+            _ => line.send(&Message::Release { value: self.value, failure, kept: self.session.kept() }),
         };
         frame_held.store(false, Ordering::Release);
         sent

@@ -33,7 +33,7 @@ use crate::{Error, Result, Route, Synchronization, error::lock};
 ///
 /// Dropping it waits, up to the timeout, for the work that its frames have queued.
 pub struct Consumer {
-    stay: Arc<Stay>,
+    session: Arc<Session>,
     options: ConsumerOptions,
     mode: Mode,
     route: Route,
@@ -42,7 +42,7 @@ pub struct Consumer {
 }
 
 /// What a consumer and its frame share.
-struct Stay {
+struct Session {
     line: Arc<Line>,
     planes: Arc<[PlaneInfo]>,
     streams: Option<Streams>,
@@ -52,7 +52,7 @@ struct Stay {
     read_only: bool,
 }
 
-impl Stay {
+impl Session {
     /// For each plane, a bit for each buffer that a [`FramePlane`] still has.
     fn kept(&self) -> Vec<u128> {
         let mut kept = vec![0; self.planes.len()];
@@ -121,7 +121,7 @@ impl Consumer {
         let streams = context.map(|context| Streams::new(context, options.timeout));
         let streams = streams.transpose().map_err(|error| line.give_up(&error))?;
         let (planes, frame_held) = (offer.planes.into(), AtomicBool::new(false));
-        let stay = Arc::new(Stay {
+        let session = Arc::new(Session {
             line,
             planes,
             streams,
@@ -129,7 +129,7 @@ impl Consumer {
             frame_held,
             read_only: options.read_only,
         });
-        Ok(Self { stay, options, mode: offer.mode, route, asked: false, last_value: 0 })
+        Ok(Self { session, options, mode: offer.mode, route, asked: false, last_value: 0 })
     }
 
     /// Which frames it gets.
@@ -144,12 +144,12 @@ impl Consumer {
 
     /// The planes of every frame.
     pub fn planes(&self) -> &[PlaneInfo] {
-        &self.stay.planes
+        &self.session.planes
     }
 
     /// The primary context of the GPU that has the planes, unless they are in host memory.
     pub fn context(&self) -> Option<&Context> {
-        self.stay.streams.as_ref().map(Streams::context)
+        self.session.streams.as_ref().map(Streams::context)
     }
 
     /// Waits for a frame, once the one before has been released. `None` means that the renderer has closed the link.
@@ -157,10 +157,10 @@ impl Consumer {
     /// After [`Timeout`](crate::ErrorKind::Timeout) or [`Cancelled`](crate::ErrorKind::Cancelled) it can be called
     /// again. After [`Disconnected`](crate::ErrorKind::Disconnected) or a driver's error, connect anew.
     pub fn next_frame(&mut self) -> Result<Option<Frame>> {
-        if self.stay.frame_held.load(Ordering::Acquire) {
+        if self.session.frame_held.load(Ordering::Acquire) {
             return Err(Error::invalid("release a frame before taking the next"));
         }
-        let (line, started) = (self.stay.line.clone(), Instant::now());
+        let (line, started) = (self.session.line.clone(), Instant::now());
         if !std::mem::replace(&mut self.asked, true) {
             line.send(&Message::Next)?;
         }
@@ -178,7 +178,7 @@ impl Consumer {
                 }
                 Ok(Some((Message::Frame { value, number, with_semaphores, planes, values, name }, handles))) => {
                     let planes = self.unpack(value, with_semaphores, &planes, handles);
-                    planes.map(|planes| Frame::new(self.stay.clone(), value, (number, name), planes, values))
+                    planes.map(|planes| Frame::new(self.session.clone(), value, (number, name), planes, values))
                 }
                 Ok(Some((other, _))) => Err(line.connection.out_of_turn(&other)),
                 Err(error) => Err(error),
@@ -194,7 +194,7 @@ impl Consumer {
         placed: &[Placed],
         handles: Vec<Handle>,
     ) -> Result<Vec<FramePlane>> {
-        let Stay { line, planes, streams, buffers, frame_held, .. } = &*self.stay;
+        let Session { line, planes, streams, buffers, frame_held, .. } = &*self.session;
         let needs_semaphores = self.route.sync() == Synchronization::Semaphore && self.last_value == 0;
         if value <= self.last_value || placed.len() != planes.len() || semaphores != needs_semaphores {
             return Err(line.connection.nonsense("a frame that does not follow from what came before"));
@@ -226,7 +226,7 @@ impl fmt::Debug for Consumer {
     }
 }
 
-impl Drop for Stay {
+impl Drop for Session {
     fn drop(&mut self) {
         if self.streams.as_ref().is_some_and(|streams| !streams.come_to_rest()) {
             std::mem::forget(std::mem::take(&mut self.buffers));

@@ -161,7 +161,7 @@ impl ConsumerOptions {
     }
 
     pub(super) fn usage(&self) -> Usage {
-        Usage { only_reads: self.read_only, nchw: self.nchw.is_some() }
+        Usage { read_only: self.read_only, nchw: self.nchw.is_some() }
     }
 
     /// Says whether a wait that began at `started` may go on.

@@ -22,8 +22,8 @@ use crate::{
 const MOST_KEPT: usize = 4;
 
 impl Layout {
-    pub(super) fn apply(self, shape: Shape, Usage { only_reads, nchw }: Usage) -> Shape {
-        let access = if only_reads && shape.access.reads() { Access::Read } else { shape.access };
+    pub(super) fn apply(self, shape: Shape, Usage { read_only, nchw }: Usage) -> Shape {
+        let access = if read_only && shape.access.reads() { Access::Read } else { shape.access };
         Shape { access, shared: self.format, planar: self.planar || nchw, nchw, ..shape }
     }
 }

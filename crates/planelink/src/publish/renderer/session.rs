@@ -141,8 +141,8 @@ impl Session {
         self.layouts[index].apply(shape, self.usage)
     }
 
-    pub fn only_reads(&self) -> bool {
-        self.usage.only_reads
+    pub fn read_only(&self) -> bool {
+        self.usage.read_only
     }
 
     pub fn timelines(&self, graphics: &dyn Create) -> Result<&Timelines> {

@@ -2,6 +2,8 @@
 //!
 //! A stub stands for one original function, and not for one table, so it stays right if the table is copied or
 //! another program's hook calls it.
+//!
+//! The tables themselves are changed, since vkd3d-proton would not know an object with another table as its own.
 
 use std::{
     arch::naked_asm,

@@ -1,4 +1,10 @@
 //! The graphics side for Direct3D 12 itself: transfer copies, shared resources and shared fences.
+//!
+//! Each direction has a shared fence as its timeline. The thread that submits a frame queues both its signal and its
+//! wait, and no thread of ours touches the queue. A fence, unlike a timeline, can be set back, and work that has
+//! stalled does that when it goes on. So once the watchdog has released the queue, it keeps raising the fence until
+//! that work is over. If the link is dropped first, a thread goes on doing so until the queue is past the link's
+//! frames.
 
 mod convert;
 mod objects;
