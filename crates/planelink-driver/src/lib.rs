@@ -68,5 +68,4 @@ pub use text::decode_text;
 #[doc = include_str!("../../../docs/programs.md")]
 #[doc = include_str!("../../../docs/shaders.md")]
 #[doc = include_str!("../../../docs/vulkan.md")]
-#[doc = include_str!("../../../README.md")]
 struct Manual;

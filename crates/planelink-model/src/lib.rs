@@ -51,4 +51,5 @@ fn planes_named(names: &[&str], planes: &[(&str, Plane)]) -> Result<Vec<Plane>> 
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/models.md")]
+#[doc = include_str!("../../../README.md")]
 struct Manual;
