@@ -169,7 +169,9 @@ impl Loaded {
             Kind::Shader(file) => shader::steps(link, &[(file, scopes)], planes).map(|(steps, _)| plain(steps)),
             Kind::Table(table) => table.step(planes).map(|step| plain(vec![step])),
             Kind::Model(model) => {
-                model::steps(model, link, planes, scopes).map(|(steps, why_stream)| Steps { steps, why_stream })
+                (self.description.inputs.iter().try_for_each(|input| planes.require(*input).map(drop)))
+                    .and_then(|()| model::steps(model, link, planes, scopes))
+                    .map(|(steps, why_stream)| Steps { steps, why_stream })
             }
             Kind::Consumer => Err(invalid("another process has no steps; put it in a chain")),
         };

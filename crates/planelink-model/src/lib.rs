@@ -44,7 +44,9 @@ fn unavailable(why: impl ToString) -> Error {
 fn planes_named(names: &[&str], planes: &[(&str, Plane)]) -> Result<Vec<Plane>> {
     let named = |name: &&str| {
         let found = planes.iter().find(|(given, _)| given == name).map(|(_, plane)| *plane);
-        found.ok_or_else(|| invalid(format!("the model needs a plane {name:?}; it has {names:?}")))
+        found.ok_or_else(|| {
+            invalid(format!("the model needs a plane {name:?}, which was not given; it takes {names:?}"))
+        })
     };
     names.iter().map(named).collect()
 }

@@ -129,6 +129,12 @@ pub fn try_out(settings: &Settings, open: impl FnOnce(Options) -> Option<Result<
     const SIZE: [u32; 2] = [256, 256];
     let chain = Chain::open(&settings.effects)?;
     settings.values.iter().try_for_each(|setting| chain.check(setting).map(drop))?;
+    for effect in chain.effects().iter().filter(|_| !settings.ngx) {
+        if let Some(input) = effect.description().inputs.first() {
+            let why = format!("{}: it takes a game's {}, which only --ngx gives", effect.effect(), input.name());
+            return Err(planelink::Error::new(planelink::ErrorKind::Invalid, why));
+        }
+    }
     let output = if chain.keeps_size() { SIZE } else { SIZE.map(|side| side * 2) };
     let formats = [if settings.ngx { INPUT_FORMATS[0] } else { Format::Rgba8Unorm }; 2];
     let frames = FrameDesc { queue: 0, formats, is_timed: false, input: SIZE, output };

@@ -97,6 +97,7 @@ def _rename(arguments: argparse.Namespace) -> None:
     for tensors in (part for node in graph.node for part in (node.input, node.output)):
         tensors[:] = [names.get(name, name) for name in tensors]
     write(writable(arguments.output), finished(model, {"shapes": shapes, "margin": arguments.margin}))
+    print(f"wrote {arguments.output}")
 
 
 def main() -> None:

@@ -62,6 +62,7 @@ fn a_chain_runs_in_the_order_given_by_options_a_variable_or_a_profile() {
 fn a_mistake_is_an_error_before_the_program_starts() {
     let desk = Desk::new();
     desk.write("s.glsl", "//!HOOK MAIN\nvec4 hook() { return oops; }");
+    desk.write("t.onnx", std::fs::read("../../sample/temporal3x.onnx").unwrap());
     desk.write("typo.cu", "__global__ void k() { oops; }");
     desk.write(".config/planelink/profiles.toml", "['Game.exe']\nshader = 'absent.glsl'");
     for (options, words) in [
@@ -70,6 +71,7 @@ fn a_mistake_is_an_error_before_the_program_starts() {
         ("--kernel k.cu:absent --compute cpu", "no such entry"),
         ("--model k.cu", "not a model"),
         ("--kernel temporal", "depth"),
+        ("--model t.onnx", "depth, which only --ngx gives"),
         ("--kernel sharpen --set strenght=1", "sharpen takes strength"),
         ("--kernel sharpen --scale fit", "put edge-upscale before it"),
         ("-- touch games/game.EXE", "absent.glsl"),
