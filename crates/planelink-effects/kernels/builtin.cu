@@ -68,8 +68,9 @@ struct Filtered {
     bool needs_alpha;
 };
 
-// Unrolled where the format and the memory are known, so that all sixteen loads are in flight together.
-TEMPLATE2(Format, Memory) PL_FUNCTION Filtered filter_texel(SOURCE from, Taps across, Taps down) {
+// Unrolled where the format and the memory are known, so that all sixteen loads are in flight together. Where the
+// height stays, `step` is 0 and every row is the texel's own.
+TEMPLATE2(Format, Memory) PL_FUNCTION Filtered filter_texel(SOURCE from, Taps across, Taps down, int step) {
     bool has_floats = is_float(FORMAT_OF(from, Format));
     int nearest_tap = (across.right > across.left ? 2 : 1) + 4 * (down.right > down.left ? 2 : 1);
     pl_rgba sum = {0, 0, 0, 0}, nearest = sum;
@@ -79,7 +80,7 @@ TEMPLATE2(Format, Memory) PL_FUNCTION Filtered filter_texel(SOURCE from, Taps ac
     UNROLLED_IF(Format != PL_ANY) for (int j = 0; j < 4; ++j) {
         pl_rgba row = {0, 0, 0, 0};
         UNROLLED_IF(Format != PL_ANY) for (int i = 0; i < 4; ++i) {
-            pl_rgba texel = pl_load_stored WITH2(Format, Memory)(from, across.first + i, down.first + j);
+            pl_rgba texel = pl_load_stored WITH2(Format, Memory)(from, across.first + i, down.first + 1 + (j - 1) * step);
             row = row + texel * weight(across, i);
             if (i + j == 0) first_alpha = texel.a;
             if (texel.a != first_alpha) alpha_varies = true;
@@ -137,24 +138,28 @@ PL_FUNCTION pl_rgba filter_slowly(SOURCE from, Span across, Span down) {
 }
 
 #ifdef VULKAN
-Filtered enlarge(SOURCE from, Taps across, Taps down) { return filter_texel(from, across, down); }
+// The loads set the pace, and with a known step of 0 only four are left.
+Filtered enlarge(SOURCE from, Taps across, Taps down, int step) {
+    if (step == 0) return filter_texel(from, across, down, 0);
+    return filter_texel(from, across, down, 1);
+}
 #else
-template <int Format> PL_FUNCTION Filtered enlarge_known(pl_plane from, Taps across, Taps down) {
+template <int Format> PL_FUNCTION Filtered enlarge_known(pl_plane from, Taps across, Taps down, int step) {
 #ifndef PL_LINEAR_ONLY
-    if (from.memory == PL_SURFACE) return filter_texel<Format, PL_SURFACE>(from, across, down);
-    if (from.memory == PL_TEXTURE) return filter_texel<Format, PL_TEXTURE>(from, across, down);
+    if (from.memory == PL_SURFACE) return filter_texel<Format, PL_SURFACE>(from, across, down, step);
+    if (from.memory == PL_TEXTURE) return filter_texel<Format, PL_TEXTURE>(from, across, down, step);
 #endif
     from.channel_stride = 0;
-    return filter_texel<Format, PL_LINEAR>(from, across, down);
+    return filter_texel<Format, PL_LINEAR>(from, across, down, step);
 }
 
-PL_FUNCTION Filtered enlarge(SOURCE from, Taps across, Taps down) {
+PL_FUNCTION Filtered enlarge(SOURCE from, Taps across, Taps down, int step) {
     switch (from.channel_stride ? 0 : from.format) {
-        case PL_RGBA8_UNORM: return enlarge_known<PL_RGBA8_UNORM>(from, across, down);
-        case PL_RGBA16_UNORM: return enlarge_known<PL_RGBA16_UNORM>(from, across, down);
-        case PL_RGBA16_FLOAT: return enlarge_known<PL_RGBA16_FLOAT>(from, across, down);
-        case PL_RGBA32_FLOAT: return enlarge_known<PL_RGBA32_FLOAT>(from, across, down);
-        default: return filter_texel<PL_ANY, PL_ANY>(from, across, down);
+        case PL_RGBA8_UNORM: return enlarge_known<PL_RGBA8_UNORM>(from, across, down, step);
+        case PL_RGBA16_UNORM: return enlarge_known<PL_RGBA16_UNORM>(from, across, down, step);
+        case PL_RGBA16_FLOAT: return enlarge_known<PL_RGBA16_FLOAT>(from, across, down, step);
+        case PL_RGBA32_FLOAT: return enlarge_known<PL_RGBA32_FLOAT>(from, across, down, step);
+        default: return filter_texel<PL_ANY, PL_ANY>(from, across, down, step);
     }
 }
 #endif
@@ -166,7 +171,8 @@ PL_FUNCTION void upscale_texel(SOURCE from, TARGET to) {
     Filtered made = {RGBA(0, 0, 0, 0), true};
     // A filter that is a 32nd wider gives the same picture, at a third of the speed.
     if (from.width <= to.width + to.width / 32 && from.height <= to.height + to.height / 32)
-        made = enlarge(from, catmull_rom(x, from.width, to.width), catmull_rom(y, from.height, to.height));
+        made = enlarge(from, catmull_rom(x, from.width, to.width), catmull_rom(y, from.height, to.height),
+                       int(from.height != to.height));
     pl_rgba value = made.value;
     if (made.needs_alpha) value = filter_slowly(from, span_of(x, from.width, to.width), span_of(y, from.height, to.height));
     pl_store_stored(to, x, y, value);

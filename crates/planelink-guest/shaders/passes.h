@@ -66,8 +66,10 @@ void run(int2 at) {
         float2 moved = LOAD(game_motion, motion_base + place).xy * motion_scale + motion_offset;
         float near = 0.0;
         if (depth_scale != 0.0) near = LOAD(game_depth, depth_base + at).r * depth_scale + depth_offset;
-        if (removes_jitter != 0) STORE(work_colour, at, without_jitter(at));
-        else STORE(work_colour, at, colour_at(at));
+        // Wine's HLSL compiler gets a store in each branch wrong here.
+        float4 colour = colour_at(at);
+        if (removes_jitter != 0) colour = without_jitter(at);
+        STORE(work_colour, at, colour);
         STORE(work_depth, at, float4(finite(near, 0.0, 1.0), 0.0, 0.0, 0.0));
         STORE(work_motion, at, float4(finite(moved.x, -2.0, 2.0), finite(moved.y, -2.0, 2.0), 0.0, 0.0));
     }

@@ -44,6 +44,11 @@ Examples:
 
 With no effect named, it is upscale.
 
+The JSON names the devices, and has: kernel, which is what ran; route, the first frame's;
+passed_over, with a route and a reason for each faster one; frames; frame_us, or null if the queue
+has no timestamps; total_us, with reading and saving; outputs, with input, output, width, height and
+route for each image; and errors, with a line for each that failed.
+
 A kernel of your own gets one thread for each output pixel, and needs no GPU. It may take a third
 parameter, pl_frame frame, for frame.number, frame.time, and what --set gives:
   pl_value(frame, \"gain\", 1.0f), pl_value_at(frame, \"tint\", 2)
@@ -55,12 +60,7 @@ As invert.cu:
       if (!pl_contains(out, x, y)) return;
       pl_rgba c = pl_load(in, x, y);
       pl_store(out, x, y, {1 - c.r, 1 - c.g, 1 - c.b, c.a});
-  }
-
-The JSON names the devices, and has: kernel, which is what ran; route, the first frame's;
-passed_over, with a route and a reason for each faster one; frames; frame_us, or null if the queue
-has no timestamps; total_us, with reading and saving; outputs, with input, output, width, height and
-route for each image; and errors, with a line for each that failed.";
+  }";
 
 /// Pass images or a video through effects, as a renderer's frames would go
 #[derive(clap::Args)]

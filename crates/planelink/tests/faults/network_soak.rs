@@ -113,6 +113,9 @@ fn frames_on_the_stand_in() {
 #[ignore = "needs an NVIDIA GPU"]
 fn frames_on_the_gpu() {
     crate::child::alone(test_name!(frames_on_the_gpu), || {
-        frames(&Rig::real(Setup::of(Route::IMAGE_INLINE), false), count("PLANELINK_SOAK_FRAMES").unwrap_or(1000));
+        let rig = Rig::real(Setup::of(Route::IMAGE_INLINE), false);
+        // Without one the driver lowers the clock, as these frames leave the GPU mostly idle.
+        let _context = rig.context();
+        frames(&rig, count("PLANELINK_SOAK_FRAMES").unwrap_or(1000));
     });
 }

@@ -40,6 +40,19 @@ fn fine_stripes_shrink_to_grey() {
 }
 
 #[test]
+fn a_slight_change_of_width_mixes_no_rows() {
+    let bytes = Vec::from_iter((0..66 * 3).map(|at| (at % 66 * 2 + at / 66 % 2 * 100) as u8));
+    let desk = Desk::new();
+    Png { size: (66, 3), colour: ColorType::Grayscale, depth: BitDepth::Eight, bytes }.write(desk.path("in.png"));
+    for compute in ["auto", "cpu"] {
+        succeeds(&mut desk.run(&format!("in.png -o out.png --size 64x3 --compute {compute}")));
+        let out = Png::read(desk.path("out.png")).bytes;
+        let wanted = |at: usize| ((at % 64) as f32 + 0.5) * 66.0 / 32.0 - 1.0 + (at / 64 % 2 * 100) as f32;
+        assert!(out.iter().enumerate().all(|(at, value)| (f32::from(*value) - wanted(at)).abs() < 0.75), "{out:?}");
+    }
+}
+
+#[test]
 fn a_float_stays_within_its_nearest_inputs() {
     let desk = Desk::new();
     for (bright, size) in [(1000.0, "48x16"), (65504.0, "48x16"), (f32::INFINITY, "48x16"), (f32::INFINITY, "8x2")] {
