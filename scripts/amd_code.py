@@ -75,8 +75,8 @@ def is_fit_for_deck(name: str, pipelines: list[Pipeline]) -> bool:
     """The first layer converts the picture as it goes, and has a small part of the work, so its loop does not count."""
     loops = [loop for each in pipelines[1:] for loop in each.loops()]
     products = [[words for words in loop if words[0] in ("v_pk_fma_f16", "v_pk_fmac_f16")] for loop in loops]
-    share = min((len(own) / len(loop) for own, loop in zip(products, loops, strict=True) if own), default=0)
-    are_scalar = all(any(word.startswith(("s", "vcc")) for word in words[1:]) for own in products for words in own)
+    share = min((len(found) / len(loop) for found, loop in zip(products, loops, strict=True) if found), default=0)
+    are_scalar = all(any(word.startswith(("s", "vcc")) for word in words[1:]) for found in products for words in found)
     remark = f", at least {share:.0%} packed multiply-adds, weights {'' if are_scalar else 'not '}in scalar registers"
     return judged(name, pipelines, remark, share >= LEAST_PACKED and are_scalar)
 

@@ -89,7 +89,7 @@ def registered(scene: Scene) -> Way:
     flags, kinds = cuda.CUgraphicsRegisterFlags, cuda.CUmemorytype
     read, write = flags.CU_GRAPHICS_REGISTER_FLAGS_READ_ONLY, flags.CU_GRAPHICS_REGISTER_FLAGS_WRITE_DISCARD
     uses = (scene.colour, read), (depth_copy, read), (scene.screen, write)
-    resources = [checked(cuda.cuGraphicsGLRegisterImage(own.glo, GL_TEXTURE_2D, int(use))) for own, use in uses]
+    resources = [checked(cuda.cuGraphicsGLRegisterImage(texture.glo, GL_TEXTURE_2D, int(use))) for texture, use in uses]
     handles = torch.tensor([int(resource) for resource in resources], dtype=torch.int64)
 
     def copy(index: int, tensor: torch.Tensor, to_tensor: bool) -> None:

@@ -31,8 +31,8 @@ impl planelink_device {
         link: fn(&T, Options) -> planelink::Result<Link>,
         commands_of: CommandsOf,
     ) -> Self {
-        let (info, own) = (info(&typed).clone(), typed.clone());
-        Self { info, link: Box::new(move |options| link(&own, options)), commands_of, typed: Box::new(typed) }
+        let (info, shared) = (info(&typed).clone(), typed.clone());
+        Self { info, link: Box::new(move |options| link(&shared, options)), commands_of, typed: Box::new(typed) }
     }
 
     pub(crate) fn of_api<T: Any>(device: Option<&Self>) -> Outcome<&T> {

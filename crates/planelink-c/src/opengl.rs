@@ -159,8 +159,8 @@ pub unsafe extern "C" fn planelink_opengl_texture_describe(
     info: *mut planelink_opengl_texture_info,
 ) -> planelink_result {
     let describe = || {
-        let own = planelink_resource::of_kind::<Texture>(texture, "texture")?;
-        let (name, format, width, height) = (own.name(), own.format() as u32, own.width(), own.height());
+        let typed = planelink_resource::of_kind::<Texture>(texture, "texture")?;
+        let (name, format, width, height) = (typed.name(), typed.format() as u32, typed.width(), typed.height());
         Ok(planelink_opengl_texture_info { struct_size: 0, name, format, width, height })
     };
     // SAFETY: the contract.

@@ -17,12 +17,14 @@ pub enum Status {
 
 /// Text from a file or another process could move the cursor, or forge a line. The escapes are valid in JSON too.
 fn escaped_but(text: impl Display, kept: &[char]) -> String {
-    let is_risky = |own: char| own.is_control() || matches!(own, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_risky = |character: char| {
+        character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
     let mut safe = String::new();
-    for own in text.to_string().chars() {
-        match is_risky(own) && !kept.contains(&own) {
-            true => safe += &format!("\\u{:04x}", u32::from(own)),
-            false => safe.push(own),
+    for character in text.to_string().chars() {
+        match is_risky(character) && !kept.contains(&character) {
+            true => safe += &format!("\\u{:04x}", u32::from(character)),
+            false => safe.push(character),
         }
     }
     safe

@@ -84,9 +84,9 @@ pub(crate) fn sdk_libraries(vendor: Vendor) -> Vec<PathBuf> {
 
 /// A loaded and initialised driver. Clones share it, and one process can hold several.
 #[derive(Clone)]
-pub struct Driver(Arc<Loaded>);
+pub struct Driver(Arc<Inner>);
 
-struct Loaded {
+struct Inner {
     api: Api,
     version: i32,
     library: Library,
@@ -160,7 +160,7 @@ impl Driver {
                 ..functions
             };
         }
-        Ok(Self(Arc::new(Loaded { api, version, library, functions, underlying })))
+        Ok(Self(Arc::new(Inner { api, version, library, functions, underlying })))
     }
 
     /// What the library turned out to be.

@@ -10,10 +10,10 @@ use crate::{Api, Code, CodeKind, Context, Error, Parameter, Result, device};
 
 /// [`Code`] loaded on a device. Clones share it.
 #[derive(Clone, Debug)]
-pub struct Module(Arc<Loaded>);
+pub struct Module(Arc<Inner>);
 
 #[derive(Debug)]
-struct Loaded {
+struct Inner {
     context: Context,
     raw: Object,
     /// Drivers that load kernels lazily go back to the image.
@@ -57,7 +57,7 @@ impl Module {
             unsafe { functions.module_load_with(raw, image, 2, options.as_mut_ptr(), values.as_mut_ptr()) }
                 .map_err(|error| error.with_log(&device::text(&log)))
         })?;
-        Ok(Self(Arc::new(Loaded { context: context.clone(), raw, code: code.clone() })))
+        Ok(Self(Arc::new(Inner { context: context.clone(), raw, code: code.clone() })))
     }
 
     /// The kernel `name`, as [`Code::entry`] finds it. If there is none, the error lists those that there are.
@@ -67,7 +67,7 @@ impl Module {
     }
 
     fn function_here(&self, name: &str) -> Result<Function> {
-        let Loaded { context, raw: module, code } = &*self.0;
+        let Inner { context, raw: module, code } = &*self.0;
         let name = code.entry(name).unwrap_or(name);
         let call = context.functions().module_function.name();
         let c_name = CString::new(name).map_err(|_| Error::refused(call, "a kernel's name cannot hold a NUL"))?;
@@ -137,7 +137,7 @@ fn ask_for_parameters(functions: &Functions, function: Object) -> Option<Vec<Par
     }
 }
 
-impl Drop for Loaded {
+impl Drop for Inner {
     fn drop(&mut self) {
         // SAFETY: the module is ours, and whoever launched from it promised that it outlives the launch.
         self.context.release(|functions| unsafe { functions.module_unload(self.raw) });

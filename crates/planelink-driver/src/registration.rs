@@ -30,7 +30,7 @@ impl GlRegistration {
 
     /// Holds OpenGL's later commands until the stream's work so far has run.
     pub fn unmap<'a>(all: impl IntoIterator<Item = &'a Self>, stream: &Stream) -> Result<()> {
-        let mut all = Vec::from_iter(all.into_iter().map(|own| own.raw));
+        let mut all = Vec::from_iter(all.into_iter().map(|registration| registration.raw));
         // SAFETY: the objects are alive, and the list is this long.
         stream
             .context

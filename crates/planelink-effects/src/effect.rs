@@ -59,7 +59,8 @@ impl FromStr for Effect {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let ends_in = |ending: &str| Path::new(text).extension().is_some_and(|own| own.eq_ignore_ascii_case(ending));
+        let ends_in =
+            |ending: &str| Path::new(text).extension().is_some_and(|found| found.eq_ignore_ascii_case(ending));
         match (&*text.trim().to_ascii_lowercase(), text.rsplit_once(':')) {
             ("copy", _) => Ok(Self::Copy),
             ("upscale", _) => Ok(Self::Upscale),

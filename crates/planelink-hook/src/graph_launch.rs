@@ -35,8 +35,8 @@ pub unsafe fn launch(binding: &Binding, words: &Words) -> u64 {
     };
     recorder.counter(Counter::EnteredGraphs).fetch_add(1, Relaxed);
     let select = |(at, node): (usize, &Node)| {
-        let own = node.kernel.clone()?;
-        launch::select(recorder, driver, own.launch.function).map(|selected| (at, own, selected))
+        let call = node.kernel.clone()?;
+        launch::select(recorder, driver, call.launch.function).map(|selected| (at, call, selected))
     };
     let selected: Vec<_> = nodes.iter().enumerate().filter_map(select).collect();
     if selected.is_empty() {
@@ -57,15 +57,15 @@ pub unsafe fn launch(binding: &Binding, words: &Words) -> u64 {
         Err(failure) => failure.code.into(),
     };
     let (mut done, mut result) = (0, 0);
-    for (at, own, (kernel, ordinal)) in selected {
+    for (at, call, (kernel, ordinal)) in selected {
         if result as u32 != 0 || !recorder.is_open() {
             break;
         }
         (result, done) = (run_part(&nodes[done..at]), at);
-        let size = own.arguments.len();
-        let extra = [1, own.arguments.as_ptr() as u64, 2, &raw const size as u64, 0];
-        let attributes = own.launch.attributes.clone();
-        let launch = Launch { stream, extra: extra.as_ptr() as u64, attributes, ..own.launch };
+        let size = call.arguments.len();
+        let extra = [1, call.arguments.as_ptr() as u64, 2, &raw const size as u64, 0];
+        let attributes = call.launch.attributes.clone();
+        let launch = Launch { stream, extra: extra.as_ptr() as u64, attributes, ..call.launch };
         let run_kernel = || run_part(&nodes[at..=at]);
         // SAFETY: the arguments are our copy, and the executable keeps its function loaded.
         let capture = || unsafe { launch::capture(recorder, driver, &launch, &kernel, ordinal, run_kernel) };

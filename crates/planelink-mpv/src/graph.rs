@@ -94,7 +94,13 @@ impl<'a> Graph<'a> {
     }
 
     /// A pass of our own, whose texel is the expression. It has the size and the rectangle of `like`.
-    pub fn own(&mut self, like: Texture, channels: u32, textures: &[(&str, Texture)], texel: &str) -> Texture {
+    pub fn built_in_pass(
+        &mut self,
+        like: Texture,
+        channels: u32,
+        textures: &[(&str, Texture)],
+        texel: &str,
+    ) -> Texture {
         let made = self.add(Node {
             origin: None,
             body: format!("{}vec4 hook() {{ return {texel}; }}", include_str!("glsl/conversions.glsl")).into(),
@@ -110,7 +116,7 @@ impl<'a> Graph<'a> {
 
     /// A pass that changes each texel of `from` by itself. The expression has that as `TEXEL`.
     pub fn map(&mut self, from: Texture, channels: u32, texel: &str) -> Texture {
-        self.own(from, channels, &[("FROM", from)], &texel.replace("TEXEL", "FROM_texOff(0)"))
+        self.built_in_pass(from, channels, &[("FROM", from)], &texel.replace("TEXEL", "FROM_texOff(0)"))
     }
 
     /// Resamples the rectangle of `from` to `size`, but leaves the last axis to the pass that uses it. That binds the
@@ -128,7 +134,7 @@ impl<'a> Graph<'a> {
                 let Rect { start, extent } = from.rect;
                 let rect = Rect { start: [0.0, start[1]], extent: [size[0] as f32, extent[1]] };
                 let like = Texture { size: [size[0], from.size[1]], rect, ..from };
-                from = self.own(like, channels, &[("FROM", from)], &along(from, 0));
+                from = self.built_in_pass(like, channels, &[("FROM", from)], &along(from, 0));
             }
         }
         (from, along(from, 1))
@@ -140,6 +146,6 @@ impl<'a> Graph<'a> {
             return from;
         }
         let (from, texel) = self.resampling(from, size, channels);
-        self.own(Texture::whole(from.source, size), channels, &[("FROM", from)], &format!("opaque({texel})"))
+        self.built_in_pass(Texture::whole(from.source, size), channels, &[("FROM", from)], &format!("opaque({texel})"))
     }
 }

@@ -19,7 +19,7 @@ pub struct Finished {
 pub fn run(hooks: &mut Hooks<'_>, frame: &Frame) -> Result<Finished> {
     let mut source = Texture::whole(Source::Plane(Plane::Colour), frame.input);
     if !frame.can_sample_colour {
-        source = hooks.graph.own(source, 4, &[], "loaded()");
+        source = hooks.graph.built_in_pass(source, 4, &[], "loaded()");
     }
     source.hides_alpha = true;
     for (name, plane, size) in [("DEPTH", Plane::Depth, frame.depth), ("MOTION", Plane::Motion, frame.motion)] {
@@ -54,7 +54,7 @@ fn through_planes(hooks: &mut Hooks<'_>, rgb: Texture) -> Result<Texture> {
     let (from, channels) = if chroma == plain_chroma { (rgb, 4) } else { (chroma, 2) };
     let (mut from, texel) = hooks.graph.resampling(Texture { rect, ..from }, luma.size, channels);
     let mut pair = if chroma == plain_chroma { format!("to_yuv({texel}).yz") } else { format!("{texel}.xy") };
-    let plain_scaled = hooks.graph.own(luma, 2, &[("FROM", from)], &format!("vec4({pair}, 0, 1)"));
+    let plain_scaled = hooks.graph.built_in_pass(luma, 2, &[("FROM", from)], &format!("vec4({pair}, 0, 1)"));
     let scaled = hooks.run("CHROMA_SCALED", plain_scaled)?;
     if scaled != plain_scaled {
         (from, pair) = (scaled, "FROM_texOff(0).xy".to_owned());
@@ -62,11 +62,11 @@ fn through_planes(hooks: &mut Hooks<'_>, rgb: Texture) -> Result<Texture> {
 
     hooks.reference = luma.rect;
     let (planes, merged) = ([("FROM", from), ("Y", luma)], format!("vec4(Y_texOff(0).x, {pair}, 1)"));
-    let plain_native = hooks.graph.own(luma, 4, &planes, &merged);
+    let plain_native = hooks.graph.built_in_pass(luma, 4, &planes, &merged);
     Ok(match hooks.run("NATIVE", plain_native)? {
         native if native != plain_native => hooks.graph.map(native, 4, "to_rgb(TEXEL)"),
         _ if [luma, chroma, scaled] == [plain_luma, plain_chroma, plain_scaled] => rgb,
-        _ => hooks.graph.own(luma, 4, &planes, &format!("to_rgb({merged})")),
+        _ => hooks.graph.built_in_pass(luma, 4, &planes, &format!("to_rgb({merged})")),
     })
 }
 

@@ -158,17 +158,17 @@ impl Graph {
         // A thread for each column of a large window reads beside its neighbours.
         let is_large = may_share && extents.len() > 1 && product(&extents).fixed().is_some_and(|terms| terms >= 32);
         let columns = extents.last().and_then(Expr::fixed).filter(|size| is_large && [4, 8, 16, 32].contains(size));
-        let own = &extents[..extents.len() - usize::from(columns.is_some())];
+        let outer = &extents[..extents.len() - usize::from(columns.is_some())];
         // Terms that are written out share their loads, where they are a texel's or a word's channels.
         let mut room = MOST_UNROLLED;
-        let mut unrolled = Vec::from_iter(own.iter().rev().map(|extent| {
+        let mut unrolled = Vec::from_iter(outer.iter().rev().map(|extent| {
             let whole = extent.fixed().filter(|whole| *whole <= room).unwrap_or(1);
             room /= whole;
             whole
         }));
         unrolled.reverse();
         unrolled.resize(extents.len(), 1);
-        if let Some(axis) = own.iter().position(|extent| extent.fixed().is_some_and(|whole| whole % 8 == 0))
+        if let Some(axis) = outer.iter().position(|extent| extent.fixed().is_some_and(|whole| whole % 8 == 0))
             && room == MOST_UNROLLED
         {
             unrolled[axis] = 8;

@@ -149,8 +149,8 @@ impl Fragment {
         let part = Bits::giving(&parts.collect::<Option<Vec<_>>>()?)?;
         let pixel = Bits::giving(&Vec::from_iter(table.iter().map(|lane| lane[0][0])))?;
         let is_regular = table.iter().all(|lane| {
-            let is_placed = |own: usize| elements[own].iter().all(|at| lane[*at][0] == lane[0][0] + offsets[own]);
-            (0..offsets.len()).all(|own| is_placed(own) && list(lane, own) == list(lane, 0))
+            let is_placed = |group: usize| elements[group].iter().all(|at| lane[*at][0] == lane[0][0] + offsets[group]);
+            (0..offsets.len()).all(|group| is_placed(group) && list(lane, group) == list(lane, 0))
         });
         let all = channels.concat();
         let fits = is_regular && distinct(all.iter()).len() == all.len();

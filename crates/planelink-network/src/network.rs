@@ -325,10 +325,10 @@ impl Network {
         if whole.as_ref().is_ok_and(|whole| fits(whole, usual)) {
             return whole.map(Ok);
         }
-        let (own, alignment) = self.reach();
+        let (reach, alignment) = self.reach();
         let given = settings.margin.or(self.interface.exported.margin).map(i64::from);
         let can_cut = !self.has_state() && !frame.is_in_place && self.only_size().is_none();
-        let Some(margin) = given.max(own).filter(|_| can_cut) else {
+        let Some(margin) = given.max(reach).filter(|_| can_cut) else {
             let why = if can_cut {
                 "sees the whole picture; --set margin=N would run it in tiles that overlap by N pixels"
             } else {

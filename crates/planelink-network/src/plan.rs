@@ -95,7 +95,7 @@ pub fn place_tensors(program: &Program, schedule: &Schedule) -> (Vec<u64>, HashM
     for (number, kernel) in schedule.kernels.iter().enumerate() {
         let stored = kernel.stores().into_iter().map(|store| &store.tensor);
         for tensor in
-            stored.filter(|own| last_reader.contains_key(&own.id) && schedule.layouts[&own.id].state.is_none())
+            stored.filter(|tensor| last_reader.contains_key(&tensor.id) && schedule.layouts[&tensor.id].state.is_none())
         {
             let bytes = schedule.layouts[&tensor.id].buffer_bytes(&tensor.shape);
             // The smallest that is large enough, or else the largest.

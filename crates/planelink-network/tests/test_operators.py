@@ -112,9 +112,9 @@ def test_each_case_gives_its_results(desk, cases, is_folded):
     result = desk.run(model, data, way="float")
     found, wrong = result.reshape(*result.shape[:2], -1)[..., 0].ravel(), []
     for name, numbers in wanted:
-        own, found = found[: len(numbers)], found[len(numbers) :]
+        ours, found = found[: len(numbers)], found[len(numbers) :]
         tolerance = 4e-3 if numbers.dtype == np.half else 1e-3
         with np.errstate(over="ignore"):
-            if not np.allclose(own, numbers.astype("f"), rtol=tolerance, atol=tolerance / 4, equal_nan=True):
-                wrong.append(f"{name}: {own[:8]} for {numbers[:8]}")
+            if not np.allclose(ours, numbers.astype("f"), rtol=tolerance, atol=tolerance / 4, equal_nan=True):
+                wrong.append(f"{name}: {ours[:8]} for {numbers[:8]}")
     assert not wrong, "\n".join(wrong)

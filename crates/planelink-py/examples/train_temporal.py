@@ -109,7 +109,7 @@ class Upscaler(nn.Module):
         near, motion = nearest_surface(depth, own_motion).split([1, 2], 1)
         small, large = centres(colour), centres(colour, SCALE)
         among_samples = as_share(large - jitter, colour)
-        own, moved = (sample(plane, among_samples, "nearest") for plane in (colour, motion))
+        closest, moved = (sample(plane, among_samples, "nearest") for plane in (colour, motion))
         guess = sample(colour, among_samples, "bilinear")
         offset = SCALE * ((large - jitter).floor() + 0.5 - (large - jitter))
 
@@ -143,7 +143,7 @@ class Upscaler(nn.Module):
         kept = weight * torch.sigmoid(2 * trust + 2)
         fresh = torch.exp(-self.focus * (offset[:, :1] ** 2 + offset[:, 1:] ** 2))
         guessed = 2 * torch.sigmoid(2 * doubt - 4) + 1e-3
-        mixed = (kept * past + fresh * own + guessed * guess) / (kept + fresh + guessed)
+        mixed = (kept * past + fresh * closest + guessed * guess) / (kept + fresh + guessed)
         picture = (mixed + 0.25 * torch.tanh(sharpness) * (mixed - guess)) * (1 + 0.5 * torch.tanh(brightness / 4))
         weight = (kept + fresh + 0.05).clamp(max=MOST_WEIGHT)
         return [torch.cat([picture.clamp(0, 65504), weight], 1), torch.cat([near, torch.tanh(notes)], 1)]

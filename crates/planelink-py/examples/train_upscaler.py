@@ -71,8 +71,8 @@ def patches_of(picture: Tensor) -> Tensor:
 
 def train(pictures: list[Tensor], steps: int) -> Upscaler:
     # Smaller copies add finer detail, and have less of a camera's noise.
-    smaller = [F.interpolate(own, scale_factor=0.7, mode="bicubic", antialias=True).clamp(0, 1) for own in pictures]
-    patches = torch.cat([patches_of(own) for own in pictures + smaller if min(own.shape[2:]) >= PATCH])
+    smaller = [F.interpolate(picture, scale_factor=0.7, mode="bicubic", antialias=True).clamp(0, 1) for picture in pictures]
+    patches = torch.cat([patches_of(picture) for picture in pictures + smaller if min(picture.shape[2:]) >= PATCH])
     network = Upscaler().cuda()
     optimiser = torch.optim.Adam(network.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, total_steps=steps)

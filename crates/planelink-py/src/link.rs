@@ -103,7 +103,8 @@ pub fn connect(
     let options = ConsumerOptions::new().host(host).interrupt(move || watched.has_come());
     let options = if let Timeout::Given(limit) = timeout { options.timeout(limit) } else { options };
     let options = with_formats(with_planar(options, planar)?, convert)?;
-    let element = Type::of_tensors(nchw)?.map(|own| if own == Type::F16 { Format::R16Float } else { Format::R32Float });
+    let element =
+        Type::of_tensors(nchw)?.map(|named| if named == Type::F16 { Format::R16Float } else { Format::R32Float });
     let options = options.nchw(element).read_only(read_only);
 
     let consumer = py.detach(|| Consumer::connect(name, options)).map_err(|error| interruption.explain(error))?;

@@ -43,7 +43,7 @@ pub struct Trial {
 
 fn open(uuid: &[u8]) -> planelink::Result<Headless> {
     let devices = Headless::builder().devices()?;
-    let index = devices.iter().position(|device| device.uuid.is_some_and(|own| own == uuid));
+    let index = devices.iter().position(|device| device.uuid.is_some_and(|found| found == uuid));
     let absent = || Error::new(ErrorKind::Unavailable, "Vulkan does not list this GPU; `planelink probe` says why");
     Headless::builder().device(index.ok_or_else(absent)?).open()
 }

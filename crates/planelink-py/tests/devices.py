@@ -46,7 +46,7 @@ def driver():
 
 
 def cuda(name, *arguments):
-    words = (ctypes.c_uint64(own) if isinstance(own, int) else own for own in arguments)
+    words = (ctypes.c_uint64(word) if isinstance(word, int) else word for word in arguments)
     assert getattr(driver(), name)(*words) == 0, name
 
 

@@ -57,7 +57,7 @@ def texture_of(context, picture, kind="f1", **options):
     return context.texture(SIZE, picture.shape[2], picture.tobytes(), dtype=kind, **options)
 
 
-def own(image, channels=4, element="uint8", **options):
+def read_back(image, channels=4, element="uint8", **options):
     return np.frombuffer(image.read(**options), element).reshape(image.height, image.width, channels)
 
 
@@ -79,13 +79,13 @@ def test_moderngl_frames_equal_its_own_read_back(context, gl, samples):
         gl.write(screen.glo, arrays[0], flip=True)
         if samples:
             context.copy_framebuffer(resolved, drawn)
-        expected = own(resolved, components=4)
+        expected = read_back(resolved, components=4)
         assert len(np.unique(expected[..., 0])) > 50
         assert_array_equal(fetched(arrays[0]), expected)
-        assert_array_equal(own(screen), expected[::-1])
+        assert_array_equal(read_back(screen), expected[::-1])
         # A driver can round 24 bits to a float in two ways.
         assert_allclose(
-            fetched(arrays[1]), own(resolved, 1, "float32", components=1, attachment=-1, dtype="f4"), 0, 2**-23
+            fetched(arrays[1]), read_back(resolved, 1, "float32", components=1, attachment=-1, dtype="f4"), 0, 2**-23
         )
 
 
@@ -130,7 +130,7 @@ def test_every_format_keeps_its_values(context, gl, kind):
         # OpenGL draws to few formats of three channels.
         if channels != 3 or kind == "f1":
             gl.write(texture.glo, Placed(other, PLACES[-1]))
-            assert_array_equal(own(texture, channels, TYPES[kind]), other)
+            assert_array_equal(read_back(texture, channels, TYPES[kind]), other)
 
 
 def test_values_are_the_stored_ones_whatever_the_texture_says(context, gl):
@@ -169,7 +169,7 @@ def test_several_cameras_make_a_batch(context, gl):
     assert_array_equal(fetched(gl.read(names)), pictures)
     assert_array_equal(fetched(gl.read(names[:1])), pictures[:1], strict=True)
     gl.write(names[::-1], gl.read(np.array(names), nchw="float16"))
-    assert_array_equal([own(texture, 3) for texture in textures], pictures[::-1])
+    assert_array_equal([read_back(texture, 3) for texture in textures], pictures[::-1])
 
 
 @pytest.mark.parametrize("place", PLACES)
@@ -179,12 +179,12 @@ def test_a_write_takes_any_order_strides_and_type(context, gl, place):
     for array in [*(Placed(array, place) for array in arrangements(picture)), *in_each_type(picture, place)]:
         target.write(bytes(picture.size))
         gl.write(target.glo, array)
-        assert_array_equal(own(target), picture)
+        assert_array_equal(read_back(target), picture)
     gl.write_framebuffer(renderbuffer.glo, Placed(picture[..., 0] > 99, place), keep_alpha=False)
     gl.write_framebuffer(renderbuffer.glo, Placed(picture[:2, :3], place), rect=(4, 5, 3, 2))
     expected = np.where(picture[..., :1] > 99, 255, [0, 0, 0, 255])
     expected[5:, 4:7] = picture[:2, :3]
-    assert_array_equal(own(renderbuffer, components=4), expected)
+    assert_array_equal(read_back(renderbuffer, components=4), expected)
 
 
 @pytest.mark.parametrize("options", [{}, {"internal_format": SRGB8_ALPHA8}])
@@ -194,8 +194,8 @@ def test_a_tensor_goes_back_with_alpha_kept(context, gl, options):
     inverted = 1 - fetched(gl.read(source.glo, nchw=True))
     for texture, choice, alpha in ((source, {}, picture[..., 3]), (fresh, {}, 0), (source, {"keep_alpha": False}, 255)):
         gl.write(texture.glo, inverted, **choice)
-        assert_array_equal(own(texture)[..., :3], ~picture[..., :3])
-        assert_array_equal(own(texture)[..., 3], alpha)
+        assert_array_equal(read_back(texture)[..., :3], ~picture[..., :3])
+        assert_array_equal(read_back(texture)[..., 3], alpha)
 
 
 def test_arrays_outlive_later_reads_and_the_context():
@@ -238,7 +238,7 @@ def test_the_state_is_left_as_it_was(context, gl):
     before = state()
     gl.write_framebuffer(target.glo, gl.read(source.glo))
     assert state() == before and 0 not in before
-    assert_array_equal(own(target, components=4), picture)
+    assert_array_equal(read_back(target, components=4), picture)
 
 
 def test_another_context_or_thread_is_refused(context, gl):

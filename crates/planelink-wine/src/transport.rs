@@ -89,8 +89,8 @@ unsafe extern "win64" fn win_planelink_receive(
     let patience = (microseconds != u64::MAX).then(|| Duration::from_micros(microseconds));
     // SAFETY: the caller passes a buffer with its length.
     let received = channel.receive(unsafe { std::slice::from_raw_parts_mut(bytes, *length) }, patience);
-    let received = received.map(Option::unwrap_or_default).and_then(|(own, handles)| {
-        *length = own;
+    let received = received.map(Option::unwrap_or_default).and_then(|(bytes, handles)| {
+        *length = bytes;
         if handles.is_empty() {
             Ok(())
         } else {

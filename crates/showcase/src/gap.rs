@@ -107,8 +107,8 @@ impl<'a> Bench<'a> {
         let device = gpu.device();
         let textures: [_; 4] = std::array::from_fn(|index| {
             let [width, height] = size.planes()[index];
-            let own = if index < 3 { Usage::RENDER_ATTACHMENT } else { Usage::COPY_DST };
-            let usage = own | Usage::STORAGE_BINDING | Usage::TEXTURE_BINDING | Usage::COPY_SRC;
+            let written_by = if index < 3 { Usage::RENDER_ATTACHMENT } else { Usage::COPY_DST };
+            let usage = written_by | Usage::STORAGE_BINDING | Usage::TEXTURE_BINDING | Usage::COPY_SRC;
             texture(device, FORMATS[index], Size { width, height }, usage)
         });
         let module = &device.create_shader_module(wgpu::include_wgsl!("gap.wgsl"));

@@ -93,7 +93,7 @@ unsafe extern "system" fn create_device(
         let mut families = HashMap::new();
         let all = std::slice::from_raw_parts(info.p_queue_create_infos, info.queue_create_info_count as usize);
         for (family, index) in
-            all.iter().flat_map(|own| (0..own.queue_count).map(|index| (own.queue_family_index, index)))
+            all.iter().flat_map(|family| (0..family.queue_count).map(|index| (family.queue_family_index, index)))
         {
             let queue = raw.get_device_queue(family, index);
             *key(queue) = *key(*made);
@@ -122,7 +122,7 @@ unsafe extern "system" fn submit(
     }
 }
 
-unsafe fn own(name: *const c_char) -> vk::PFN_vkVoidFunction {
+unsafe fn intercepted(name: *const c_char) -> vk::PFN_vkVoidFunction {
     let function = match unsafe { CStr::from_ptr(name) }.to_bytes() {
         b"vkGetInstanceProcAddr" => instance_function as *const (),
         b"vkGetDeviceProcAddr" => device_function as *const (),
@@ -135,11 +135,11 @@ unsafe fn own(name: *const c_char) -> vk::PFN_vkVoidFunction {
 }
 
 unsafe extern "system" fn instance_function(instance: vk::Instance, name: *const c_char) -> vk::PFN_vkVoidFunction {
-    unsafe { own(name).or_else(|| INSTANCE.get()?.1(instance, name)) }
+    unsafe { intercepted(name).or_else(|| INSTANCE.get()?.1(instance, name)) }
 }
 
 unsafe extern "system" fn device_function(handle: vk::Device, name: *const c_char) -> vk::PFN_vkVoidFunction {
-    unsafe { own(name).or_else(|| (device(handle).next)(handle, name)) }
+    unsafe { intercepted(name).or_else(|| (device(handle).next)(handle, name)) }
 }
 
 #[repr(C)]

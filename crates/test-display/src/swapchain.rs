@@ -201,7 +201,7 @@ unsafe extern "system" fn images(
     count: &mut u32,
     to: *mut vk::Image,
 ) -> vk::Result {
-    unsafe { list(&Vec::from_iter(swapchain.images.iter().map(|own| own.0)), count, to) }
+    unsafe { list(&Vec::from_iter(swapchain.images.iter().map(|image| image.0)), count, to) }
 }
 
 unsafe extern "system" fn acquire(

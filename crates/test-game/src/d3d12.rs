@@ -139,12 +139,12 @@ impl Gpu {
             Format::R32 => [DXGI_FORMAT_R32_FLOAT, DXGI_FORMAT_R32_TYPELESS],
             Format::Depth => [DXGI_FORMAT_D32_FLOAT, DXGI_FORMAT_R32_TYPELESS],
         };
-        let (dimension, own) = (D3D12_RESOURCE_DIMENSION_TEXTURE2D, names[usize::from(is_typeless)]);
+        let (dimension, stored_format) = (D3D12_RESOURCE_DIMENSION_TEXTURE2D, names[usize::from(is_typeless)]);
         let desc = D3D12_RESOURCE_DESC {
             Dimension: dimension,
             Width: size[0].into(),
             Height: size[1],
-            Format: own,
+            Format: stored_format,
             Flags: flags,
             ..Default::default()
         };
@@ -342,8 +342,8 @@ pub fn thread_names() -> Vec<String> {
         Thread32First(snapshot, &mut entry).unwrap();
         loop {
             let thread = OpenThread(THREAD_QUERY_LIMITED_INFORMATION, false, entry.th32ThreadID).ok();
-            let own = thread.filter(|_| entry.th32OwnerProcessID == std::process::id());
-            names.extend(own.and_then(|own| GetThreadDescription(own).ok()?.to_string().ok()));
+            let ours = thread.filter(|_| entry.th32OwnerProcessID == std::process::id());
+            names.extend(ours.and_then(|ours| GetThreadDescription(ours).ok()?.to_string().ok()));
             if Thread32Next(snapshot, &mut entry).is_err() {
                 return names;
             }

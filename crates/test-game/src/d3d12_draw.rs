@@ -59,7 +59,11 @@ fn signature(device: &ID3D12Device, constants: u32) -> ID3D12RootSignature {
     };
     let parameters =
         [(D3D12_ROOT_PARAMETER_TYPE_32BIT_CONSTANTS, constants), (D3D12_ROOT_PARAMETER_TYPE_DESCRIPTOR_TABLE, table)]
-            .map(|(kind, own)| D3D12_ROOT_PARAMETER { ParameterType: kind, Anonymous: own, ..Default::default() });
+            .map(|(kind, parameter)| D3D12_ROOT_PARAMETER {
+                ParameterType: kind,
+                Anonymous: parameter,
+                ..Default::default()
+            });
     let flags = D3D12_ROOT_SIGNATURE_FLAG_ALLOW_INPUT_ASSEMBLER_INPUT_LAYOUT;
     let (desc, mut made) = (
         D3D12_ROOT_SIGNATURE_DESC {

@@ -200,7 +200,7 @@ impl<'a> Game<'a> {
                 })
             };
             let mut recorded = Vec::from_iter(order.into_iter().map(on_a_thread));
-            recorded.sort_by_key(|own| own.0);
+            recorded.sort_by_key(|list| list.0);
             recorded.iter().for_each(|(_, (list, _))| self.submit(list));
             self.gpu.wait();
             for (number, (list, output)) in recorded {

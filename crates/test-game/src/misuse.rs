@@ -57,20 +57,20 @@ pub fn before_initialising(ngx: &Ngx, gpu: &Gpu) {
 
 pub fn check(ngx: &Ngx, view: &mut View, list: &mut List, render: [u32; 2]) {
     for name in ["GetParameters", "GetCapabilityParameters"] {
-        let own = ngx.parameters(name);
+        let block = ngx.parameters(name);
         assert_eq!(
-            [c"SuperSampling.Available", c"#\x01", c"FrameGeneration.Available"].map(|name| own.get(name)),
+            [c"SuperSampling.Available", c"#\x01", c"FrameGeneration.Available"].map(|name| block.get(name)),
             [1, 1, 0].map(Some)
         );
-        let widths = [0, 1, 2, 3, 4, 5, 6].map(|mode| own.optimal_size([3840, 2160], mode).map_or(0, |size| size[0]));
+        let widths = [0, 1, 2, 3, 4, 5, 6].map(|mode| block.optimal_size([3840, 2160], mode).map_or(0, |size| size[0]));
         assert_eq!(widths, [1920, 2259, 2560, 1280, 2954, 3840, 0]);
-        (0..1000).for_each(|index| own.set(&format!("Name {index}"), -1.5 * f64::from(index)));
+        (0..1000).for_each(|index| block.set(&format!("Name {index}"), -1.5 * f64::from(index)));
         assert_eq!(
-            (own.get(c"Name 4"), own.get(c"Name 999"), own.get::<u32>(c"Name")),
+            (block.get(c"Name 4"), block.get(c"Name 999"), block.get::<u32>(c"Name")),
             (Some(-6i32), Some(-1498.5f32), None)
         );
-        own.reset();
-        assert_eq!(own.get::<i32>(c"Name 4"), None);
+        block.reset();
+        assert_eq!(block.get::<i32>(c"Name 4"), None);
     }
     let (mut out, empty) = (7usize, ngx.parameters("AllocateParameters"));
     let (out, commands, parameters) = (&raw mut out as usize, list.raw(), view.parameters);

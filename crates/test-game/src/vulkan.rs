@@ -64,15 +64,16 @@ impl Gpu {
                 (ash::Entry::load().unwrap(), vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_1));
             let instance =
                 entry.create_instance(&vk::InstanceCreateInfo::default().application_info(&application), None).unwrap();
-            let is_cpu =
-                |own: &_| instance.get_physical_device_properties(*own).device_type == vk::PhysicalDeviceType::CPU;
+            let is_cpu = |physical: &_| {
+                instance.get_physical_device_properties(*physical).device_type == vk::PhysicalDeviceType::CPU
+            };
             let physical = instance.enumerate_physical_devices().unwrap().into_iter().min_by_key(is_cpu).unwrap();
             let queues = [vk::DeviceQueueCreateInfo::default().queue_priorities(&[1.0])];
             let (mut info, mut names) = (vk::DeviceCreateInfo::default().queue_create_infos(&queues), Vec::new());
             if conventions.contains(&Convention::Nvx) {
                 let offered = instance.enumerate_device_extension_properties(physical).unwrap();
                 for name in [nvx::binary_import::NAME, nvx::image_view_handle::NAME] {
-                    assert_eq!(offered.iter().filter(|own| own.extension_name_as_c_str() == Ok(name)).count(), 1);
+                    assert_eq!(offered.iter().filter(|offer| offer.extension_name_as_c_str() == Ok(name)).count(), 1);
                     names.push(name.as_ptr());
                 }
             }
@@ -152,7 +153,7 @@ impl Gpu {
     }
 
     pub fn texture(&self, format: Format, size: Size, is_output: bool, is_bare: bool) -> Texture {
-        let own = match format {
+        let vk_format = match format {
             Format::Rgba16 => vk::Format::R16G16B16A16_SFLOAT,
             Format::Rgba32 => vk::Format::R32G32B32A32_SFLOAT,
             Format::Rg16 => vk::Format::R16G16_SFLOAT,
@@ -164,8 +165,11 @@ impl Gpu {
             if format == Format::Depth { vk::ImageAspectFlags::DEPTH } else { vk::ImageAspectFlags::COLOR };
         let range = vk::ImageSubresourceRange::default().aspect_mask(aspect_mask).level_count(1).layer_count(1);
         let usage = if is_output { Usage::STORAGE } else { Usage::SAMPLED };
-        let info =
-            vk::ImageCreateInfo::default().image_type(vk::ImageType::TYPE_2D).format(own).mip_levels(1).array_layers(1);
+        let info = vk::ImageCreateInfo::default()
+            .image_type(vk::ImageType::TYPE_2D)
+            .format(vk_format)
+            .mip_levels(1)
+            .array_layers(1);
         let info = info
             .extent(vk::Extent3D { width: size[0], height: size[1], depth: 1 })
             .samples(vk::SampleCountFlags::TYPE_1);
@@ -179,7 +183,7 @@ impl Gpu {
             let (memory, start) = self.memory(self.device.get_image_memory_requirements(image), is_bare);
             self.device.bind_image_memory(image, memory, 0).unwrap();
             let info =
-                vk::ImageViewCreateInfo::default().image(image).view_type(vk::ImageViewType::TYPE_2D).format(own);
+                vk::ImageViewCreateInfo::default().image(image).view_type(vk::ImageViewType::TYPE_2D).format(vk_format);
             let view = self.device.create_image_view(&info.subresource_range(range), None).unwrap();
             self.images.lock().unwrap().push((view, image, memory));
             let mapped = is_bare.then(|| {
@@ -189,7 +193,7 @@ impl Gpu {
                 Mapped { start: start + rows.offset as usize, pitch: rows.row_pitch as usize, size, format }
             });
             let resource =
-                Box::new(Resource { view, image, range, format: own, size, kind: 0, is_writable: is_output });
+                Box::new(Resource { view, image, range, format: vk_format, size, kind: 0, is_writable: is_output });
             let (texture, list) = (Texture { size, format, resource, mapped }, List::new(self));
             list.change(&texture, Layout::UNDEFINED, texture.layout());
             list.close();

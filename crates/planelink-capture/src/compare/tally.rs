@@ -72,8 +72,9 @@ pub(crate) struct Tally<'a> {
 
 impl<'a> Tally<'a> {
     pub fn new(rules: &'a Comparison, size: u64, shape: Option<Shape>) -> Self {
-        let own = shape.and_then(|shape| Some((shape.value_type()?, (Some(shape.width), Some(shape.channels.into())))));
-        let value_type = own.map(|own| own.0).or(rules.value_type).unwrap_or(ValueType::U8);
+        let stated =
+            shape.and_then(|shape| Some((shape.value_type()?, (Some(shape.width), Some(shape.channels.into())))));
+        let value_type = stated.map(|stated| stated.0).or(rules.value_type).unwrap_or(ValueType::U8);
         let found = Difference {
             value_type,
             values: size.div_ceil(value_type.size() as u64),
@@ -88,7 +89,7 @@ impl<'a> Tally<'a> {
             new_infinities: 0,
             heat_map: None,
         };
-        Self { rules, found, squares: 0.0, row: own.map_or((rules.width, rules.channels), |own| own.1) }
+        Self { rules, found, squares: 0.0, row: stated.map_or((rules.width, rules.channels), |stated| stated.1) }
     }
 
     /// Copies into `actual` the expected values that neither side changed, if the rules ask for that.

@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 use planelink_hook_wire::{self as wire, Kind, Message, WINDOW_BYTES};
 use rayon::prelude::*;
 
-use super::stage::Stage;
+use super::setup::HookSetup;
 use crate::error::refused;
 use crate::format::CHUNK_BYTES;
 use crate::model::printable;
@@ -17,7 +17,7 @@ const HALF: usize = WINDOW_BYTES / 2;
 
 #[derive(Clone, Copy)]
 pub struct Hook<'a> {
-    pub stage: &'a Stage,
+    pub setup: &'a HookSetup,
     pub connection: &'a UnixStream,
 }
 
@@ -50,7 +50,7 @@ impl Hook<'_> {
     fn fetch(self, offset: usize, size: usize, scratch: &mut Vec<u8>) -> Result<&[u8]> {
         scratch.resize(size.max(scratch.len()), 0);
         let parts = scratch[..size].par_chunks_mut(CHUNK_BYTES).enumerate();
-        parts.try_for_each(|(index, part)| self.stage.read_window(offset + index * CHUNK_BYTES, part))?;
+        parts.try_for_each(|(index, part)| self.setup.read_window(offset + index * CHUNK_BYTES, part))?;
         Ok(&scratch[..size])
     }
 

@@ -3,8 +3,8 @@
 mod hook;
 mod reach;
 mod session;
+mod setup;
 mod signals;
-mod stage;
 
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
@@ -19,7 +19,7 @@ use crate::error::{OnPath, refused};
 use crate::format::Writer;
 use crate::{Output, Result, Summary};
 use session::Session;
-use stage::Stage;
+use setup::HookSetup;
 
 /// Which launches to capture, and how much of each.
 #[derive(Clone, Debug)]
@@ -47,7 +47,7 @@ impl Default for Selection {
 #[must_use]
 pub struct Recording {
     child: Child,
-    stage: Stage,
+    setup: HookSetup,
     session: Session,
 }
 
@@ -64,23 +64,23 @@ pub struct Recorded {
 impl Recording {
     /// Starts a program, whose child processes are captured too. The output is untouched if it cannot start.
     pub fn start(mut command: Command, selection: &Selection, output: &Output) -> Result<Self> {
-        if stage::HOOK.is_empty() {
+        if setup::HOOK.is_empty() {
             return Err(refused!("capturing needs x86-64 Linux with glibc"));
         }
         let filter = regex_lite::Regex::new(selection.kernel.as_deref().unwrap_or(""));
         let filter = filter.map_err(|why| refused!("the kernel filter is not a regular expression: {why}"))?;
         let mut session = Session::new(Writer::create(output)?, filter, selection);
-        let stage = Stage::new(&mut command)?;
-        stage.set(Counter::Skip, selection.skip)?;
-        stage.set(Counter::Closed, (selection.limit == Some(0)).into())?;
-        stage.set(Counter::Timeout, selection.timeout.as_millis().try_into().unwrap_or(u64::MAX))?;
+        let setup = HookSetup::new(&mut command)?;
+        setup.set(Counter::Skip, selection.skip)?;
+        setup.set(Counter::Closed, (selection.limit == Some(0)).into())?;
+        setup.set(Counter::Timeout, selection.timeout.as_millis().try_into().unwrap_or(u64::MAX))?;
         let mut child = command.spawn().on("run", Path::new(command.get_program()))?;
         // From here on, finished launches must survive even our own death.
         if let Err(error) = session.writer.publish() {
             let _ = child.kill().and_then(|()| child.wait());
             return Err(error);
         }
-        Ok(Self { child, stage, session })
+        Ok(Self { child, setup, session })
     }
 
     /// Makes this process pass hang-up, interrupt, quit and termination on to the program, and no longer die of them.
@@ -92,7 +92,7 @@ impl Recording {
     /// Captures until the program ends. A failed write stops the capture but not the program: see
     /// [`Summary::stopped`].
     pub fn wait(self) -> Result<Recorded> {
-        let Self { mut child, stage, mut session } = self;
+        let Self { mut child, setup, mut session } = self;
         let talk = Mutex::new(Talk::default());
         let talk = || talk.lock().unwrap_or_else(PoisonError::into_inner);
         let status = std::thread::scope(|scope| {
@@ -100,16 +100,16 @@ impl Recording {
                 let status = child.wait();
                 signals::forget(child.id());
                 talk().end();
-                stage.stop_listening();
+                setup.stop_listening();
                 status
             });
             // Connections that were made before the end are still handed over, and only then does this fail.
             loop {
-                match stage.accept() {
+                match setup.accept() {
                     Ok(connection) => {
                         let connection = Arc::new(connection);
                         talk().begin(&connection);
-                        session.serve(&stage, &connection);
+                        session.serve(&setup, &connection);
                     }
                     Err(_) if talk().ended => break,
                     Err(_) => std::thread::sleep(Duration::from_millis(10)),
@@ -117,7 +117,7 @@ impl Recording {
             }
             waiter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         });
-        let summary = session.finish(&stage);
+        let summary = session.finish(&setup);
         Ok(Recorded { status: status.on("wait for", Path::new("the program"))?, summary })
     }
 }

@@ -12,7 +12,7 @@ use planelink_driver::{Code, Survey};
 use super::Selection;
 use super::hook::Hook;
 use super::reach::Reach;
-use super::stage::Stage;
+use super::setup::HookSetup;
 use crate::error::refused;
 use crate::format::Writer;
 use crate::model::printable;
@@ -54,7 +54,7 @@ impl Session {
     }
 
     /// Deals with one connection. Whatever goes wrong, closing it lets the program go on.
-    pub fn serve(&mut self, stage: &Stage, connection: &UnixStream) {
+    pub fn serve(&mut self, setup: &HookSetup, connection: &UnixStream) {
         let Ok(message) = wire::receive(connection) else { return };
         let mut texts = message.bytes.split(|&byte| byte == 0).map(printable);
         let kernel = texts.next().unwrap_or_default();
@@ -62,14 +62,14 @@ impl Session {
             Kind::Filter => drop(wire::send(connection, Kind::Done, &[self.filter.is_match(&kernel).into()], &[])),
             Kind::Skipped => self.skip(kernel, texts.next().unwrap_or_default()),
             Kind::Launch if self.remaining > 0 => {
-                match self.capture(Hook { stage, connection }, &kernel, &message) {
+                match self.capture(Hook { setup, connection }, &kernel, &message) {
                     Ok(()) => self.remaining -= 1,
                     Err(error @ Error::Io { .. }) => (self.remaining, self.stopped) = (0, Some(describe(&error))),
                     Err(error) => self.skip(kernel, describe(&error)),
                 }
                 if self.remaining == 0 {
                     // If this fails, the hook keeps asking and we keep declining.
-                    let _ = stage.set(Counter::Closed, 1);
+                    let _ = setup.set(Counter::Closed, 1);
                 }
             }
             _ => {}
@@ -157,13 +157,13 @@ impl Session {
         Ok((module.blob.clone(), module.variables.clone(), module.layouts[kernel].clone()))
     }
 
-    pub fn finish(self, stage: &Stage) -> Summary {
+    pub fn finish(self, setup: &HookSetup) -> Summary {
         let skipped = self.skipped.into_iter().map(|((kernel, reason), count)| Skipped { kernel, reason, count });
         let mut summary = Summary {
             captured: 0,
-            seen: stage.get(Counter::Seen),
-            graph_launches: stage.get(Counter::Graphs),
-            entered_graph_launches: stage.get(Counter::EnteredGraphs),
+            seen: setup.get(Counter::Seen),
+            graph_launches: setup.get(Counter::Graphs),
+            entered_graph_launches: setup.get(Counter::EnteredGraphs),
             skipped: skipped.collect(),
             stopped: self.stopped,
         };

@@ -90,13 +90,13 @@ unsafe fn enqueue(gpu: &Gpu, function: &Function, launch: &Launch, arguments: &[
         return Ok(unsafe { gpu.stream.launch(function, grid, block, shared_bytes, arguments, &offsets) }?);
     }
 
-    let own = function.parameters().map(|all| all.iter().map(|at| (at.offset, at.size)).collect::<Vec<_>>());
+    let declared = function.parameters().map(|all| all.iter().map(|at| (at.offset, at.size)).collect::<Vec<_>>());
     let recorded = launch.parameters.as_ref().map(|all| all.iter().map(|at| (at.offset, at.size)).collect());
-    if own.is_some() && recorded.is_some() && own != recorded {
+    if declared.is_some() && recorded.is_some() && declared != recorded {
         return Err(refused!("the kernel's parameters are not those that were captured"));
     }
     let pointer = |(offset, size): (u32, u32)| Some(arguments.get(offset as usize..)?.get(..size as usize)?.as_ptr());
-    let pointers: Option<Vec<_>> = own.or(recorded).and_then(|layout| layout.into_iter().map(pointer).collect());
+    let pointers: Option<Vec<_>> = declared.or(recorded).and_then(|layout| layout.into_iter().map(pointer).collect());
     let mut pointers =
         pointers.ok_or_else(|| refused!("the kernel's parameters are unknown, or outrun the arguments"))?;
     let (function, stream, pointers) = (Object(function.raw()), Object(gpu.stream.raw()), pointers.as_mut_ptr().cast());

@@ -48,7 +48,10 @@ fn places(launch: &Launch) -> Vec<Range<usize>> {
 /// How a buffer is laid out, if a `pl_plane` leads to it.
 pub fn layout_of(launch: &Launch, buffer: usize) -> Option<BufferExport> {
     let leads_there = |place: &Range<usize>| {
-        launch.references.iter().any(|own| own.offset as usize == place.start && own.target == Target::Buffer(buffer))
+        launch
+            .references
+            .iter()
+            .any(|pointer| pointer.offset as usize == place.start && pointer.target == Target::Buffer(buffer))
     };
     let (plane, format) =
         places(launch).into_iter().filter(leads_there).find_map(|place| plane_in(&launch.arguments[place]))?;

@@ -43,7 +43,7 @@ fn wanted(game: &OptiScaler) -> Result<Vec<(Key, String)>> {
 }
 
 fn has(ini: &Ini, (key, value): &(Key, String)) -> bool {
-    ini.get(*key).is_some_and(|own| own.eq_ignore_ascii_case(value.as_bytes()))
+    ini.get(*key).is_some_and(|found| found.eq_ignore_ascii_case(value.as_bytes()))
 }
 
 fn with_all(ini: &Ini, wanted: &[(Key, String)]) -> Ini {
@@ -114,8 +114,8 @@ pub fn set_up(folder: &Path, source: Option<PathBuf>) -> Result<ExitCode> {
     let read =
         |name| fs::read(source.join(name)).with_context(|| format!("cannot read {}", source.join(name).display()));
     let (files, wanted) = ([(LIBRARY, read(LIBRARY)?), (BRIDGE, read(BRIDGE)?)], wanted(&game)?);
-    let own = game.folder.join(OUR_FOLDER);
-    fs::create_dir_all(&own).with_context(|| format!("cannot make {}", own.display()))?;
+    let our_folder = game.folder.join(OUR_FOLDER);
+    fs::create_dir_all(&our_folder).with_context(|| format!("cannot make {}", our_folder.display()))?;
     if !ours(&game, ORIGINAL).exists() {
         staged::write(&ours(&game, ORIGINAL), &game.ini.0)?;
     }
@@ -138,7 +138,7 @@ pub fn undo(folder: &Path) -> Result<ExitCode> {
     for (key, value) in &mut wanted {
         game.ini
             .get(*key)
-            .and_then(|own| str::from_utf8(own).ok())
+            .and_then(|bytes| str::from_utf8(bytes).ok())
             .filter(is_ours)
             .inspect(|path| *value = path.to_string());
     }

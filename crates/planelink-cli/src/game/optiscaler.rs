@@ -60,7 +60,7 @@ impl OptiScaler {
     pub fn find(given: &Path) -> Result<Self> {
         let game = fs::canonicalize(given).with_context(|| format!("cannot open {}", given.display()))?;
         let game = game.parent().filter(|_| game.is_file()).unwrap_or(&game);
-        let found = named(game, INI, 1).next().map_or_else(|| named(game, INI, DEEPEST).collect(), |own| vec![own]);
+        let found = named(game, INI, 1).next().map_or_else(|| named(game, INI, DEEPEST).collect(), |top| vec![top]);
         let ini_path = match &found[..] {
             [] => bail!("{} has no {INI}; install OptiScaler beside the game's program first", game.display()),
             [only] => only.clone(),

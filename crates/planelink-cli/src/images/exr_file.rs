@@ -71,18 +71,20 @@ pub(super) fn read(
     let other_parts = meta.headers.iter().filter(|other| !std::ptr::eq(*other, header));
     let part_names = other_parts.filter_map(|other| other.own_attributes.layer_name.as_ref());
     tags.left_out.extend(part_names.map(|name| format!("part {name}")));
-    let own = Vec::from_iter(chosen.iter().map(|index| names[*index].clone()));
-    let own = if find_colour(&names).is_some() { Vec::new() } else { own };
+    let kept_names = Vec::from_iter(chosen.iter().map(|index| names[*index].clone()));
+    let kept_names = if find_colour(&names).is_some() { Vec::new() } else { kept_names };
     tags.is_pair = channels.colour && chosen.len() == 2;
-    tags.exr = Some(Box::new(Attributes { image, layer: layer.attributes, size: layer.size, names: own }));
+    tags.exr = Some(Box::new(Attributes { image, layer: layer.attributes, size: layer.size, names: kept_names }));
 
     let stored = Vec::from_iter(chosen.iter().map(|index| &layer.channel_data.list[*index].sample_data));
-    let sample = |pixel, channel: usize| stored.get(channel).map(|own| own.value_by_flat_index(pixel));
+    let sample = |pixel, channel: usize| stored.get(channel).map(|plane| plane.value_by_flat_index(pixel));
     match shape.precision {
-        Precision::F16 => {
-            Picture::gather(shape, tags, |pixel, channel| sample(pixel, channel).map_or(f16::ZERO, |own| own.to_f16()))
+        Precision::F16 => Picture::gather(shape, tags, |pixel, channel| {
+            sample(pixel, channel).map_or(f16::ZERO, |number| number.to_f16())
+        }),
+        _ => {
+            Picture::gather(shape, tags, |pixel, channel| sample(pixel, channel).map_or(0.0, |number| number.to_f32()))
         }
-        _ => Picture::gather(shape, tags, |pixel, channel| sample(pixel, channel).map_or(0.0, |own| own.to_f32())),
     }
 }
 
@@ -104,7 +106,7 @@ fn find_colour(names: &[String]) -> Option<(&str, Vec<usize>)> {
     let mut layers: Vec<&str> = names.iter().map(|name| &name[..name.rfind('.').map_or(0, |dot| dot + 1)]).collect();
     layers.sort_by_key(|layer| (!layer.is_empty(), !layer.ends_with("Combined.")));
     layers.into_iter().find_map(|layer| {
-        Some((layer, ["R", "G", "B"].into_iter().map(|own| find(names, layer, own)).collect::<Option<_>>()?))
+        Some((layer, ["R", "G", "B"].into_iter().map(|letter| find(names, layer, letter)).collect::<Option<_>>()?))
     })
 }
 
@@ -154,14 +156,14 @@ pub(super) fn encode(picture: &Picture) -> anyhow::Result<Vec<u8>> {
     let size = Vec2(picture.shape.width as usize, picture.shape.height as usize);
     let source = picture.tags.exr.as_deref();
     let places = picture.places_to_write();
-    let own = source.map(|source| &source.names).filter(|names| names.len() == places.len());
+    let kept_names = source.map(|source| &source.names).filter(|names| names.len() == places.len());
     let first = if places.contains(&1) { "R" } else { "Y" };
     let list = places.iter().enumerate().map(|(index, &place)| {
         let samples = match picture.shape.precision {
             Precision::F16 => FlatSamples::F16(picture.samples(&[place]).collect()),
             _ => FlatSamples::F32(picture.samples(&[place]).collect()),
         };
-        AnyChannel::new(own.map_or([first, "G", "B", "A"][place], |names| &names[index]), samples)
+        AnyChannel::new(kept_names.map_or([first, "G", "B", "A"][place], |names| &names[index]), samples)
     });
 
     let (image, layer) = match source {

@@ -24,7 +24,7 @@ const MOST_SLOTS: usize = 64;
 const HUGE_BYTES: u64 = 192 << 20;
 
 pub struct Frames {
-    stage: Option<Stage>,
+    textures: Option<Textures>,
     input: Plane,
     output: Plane,
     /// A consumer must be told the first picture's format, and a model is loaded for each size.
@@ -66,7 +66,7 @@ impl std::fmt::Display for Unpublished {
 impl std::error::Error for Unpublished {}
 
 /// The textures for pictures of one shape. Frames can share them, as the queue keeps each one's steps in order.
-struct Stage {
+struct Textures {
     shape: Shape,
     input: Texture,
     output: Texture,
@@ -103,7 +103,7 @@ impl Frames {
         let is_for_any_picture = !chain.publishes() && !chain.has_one_size();
         let runner = is_for_any_picture.then(|| runner_of(&chain, &mut link, input, output)).transpose()?;
         Ok(Self {
-            stage: None,
+            textures: None,
             input,
             output,
             runner,
@@ -153,7 +153,7 @@ impl Frames {
 
     /// Starts another file, with no state left from the last. No frame may be in flight.
     pub fn begin(&mut self, form: Form) -> anyhow::Result<()> {
-        (self.form, self.stage) = (form, None);
+        (self.form, self.textures) = (form, None);
         Ok(self.link.set_value(LUMA, form.yuv.map_or([0.0; 2], |yuv| yuv.luma))?)
     }
 
@@ -164,16 +164,16 @@ impl Frames {
     /// Starts a frame for the picture with this file and time, and says which route it takes.
     pub fn start(&mut self, file: &Path, seconds: f64, picture: Picture) -> anyhow::Result<(Flight, Choice)> {
         let shape = self.result_shape()(picture.shape)?;
-        let stage = match self.stage.take().filter(|stage| stage.shape == picture.shape) {
-            Some(stage) => stage,
-            None => self.new_stage(picture.shape, shape)?,
+        let textures = match self.textures.take().filter(|textures| textures.shape == picture.shape) {
+            Some(textures) => textures,
+            None => self.new_textures(picture.shape, shape)?,
         };
-        let stage = self.stage.insert(stage);
-        match (&mut stage.unpacking, picture.texels) {
-            (Some(unpacking), frame) => unpacking.unpack(&self.graphics, frame, &stage.input)?,
-            (None, texels) => self.graphics.write(&stage.input, &texels)?,
+        let textures = self.textures.insert(textures);
+        match (&mut textures.unpacking, picture.texels) {
+            (Some(unpacking), frame) => unpacking.unpack(&self.graphics, frame, &textures.input)?,
+            (None, texels) => self.graphics.write(&textures.input, &texels)?,
         }
-        let bindings = [self.input.bind(&stage.input), self.output.bind(&stage.output)];
+        let bindings = [self.input.bind(&textures.input), self.output.bind(&textures.output)];
         let runner = self.runner.as_mut().context("the link has no work")?;
         if let Err(absence) = runner.wait_for_consumers(&self.link, Duration::ZERO) {
             let calls = self.chain.effects().iter().filter_map(|effect| match effect.effect() {
@@ -187,13 +187,13 @@ impl Frames {
         self.values.set_for_picture(&mut self.link, seconds, picture.tags.colour_space())?;
         let choice = runner.explain(&self.link, &bindings)?;
         let frame = runner.submit(&mut self.link, &bindings)?;
-        if let Some(packing) = &mut stage.packing {
-            let (readback, bytes) = (packing.pack(&self.graphics, &stage.output)?, Some(packing.bytes));
+        if let Some(packing) = &mut textures.packing {
+            let (readback, bytes) = (packing.pack(&self.graphics, &textures.output)?, Some(packing.bytes));
             return Ok((Flight { shape, frame, readback, bytes, tags: picture.tags }, choice));
         }
         let is_whole = shape.bytes() > HUGE_BYTES && frame.wait(&mut self.link).is_ok();
-        let readback = match self.stage.take() {
-            Some(Stage { input, output, .. }) if is_whole => {
+        let readback = match self.textures.take() {
+            Some(Textures { input, output, .. }) if is_whole => {
                 drop(input);
                 [self.input, self.output].into_iter().try_for_each(|plane| self.link.resize(plane, 1, 1))?;
                 if runner.fits_quickly() {
@@ -204,7 +204,9 @@ impl Frames {
                 drop(output);
                 self.link.drain().map(|()| readback)?
             }
-            stage => self.graphics.read(&self.stage.insert(stage.context("the link has no textures")?).output)?,
+            textures => {
+                self.graphics.read(&self.textures.insert(textures.context("the link has no textures")?).output)?
+            }
         };
         Ok((Flight { shape, frame, readback, bytes: None, tags: picture.tags }, choice))
     }
@@ -233,7 +235,7 @@ impl Frames {
         Ok(Some((Picture { shape: flight.shape, texels, tags: flight.tags }, report)))
     }
 
-    fn new_stage(&mut self, from: Shape, to: Shape) -> anyhow::Result<Stage> {
+    fn new_textures(&mut self, from: Shape, to: Shape) -> anyhow::Result<Textures> {
         if from.precision != self.precision {
             let is_published = self.chain.publishes() && self.runner.is_some();
             ensure!(!is_published, "its precision is not the first image's, and a published plane keeps its format");
@@ -267,7 +269,7 @@ impl Frames {
         };
         let unpacking = yuv.map(|yuv| conversion(yuv, from, None)).transpose()?;
         let packing = yuv.filter(|_| coded.is_some()).map(|yuv| conversion(yuv, to, coded)).transpose()?;
-        Ok(Stage { shape: from, input: texture(from)?, output: texture(to)?, unpacking, packing })
+        Ok(Textures { shape: from, input: texture(from)?, output: texture(to)?, unpacking, packing })
     }
 }
 

@@ -63,7 +63,7 @@ impl Colour {
         // They take twice the time of the usual ones, with which going to RGB and back costs brightness a step or two.
         let flags = "flags=bicubic+accurate_rnd+full_chroma_int+full_chroma_inp";
         let ends = [("in", self), ("out", to)]
-            .map(|(side, own)| format!("{side}_color_matrix={}:{side}_range={}", own.luma().0, own.range()));
+            .map(|(side, coding)| format!("{side}_color_matrix={}:{side}_range={}", coding.luma().0, coding.range()));
         format!("scale={width}:{height}:{flags}:{},format={format}", ends.join(":"))
     }
 

@@ -54,7 +54,7 @@ impl<'a> Decoder<'a> {
 
     /// The next frame's time in microseconds, and its bytes, which have `spare` room after them.
     pub fn next(&mut self, spare: usize) -> anyhow::Result<Option<(u64, Vec<u8>)>> {
-        let Ok((own, bytes)) = self.reader.next_frame() else { return Ok(None) };
+        let Ok((stamp, bytes)) = self.reader.next_frame() else { return Ok(None) };
         ensure!(bytes == self.frame_bytes as u64, "ffmpeg gave a frame of {bytes} bytes, and not {}", self.frame_bytes);
         let mut frame = Vec::new();
         frame.try_reserve_exact(self.frame_bytes + spare)?;
@@ -62,9 +62,9 @@ impl<'a> Decoder<'a> {
             return Ok(None);
         }
         // A frame whose time does not rise follows the last. Most files count in milliseconds at best.
-        let own = own.max(0) as u64;
-        let time = self.times.map_or(own, |[_, last]| {
-            if own >= last + self.step().min(1000) { own } else { last + self.step().min(1000) }
+        let stamp = stamp.max(0) as u64;
+        let time = self.times.map_or(stamp, |[_, last]| {
+            if stamp >= last + self.step().min(1000) { stamp } else { last + self.step().min(1000) }
         });
         (self.count, self.times) = (self.count + 1, Some([self.times.map_or(time, |[first, _]| first), time]));
         Ok(Some((time, frame)))

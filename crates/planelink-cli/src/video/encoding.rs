@@ -98,13 +98,14 @@ impl<'a> Encoding<'a> {
             (Kind::of(output).context("it is no video's name")?, Vec::from_iter(options.split_whitespace()));
         let (filters, format) = (take(&mut options, "-vf -filter:v*"), take(&mut options, "-pix_fmt*").pop());
         let named = take(&mut options, "-c:v* -codec:v* -vcodec").pop();
-        let own = footage.source.and_then(|source| source.field("codec_name")).filter(|name| lists(kind.video, name));
+        let source_codec =
+            footage.source.and_then(|source| source.field("codec_name")).filter(|name| lists(kind.video, name));
         // Few players take H.264 of over 8 bits.
         let deeper = Some("hevc").filter(|name| footage.is_deep && lists(kind.usual_video, name));
-        let names = own.into_iter().chain(deeper).chain(kind.usual_video.split(' '));
+        let names = source_codec.into_iter().chain(deeper).chain(kind.usual_video.split(' '));
         let ours = names
             .flat_map(|name| CODECS.iter().filter(move |codec| codec.name == name))
-            .map(|codec| (codec.encoder, Some(codec.name) == own));
+            .map(|codec| (codec.encoder, Some(codec.name) == source_codec));
         let mut chosen = None;
         for (encoder, keeps) in named.map_or_else(|| ours.collect(), |named| vec![(named, true)]) {
             let Some(formats) = pixel_formats(encoder)? else { continue };

@@ -26,7 +26,7 @@ fn number(id: u32, value: u64) -> Vec<u8> {
 
 fn colour(Hdr { display, light }: Hdr) -> Vec<u8> {
     let floats = |numbers: [f64; 10]| {
-        Vec::from_iter((0x55D1..).zip(numbers).flat_map(|(id, own)| element(id, &own.to_be_bytes())))
+        Vec::from_iter((0x55D1..).zip(numbers).flat_map(|(id, number)| element(id, &number.to_be_bytes())))
     };
     let display = display.map(|numbers| element(0x55D0, &floats(numbers)));
     let light = light.map(|[pixel, mean]| [number(0x55BC, pixel), number(0x55BD, mean)].concat());

@@ -45,9 +45,9 @@ pub fn validated(command: &mut Command) -> &mut Command {
     let has_layer = |folder: &&str| std::fs::read_dir(folder).into_iter().flatten().flatten().any(is_manifest);
     let folder = installed.split(':').find(has_layer).expect("a validation layer, as scripts/test installs");
 
-    let own = |name| Some(command.get_envs().find(|(set, _)| *set == name)?.1?.to_string_lossy().into_owned());
+    let variable = |name| Some(command.get_envs().find(|(set, _)| *set == name)?.1?.to_string_lossy().into_owned());
     let mut layers = "VK_LAYER_KHRONOS_validation".to_owned();
-    if let (Some(others), Some(their_folder)) = (own("VK_INSTANCE_LAYERS"), own("VK_ADD_LAYER_PATH")) {
+    if let (Some(others), Some(their_folder)) = (variable("VK_INSTANCE_LAYERS"), variable("VK_ADD_LAYER_PATH")) {
         layers = format!("{layers}:{others}");
         // Older loaders stack these layers in the order in which they last find them, so no other folder is searched.
         command.env("VK_LAYER_PATH", format!("{folder}:{their_folder}"));

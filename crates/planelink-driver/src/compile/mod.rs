@@ -38,7 +38,8 @@ fn compile_here(api: Api, source: &str, name: &str, headers: &[(&str, &str)], ar
     options.push("-std=c++17".into());
     options.extend((api == Api::Zluda).then(|| "-DPL_LINEAR_ONLY".into()));
     let beside_source = Path::new(name).is_file().then(|| std::path::absolute(name).ok()).flatten();
-    let includes = beside_source.iter().filter_map(|source| source.parent()).chain(includes.iter().map(|own| &**own));
+    let includes =
+        beside_source.iter().filter_map(|source| source.parent()).chain(includes.iter().map(|folder| &**folder));
     options.extend(includes.map(|folder| format!("-I{}", folder.display())));
 
     let program = Program::new(&compiler, source, name, headers)?;

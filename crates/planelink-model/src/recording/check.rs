@@ -49,7 +49,7 @@ pub fn description(model: &Description, data: &[u8]) -> Checked {
     require!(code_bytes <= data.len() as u64, "its modules overlap");
     require!((1..=MOST_PROGRAMS).contains(&model.programs.len()), "it must have 1 to {MOST_PROGRAMS} programs");
     let mut programs = model.programs.iter().enumerate();
-    programs.try_for_each(|(index, own)| program(own, model, data).map_err(|why| format!("program {index}: {why}")))
+    programs.try_for_each(|(index, each)| program(each, model, data).map_err(|why| format!("program {index}: {why}")))
 }
 
 fn names<'a>(names: impl Iterator<Item = &'a str>) -> Checked {
@@ -62,29 +62,29 @@ fn names<'a>(names: impl Iterator<Item = &'a str>) -> Checked {
     Ok(())
 }
 
-fn program(own: &Program, model: &Description, data: &[u8]) -> Checked {
-    memory(&own.constant, MOST_FILLED_BYTES, data)?;
-    memory(&own.state, MOST_FILLED_BYTES, data)?;
-    memory(&own.work, MOST_WORK_BYTES, data)?;
-    require!(own.work.contents.is_empty(), "its work memory has contents");
-    require!([own.inline_us, own.stream_us].iter().flatten().all(|time| *time >= 0.0), "a time is negative");
-    let counts = [own.inputs.len(), own.outputs.len(), own.values.len()];
+fn program(checked: &Program, model: &Description, data: &[u8]) -> Checked {
+    memory(&checked.constant, MOST_FILLED_BYTES, data)?;
+    memory(&checked.state, MOST_FILLED_BYTES, data)?;
+    memory(&checked.work, MOST_WORK_BYTES, data)?;
+    require!(checked.work.contents.is_empty(), "its work memory has contents");
+    require!([checked.inline_us, checked.stream_us].iter().flatten().all(|time| *time >= 0.0), "a time is negative");
+    let counts = [checked.inputs.len(), checked.outputs.len(), checked.values.len()];
     require!(counts == [model.inputs.len(), model.outputs.len(), model.values.len()], "it has other planes or values");
-    for (tensor, plane) in own.inputs.iter().zip(&model.inputs).chain(own.outputs.iter().zip(&model.outputs)) {
-        within(own, tensor.at, extent(tensor, plane)?, tensor.element.bytes())
+    for (tensor, plane) in checked.inputs.iter().zip(&model.inputs).chain(checked.outputs.iter().zip(&model.outputs)) {
+        within(checked, tensor.at, extent(tensor, plane)?, tensor.element.bytes())
             .map_err(|why| format!("{:?} {why}", plane.name))?;
     }
-    require!(own.inputs.iter().all(|tensor| tensor.shuffle == 1), "an input has a shuffle");
-    for (at, value) in own.values.iter().zip(&model.values) {
-        within(own, *at, 4 * value.default.len() as u64, 4).map_err(|why| format!("{:?} {why}", value.name))?;
+    require!(checked.inputs.iter().all(|tensor| tensor.shuffle == 1), "an input has a shuffle");
+    for (at, value) in checked.values.iter().zip(&model.values) {
+        within(checked, *at, 4 * value.default.len() as u64, 4).map_err(|why| format!("{:?} {why}", value.name))?;
     }
     if let Some(margin) = model.margin {
-        require!(own.state.bytes == 0, "it has both state and a margin, but tiles cannot share one state");
-        require!(super::tiles::steps(own, margin).is_some(), "a margin of {margin} leaves nothing of a tile");
+        require!(checked.state.bytes == 0, "it has both state and a margin, but tiles cannot share one state");
+        require!(super::tiles::steps(checked, margin).is_some(), "a margin of {margin} leaves nothing of a tile");
     }
-    require!(own.steps.len() <= MOST_STEPS, "it has over {MOST_STEPS} steps");
-    let mut steps = own.steps.iter().enumerate();
-    steps.try_for_each(|(index, one)| step(one, own, model).map_err(|why| format!("step {index} {why}")))
+    require!(checked.steps.len() <= MOST_STEPS, "it has over {MOST_STEPS} steps");
+    let mut steps = checked.steps.iter().enumerate();
+    steps.try_for_each(|(index, one)| step(one, checked, model).map_err(|why| format!("step {index} {why}")))
 }
 
 fn memory(memory: &Memory, most: u64, data: &[u8]) -> Checked {

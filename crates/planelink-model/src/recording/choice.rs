@@ -93,7 +93,9 @@ impl Recording {
 
     fn programs_for(&self, link: &Link) -> Result<Vec<&Program>> {
         let (all, architecture) = (&self.description.programs, architecture(link, &self.description.programs)?);
-        let runs = |own: &&Program| architecture == own.architecture || own.portable && architecture > own.architecture;
+        let runs = |program: &&Program| {
+            architecture == program.architecture || program.portable && architecture > program.architecture
+        };
         Some(Vec::from_iter(all.iter().filter(runs))).filter(|programs| !programs.is_empty()).ok_or_else(|| {
             unavailable(format!(
                 "the model runs on {}, and this GPU is sm_{architecture}; export it again on a GPU like this one",

@@ -25,7 +25,7 @@ impl Recording {
             values: model
                 .values
                 .iter()
-                .map(|own| ValueSummary { name: own.name.clone(), shape: own.shape.clone() })
+                .map(|value| ValueSummary { name: value.name.clone(), shape: value.shape.clone() })
                 .collect(),
             margin: model.margin,
             programs: model.programs.iter().map(summary_of).collect(),
@@ -34,10 +34,10 @@ impl Recording {
 }
 
 fn summary_of(program: &Program) -> ProgramSummary {
-    let tensor = |own: &Tensor| TensorSummary {
-        width: own.size[0],
-        height: own.size[1],
-        bits: if own.element == Element::F16 { 16 } else { 32 },
+    let tensor = |stored: &Tensor| TensorSummary {
+        width: stored.size[0],
+        height: stored.size[1],
+        bits: if stored.element == Element::F16 { 16 } else { 32 },
     };
     let mut kernels = BTreeMap::new();
     for step in &program.steps {

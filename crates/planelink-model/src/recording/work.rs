@@ -85,8 +85,8 @@ impl Recording {
             let scoped = scoped.find(|name| link.values().value(name).is_ok());
             let (name, first) = (&*names.push_mut(scoped.unwrap_or_else(|| value.name.clone())), value.first()?);
             match link.values().value(name) {
-                Ok(own) if own.scalar() == Scalar::F32 && own.bytes().len() == first.bytes().len() => {}
-                Ok(own) => return Err(invalid(format!("value {name:?} is {own:?}, where the model takes {first:?}"))),
+                Ok(set) if set.scalar() == Scalar::F32 && set.bytes().len() == first.bytes().len() => {}
+                Ok(set) => return Err(invalid(format!("value {name:?} is {set:?}, where the model takes {first:?}"))),
                 Err(_) => link.set_value(name, first)?,
             }
         }
@@ -119,14 +119,15 @@ impl Regions {
             description::Step::Copy { from, to, bytes } => {
                 Step::copy(self.range(*from, *bytes), self.range(*to, *bytes))
             }
-            description::Step::Launch(own) => {
-                let launch = Launch::new(&modules[own.module], &own.entry).grid(own.grid).block(own.block);
-                let launch = launch.shared_bytes(own.shared_bytes).cooperative(own.cooperative);
-                let arguments = own.arguments.iter().map(|argument| match argument {
+            description::Step::Launch(recorded) => {
+                let launch =
+                    Launch::new(&modules[recorded.module], &recorded.entry).grid(recorded.grid).block(recorded.block);
+                let launch = launch.shared_bytes(recorded.shared_bytes).cooperative(recorded.cooperative);
+                let arguments = recorded.arguments.iter().map(|argument| match argument {
                     description::Argument::Bytes(bytes) => Argument::bytes(bytes, 1),
                     description::Argument::Pointer(at) => self.onward(*at).into(),
                 });
-                arguments.fold(own.cluster.into_iter().fold(launch, Launch::cluster), Launch::argument).into()
+                arguments.fold(recorded.cluster.into_iter().fold(launch, Launch::cluster), Launch::argument).into()
             }
         }
     }

@@ -75,11 +75,11 @@ impl Loaded<'_> {
         let output = self.run([[width, height], [2 * width, 2 * height]], picture).unwrap();
         for (at, texel) in (0..).zip(output) {
             let (x, y) = (at % (2 * width) / 2, at / (2 * width) / 2);
-            let (own, before) = (picture(x, y), if x > 0 && y > 0 { picture(x - 1, y - 1) } else { [0.0; 4] });
-            let wanted = [0, 1, 2].map(|channel| (WEIGHTS[0] * own[channel] + WEIGHTS[1] * before[channel]) * gain);
+            let (here, before) = (picture(x, y), if x > 0 && y > 0 { picture(x - 1, y - 1) } else { [0.0; 4] });
+            let wanted = [0, 1, 2].map(|channel| (WEIGHTS[0] * here[channel] + WEIGHTS[1] * before[channel]) * gain);
             let is_right = texel
                 .iter()
-                .zip(wanted.iter().chain(&[own[3]]))
+                .zip(wanted.iter().chain(&[here[3]]))
                 .all(|(ours, wanted)| (ours - wanted).abs() <= tolerance);
             assert!(is_right, "{texel:?} at {x}, {y} of {width}x{height} should be {wanted:?} with the input's alpha");
         }
@@ -217,13 +217,16 @@ fn the_fastest_program_that_holds_the_frame_is_taken() {
 }
 
 #[test]
-fn a_stream_is_taken_where_it_is_faster_unless_inline_is_forced() {
+fn a_stream_is_taken_where_it_is_faster_unless_inline_is_forced_or_preferred() {
     on_stand_in(Flavour::Cuda, |rig| {
-        for (stream_us, forced, sync) in [
-            (1000, None, Synchronization::Semaphore),
-            (1900, None, Synchronization::Inline),
-            (1000, Some(Route::IMAGE_INLINE), Synchronization::Inline),
+        for (stream_us, forced, prefer_inline, sync) in [
+            (1000, None, false, Synchronization::Semaphore),
+            (1900, None, false, Synchronization::Inline),
+            (1000, Some(Route::IMAGE_INLINE), false, Synchronization::Inline),
+            (1000, None, true, Synchronization::Inline),
+            (1000, Some(Route::BUFFER_SEMAPHORE), true, Synchronization::Semaphore),
         ] {
+            let rig = Rig { gpu: rig.gpu.clone(), options: rig.options.clone().prefer_inline(prefer_inline) };
             let mut description = enlarger(&[[8, 8]], None);
             let program = &mut description["programs"][0];
             (program["inline_us"], program["stream_us"]) = (2000.into(), stream_us.into());
@@ -234,7 +237,10 @@ fn a_stream_is_taken_where_it_is_faster_unless_inline_is_forced() {
             let bindings = [0, 1].map(|index| loaded.planes[index].bind(&textures[index]));
             let choice = loaded.link.explain(&loaded.work, &bindings).unwrap();
             assert_eq!(choice.route.sync(), sync, "{choice}");
-            assert_eq!(choice.to_string().contains("1000 µs on a stream"), sync == Synchronization::Semaphore);
+            assert_eq!(
+                choice.to_string().contains("1000 µs on a stream"),
+                forced.is_none() && sync == Synchronization::Semaphore
+            );
         }
     });
 }
@@ -271,7 +277,11 @@ fn what_a_model_cannot_serve_is_refused_with_the_reason() {
 fn no_sound_description_causes_a_panic_as_it_is_loaded() {
     on_stand_in(Flavour::Cuda, |rig| {
         let is_small = |model: &Model| {
-            model.summary().programs.iter().all(|own| own.work_size + own.state_size + own.constant_size < 1 << 24)
+            model
+                .summary()
+                .programs
+                .iter()
+                .all(|program| program.work_size + program.state_size + program.constant_size < 1 << 24)
         };
         let sound = (0..).filter_map(|seed| built(&crate::file::mutant(seed)).ok()).filter(is_small).take(150);
         let loads = |model: &Model| {

@@ -20,7 +20,7 @@ fn component(vector: &Expr, ty: Type, place: &Expr, count: i64) -> Expr {
 
 /// Two floats as halves in one integer. Two that were just unpacked are not packed again.
 pub fn packed(low: &Expr, high: &Expr) -> Expr {
-    let is_code = |expr: &Expr, text: &str| matches!(&expr.op, Op::Code(own) if **own == *text);
+    let is_code = |expr: &Expr, text: &str| matches!(&expr.op, Op::Code(code) if **code == *text);
     let is_select = |expr: &Expr| expr.op == Op::Call(Function::Select);
     match (low, high) {
         _ if low.literal() == Some(0.0) && high.literal() == Some(0.0) => Expr::code(Type::Bits, "0u", []),

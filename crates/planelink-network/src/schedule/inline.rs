@@ -63,7 +63,7 @@ fn evaluations(tensor: &Tensor, reads: &[Read], tensors: &[Tensor]) -> f64 {
 fn texels(tensors: &[Tensor], weights: &[usize]) -> Vec<usize> {
     let mut found: Vec<Vec<(usize, Vec<Expr>)>> = Vec::new();
     for tensor in tensors {
-        let mut own = Vec::new();
+        let mut texels = Vec::new();
         let light = tensor.formula().filter(|_| weights[tensor.id] <= LIGHT_PARTS);
         for (read, index) in light.map(|formula| formula.body.loads()).unwrap_or_default() {
             let moved = |(plane, place): &(usize, Vec<Expr>)| {
@@ -71,10 +71,10 @@ fn texels(tensors: &[Tensor], weights: &[usize]) -> Vec<usize> {
             };
             let direct = matches!(tensors[read].source, Source::Plane(_)).then(|| (read, index[1..].to_vec()));
             for texel in found[read].iter().map(moved).chain(direct) {
-                own.extend((own.len() <= LIGHT_TEXELS && !own.contains(&texel)).then_some(texel));
+                texels.extend((texels.len() <= LIGHT_TEXELS && !texels.contains(&texel)).then_some(texel));
             }
         }
-        found.push(own);
+        found.push(texels);
     }
     found.iter().map(Vec::len).collect()
 }
@@ -85,9 +85,9 @@ fn weights(tensors: &[Tensor]) -> Vec<usize> {
     for tensor in tensors {
         weights.push(match &tensor.source {
             Source::Formula(Formula { body, reduction: None, .. }) => {
-                let own =
+                let weight =
                     body.parts().iter().filter(|part| matches!(part.op, Op::Call(_)) && part.ty == Type::Float).count();
-                body.loads().iter().fold(own, |all, (read, _)| all.saturating_add(weights[*read]))
+                body.loads().iter().fold(weight, |all, (read, _)| all.saturating_add(weights[*read]))
             }
             Source::Constant(_) | Source::Plane(_) => 0,
             // What finishes a mean is not worth a dispatch.
@@ -109,30 +109,30 @@ fn choose(program: &Program, tensors: &[Tensor]) -> Vec<Option<bool>> {
     );
     let mut is_stored = vec![None; tensors.len()];
     for tensor in tensors.iter().rev() {
-        let mut own = std::mem::take(&mut reads[tensor.id]);
-        if own.is_empty() && !ends.contains(&tensor.id) {
+        let mut uses = std::mem::take(&mut reads[tensor.id]);
+        if uses.is_empty() && !ends.contains(&tensor.id) {
             continue;
         }
         let is_written_out = tensor.formula().is_some_and(|formula| {
             let is_open =
                 formula.reduction.is_none() && !ends.contains(&tensor.id) && !program.kept.contains(&tensor.id);
-            let is_seldom = |times: f64| evaluations(tensor, &own, tensors) <= times * tensor.steps();
+            let is_seldom = |times: f64| evaluations(tensor, &uses, tensors) <= times * tensor.steps();
             let is_read_once = || {
-                tensors[own[0].by].convolution().is_none()
-                    && own.iter().all(|read| read.by == own[0].by)
+                tensors[uses[0].by].convolution().is_none()
+                    && uses.iter().all(|read| read.by == uses[0].by)
                     && is_seldom(1.3)
             };
             let is_light =
                 || weights[tensor.id] <= LIGHT_PARTS && (texels[tensor.id] <= LIGHT_TEXELS || is_seldom(3.0));
             let is_simple =
-                own.len() <= MOST_READS && own.iter().flat_map(|read| &read.index).all(|index| index.depth < 64);
+                uses.len() <= MOST_READS && uses.iter().flat_map(|read| &read.index).all(|index| index.depth < 64);
             let is_gathered =
-                tensor.joins_features() && own.iter().any(|read| tensors[read.by].convolution().is_some());
+                tensor.joins_features() && uses.iter().any(|read| tensors[read.by].convolution().is_some());
             is_open && is_simple && !is_gathered && (is_view(formula) || is_light() || is_read_once())
         });
         is_stored[tensor.id] = Some(!is_written_out);
         if !is_written_out {
-            own = vec![Read { by: tensor.id, index: tensor.variables() }];
+            uses = vec![Read { by: tensor.id, index: tensor.variables() }];
         }
         let mut add = |read: usize, by: usize, index| {
             let new = Read { by, index };
@@ -143,7 +143,7 @@ fn choose(program: &Program, tensors: &[Tensor]) -> Vec<Option<bool>> {
         for part in tensor.convolution().map(|layer| layer.parts()).unwrap_or_default() {
             add(part.id, tensor.id, crate::tensor::variables(&part.shape));
         }
-        for (formula, Read { by, index }) in own.iter().filter_map(|read| Some((tensor.formula()?, read))) {
+        for (formula, Read { by, index }) in uses.iter().filter_map(|read| Some((tensor.formula()?, read))) {
             formula
                 .body
                 .at(index, &mut |_, _| None)

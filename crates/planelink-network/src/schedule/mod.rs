@@ -194,11 +194,11 @@ impl Fused {
     }
 
     fn add_store(&mut self, program: &Program, store: &Store) -> bool {
-        let (tensor, own) = (&store.tensor, variables(&store.tensor.shape));
+        let (tensor, counters) = (&store.tensor, variables(&store.tensor.shape));
         let mut is_aligned =
             tensor.sizes() == self.result.sizes() && tensor.reduced().is_empty() && self.stores.len() <= MOST_STORES;
         let body = self.within(&store.body, &mut |index| {
-            is_aligned &= index == own;
+            is_aligned &= index == counters;
             Expr::sum(0)
         });
         let operands =
@@ -211,12 +211,12 @@ impl Fused {
     }
 
     fn as_texels(&self, program: &Program, store: &Store) -> Option<Texels> {
-        let (shape, own) = (&self.result.shape, variables(&store.tensor.shape));
+        let (shape, counters) = (&self.result.shape, variables(&store.tensor.shape));
         let is_plane = store.tensor.ty == Type::Texel && shape[0].fixed() == Some(1) && shape[1].now() <= MOST_CHANNELS;
         (1..=MOST_SCALE).filter(|_| is_plane).find_map(|scale| {
             let (mut channels, mut is_aligned) = (Vec::<Expr>::new(), true);
             let body = self.within(&store.body, &mut |index| {
-                is_aligned &= index[2..] == [own[0].quotient(scale), own[1].quotient(scale)];
+                is_aligned &= index[2..] == [counters[0].quotient(scale), counters[1].quotient(scale)];
                 let known = channels.iter().position(|channel| *channel == index[1]);
                 channels.extend(known.is_none().then(|| index[1].clone()));
                 Expr::sum(known.unwrap_or(channels.len() - 1))

@@ -105,6 +105,6 @@ impl Type {
             return Ok(wanted.then_some(Self::F32));
         }
         let refused = || crate::errors::invalid(format!("nchw takes True, \"float32\" or \"float16\", not {nchw:?}"));
-        Self::named(nchw)?.filter(|own| matches!(own, Self::F16 | Self::F32)).map(Some).ok_or_else(refused)
+        Self::named(nchw)?.filter(|element| matches!(element, Self::F16 | Self::F32)).map(Some).ok_or_else(refused)
     }
 }

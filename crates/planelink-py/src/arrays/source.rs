@@ -36,13 +36,13 @@ impl Source {
         let array = if is_tracked { &array.call_method0(intern!(py, "detach"))? } else { array };
         let place: (i32, i32) = array.call_method0(intern!(py, "__dlpack_device__"))?.extract()?;
         let device = usual
-            .filter(|(own, _)| own.dlpack() == place)
-            .map_or_else(|| Device::at(place), |own| Ok(own.0.clone()))?;
+            .filter(|(known, _)| known.dlpack() == place)
+            .map_or_else(|| Device::at(place), |known| Ok(known.0.clone()))?;
         let stream = match device.context.as_ref().map(|_| streams::of_owner(array, place.1)).transpose()?.flatten() {
-            Some(own) => device.stream(Some(own))?,
+            Some(named) => device.stream(Some(named))?,
             None => usual
-                .filter(|(own, _)| device.context.is_none() || own.dlpack() == place)
-                .map_or(device.usual_stream(), |own| own.1),
+                .filter(|(known, _)| device.context.is_none() || known.dlpack() == place)
+                .map_or(device.usual_stream(), |known| known.1),
         };
 
         let arguments = PyDict::new(py);
@@ -78,12 +78,12 @@ impl Source {
 
     /// It as a picture with these extents, whose axes it has in this order. An axis of 1 may be there or not.
     pub fn shaped(&self, extents: [usize; 3], order: [usize; 3]) -> Option<View> {
-        let mut own = self.array.dimensions.iter().copied().filter(|dimension| dimension.0 != 1);
+        let mut long_axes = self.array.dimensions.iter().copied().filter(|dimension| dimension.0 != 1);
         let mut axes = [(1, 0); 3];
         for axis in order.into_iter().filter(|axis| extents[*axis] != 1) {
-            axes[axis] = own.next().filter(|dimension| dimension.0 == extents[axis])?;
+            axes[axis] = long_axes.next().filter(|dimension| dimension.0 == extents[axis])?;
         }
-        own.next().is_none().then(|| self.view(axes))
+        long_axes.next().is_none().then(|| self.view(axes))
     }
 
     /// Its pictures: HW, HWC or CHW, with a batch axis or without. Where both orders would do, `size` decides.

@@ -135,8 +135,9 @@ impl Sharing {
     /// Gives every buffer back to OpenGL, after the stream's work so far.
     pub fn take_back(&mut self, stream: &Stream) -> Result<()> {
         let lent = || self.blocks.iter().filter(|block| block.is_lent);
-        let registered =
-            lent().filter_map(|block| if let Reach::Registered(own) = &block.reach { Some(own) } else { None });
+        let registered = lent().filter_map(|block| {
+            if let Reach::Registered(registration) = &block.reach { Some(registration) } else { None }
+        });
         match (lent().next(), &self.vulkan) {
             (None, _) => {}
             (_, None) => GlRegistration::unmap(registered, stream)?,

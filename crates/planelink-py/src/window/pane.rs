@@ -65,7 +65,8 @@ impl Pane {
         let build = || {
             DisplayBuilder::new().with_window_attributes(Some(wanted)).build(events, template, |all| {
                 // A window with alpha would let the desktop show through.
-                let best = all.min_by_key(|own| (own.supports_transparency() == Some(true), own.num_samples()));
+                let best =
+                    all.min_by_key(|config| (config.supports_transparency() == Some(true), config.num_samples()));
                 best.expect("the display has no configuration for OpenGL")
             })
         };
@@ -132,7 +133,7 @@ impl Pane {
         let size = [picture.view.extents[1] as u32, picture.view.extents[0] as u32];
         let stream = match &picture.pixels {
             Pixels::Gpu(.., context) => {
-                let kept = self.stream.take().filter(|own| own.context().is(context));
+                let kept = self.stream.take().filter(|stream| stream.context().is(context));
                 Some(&*self.stream.insert(kept.map_or_else(|| Stream::new(context), Ok)?))
             }
             _ => None,

@@ -30,7 +30,7 @@ impl Shim {
         let device = unsafe { d3d12::Device::new(DeviceDesc::new(device, queue)) }?;
         // SAFETY: passed on to the caller.
         let [colour, depth, motion, output] =
-            textures.map(|own| unsafe { device.wrap_texture(TextureDesc::new(own, state)) });
+            textures.map(|resource| unsafe { device.wrap_texture(TextureDesc::new(resource, state)) });
         let textures = [colour?, depth?, motion?, output?];
         // A software renderer needs this long. In a game, keep the default.
         let mut link = device.link(Options::new().timeout(std::time::Duration::from_secs(20)))?;

@@ -7,7 +7,7 @@ use planelink_driver::{self as driver, Api, Context, DeviceBuffer, Function, Gra
 use crate::{
     Error, Result,
     error::lock,
-    plan::{Call, FramePlan, Loaded},
+    plan::{Call, FramePlan, LoadedProgram},
 };
 
 /// A shorter program is queued launch by launch, which costs no more than a graph and its updates.
@@ -15,7 +15,7 @@ const FEWEST_IN_A_GRAPH: usize = 8;
 
 pub(crate) struct StreamProgram {
     graph: Option<Mutex<KeptGraph>>,
-    pub loaded: Loaded<Function>,
+    pub loaded: LoadedProgram<Function>,
 }
 
 struct KeptGraph {
@@ -37,7 +37,7 @@ fn in_kernel(call: &Call<'_, Function>, error: driver::Error) -> Error {
 }
 
 impl StreamProgram {
-    pub fn new(context: &Context, loaded: Loaded<Function>) -> Result<Self> {
+    pub fn new(context: &Context, loaded: LoadedProgram<Function>) -> Result<Self> {
         let allowed =
             context.driver().api() == Api::Cuda && std::env::var_os("PLANELINK_GRAPHS").is_none_or(|on| on != "0");
         if !allowed || loaded.program.launch_count() < FEWEST_IN_A_GRAPH {

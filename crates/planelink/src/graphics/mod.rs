@@ -14,7 +14,7 @@ use planelink_driver::{Code, SemaphoreKind};
 
 use crate::{
     Error, Format, GraphicsInfo, Resource, Result, ShaderSupport,
-    plan::{Buffer, Call, DispatchLayout, FramePlan, Loaded, Placement, PlaneUse, Staging, StagingKind},
+    plan::{Buffer, Call, DispatchLayout, FramePlan, LoadedProgram, Placement, PlaneUse, Staging, StagingKind},
     plane::Footprint,
     system::Deferred,
     timeline::{Marker, Semaphore},
@@ -50,7 +50,7 @@ pub(crate) struct Abilities {
 /// A kernel or a shader that can be recorded among graphics commands.
 pub(crate) trait InlineKernel: Any + Send + Sync {}
 
-pub(crate) type InlineProgram = Loaded<Box<dyn InlineKernel>>;
+pub(crate) type InlineProgram = LoadedProgram<Box<dyn InlineKernel>>;
 
 /// The parts of a frame to record, which always run in this order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

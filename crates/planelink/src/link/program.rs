@@ -17,7 +17,9 @@ use crate::{
     },
     error::lock,
     graphics::InlineKernel,
-    plan::{ArgumentKind, DispatchLayout, Grid, Loaded, ModuleCode, Placed, Placement, Program, Runner, allow_inline},
+    plan::{
+        ArgumentKind, DispatchLayout, Grid, LoadedProgram, ModuleCode, Placed, Placement, Program, Runner, allow_inline,
+    },
     route::Needs,
 };
 
@@ -66,7 +68,7 @@ impl Link {
         let why_not_inline = match self.load_inline(&draft, why_stream) {
             Ok(kernels) => {
                 let program = self.pack_program(&draft, Runner::Inline, |_| None)?;
-                return Ok(self.work(draft.planes, Body::Inline(Loaded { program, kernels })));
+                return Ok(self.work(draft.planes, Body::Inline(LoadedProgram { program, kernels })));
             }
             Err(error) if error.kind() == ErrorKind::DeviceLost => return Err(error),
             Err(error) if let Some(route) = forced_inline => {
@@ -79,8 +81,10 @@ impl Link {
         };
         let kernels = self.load_on_stream(&draft)?;
         let program = self.pack_program(&draft, Runner::Stream, |kernel| kernels[kernel].parameters())?;
-        let task =
-            Arc::new(Task::StreamProgram(StreamProgram::new(self.compute.context()?, Loaded { program, kernels })?));
+        let task = Arc::new(Task::StreamProgram(StreamProgram::new(
+            self.compute.context()?,
+            LoadedProgram { program, kernels },
+        )?));
         self.frees.keep(&task);
         Ok(self.work(draft.planes, Body::Task(task, why_not_inline)))
     }
@@ -97,7 +101,7 @@ impl Link {
             if has_kernels { self.load_inline(&draft, None).map_err(beside_shaders)? } else { Vec::new() };
         let program = self.pack_program(&draft, Runner::Inline, |_| None)?;
         kernels.extend(self.graphics.device.load_shaders(&draft.layouts, self.options.frames_in_flight)?);
-        Ok(self.work(draft.planes, Body::Inline(Loaded { program, kernels })))
+        Ok(self.work(draft.planes, Body::Inline(LoadedProgram { program, kernels })))
     }
 
     fn draft(&self, mut lowered: Lowered) -> Result<Draft> {
@@ -201,7 +205,7 @@ impl Link {
         });
         let (kernels, program) = (kernels.collect::<Result<_>>()?, self.pack_program(draft, Runner::Cpu, |_| None)?);
         let _modules = draft.kernels.iter().map(|kernel| kernel.module.clone()).collect();
-        Ok(CpuProgram { loaded: Loaded { program, kernels }, _modules, pool: Pool::shared()? })
+        Ok(CpuProgram { loaded: LoadedProgram { program, kernels }, _modules, pool: Pool::shared()? })
     }
 
     /// Places the scratch and packs the arguments. `from_driver` gives a kernel's parameters if a driver has told them.
@@ -277,10 +281,10 @@ impl Link {
 /// Adds what the module says of how its kernel must be launched, and checks the launch.
 fn complete(launch: &mut Launch, kernel: &Kernel, compute: Compute) -> Result<()> {
     if let Some(demands) = &kernel.demands {
-        if let Some(own) = demands.cluster
-            && launch.cluster.replace(own).is_some_and(|asked| asked != own)
+        if let Some(compiled) = demands.cluster
+            && launch.cluster.replace(compiled).is_some_and(|asked| asked != compiled)
         {
-            return Err(Error::invalid(format!("it was compiled for clusters of {own:?} blocks")));
+            return Err(Error::invalid(format!("it was compiled for clusters of {compiled:?} blocks")));
         }
         launch.cooperative.get_or_insert(demands.features.contains(&Feature::CooperativeLaunch));
     }
@@ -302,9 +306,9 @@ fn load_by_module<T>(kernels: &[Kernel], load: impl Fn(&Code, &[&str]) -> Result
         if loaded.iter().all(|(index, _)| *index != first) {
             let same = kernels.iter().enumerate().filter(|(_, other)| Arc::ptr_eq(&other.module.0, &kernel.module.0));
             let (indices, names): (Vec<usize>, Vec<&str>) = same.map(|(index, other)| (index, &*other.entry)).unzip();
-            let own = load(code_of(&kernel.module)?, &names)
+            let functions = load(code_of(&kernel.module)?, &names)
                 .map_err(|error| error.during(format_args!("loading {names:?}")))?;
-            loaded.extend(indices.into_iter().zip(own));
+            loaded.extend(indices.into_iter().zip(functions));
         }
     }
     loaded.sort_by_key(|(index, _)| *index);

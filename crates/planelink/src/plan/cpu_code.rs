@@ -105,9 +105,9 @@ impl CpuCode {
     /// The one loaded kernel of this name, with or without its namespaces.
     pub fn kernel(&self, name: &str) -> Result<&CpuKernel> {
         let within = format!("::{name}");
-        let mut found: Vec<_> = self.all().filter(|(own, _)| own == name).collect();
+        let mut found: Vec<_> = self.all().filter(|(full_name, _)| full_name == name).collect();
         if found.is_empty() {
-            found.extend(self.all().filter(|(own, _)| own.ends_with(&within)));
+            found.extend(self.all().filter(|(full_name, _)| full_name.ends_with(&within)));
         }
         match found[..] {
             [(_, kernel)] => kernel.as_ref().map_err(Error::clone),

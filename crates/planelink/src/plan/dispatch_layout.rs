@@ -137,9 +137,11 @@ fn header_of(
 
 fn scratch_image(slot: &Slot, image: &ScratchImage, sampler: (Filter, Border)) -> Result<Given> {
     let format = image.0.format;
-    let own = format.storage_format(false).map(|(_, own)| own as u32);
+    let planes_format = format.storage_format(false).map(|(_, stored)| stored as u32);
     let (is_integer, sampler) = match slot.kind {
-        SlotKind::StorageImage { format: declared, is_integer, .. } if declared == 0 || Some(declared) == own => {
+        SlotKind::StorageImage { format: declared, is_integer, .. }
+            if declared == 0 || Some(declared) == planes_format =>
+        {
             (Some(is_integer), None)
         }
         SlotKind::SampledImage { is_integer, .. } => (Some(is_integer), Some(sampler)),

@@ -272,11 +272,11 @@ impl Variable<[u8]> {
 
     /// Sets the value for the frames to come. Its size cannot change.
     pub fn set_bytes(&self, bytes: &[u8]) -> Result<()> {
-        let mut own = lock(&self.bytes);
-        if own.len() != bytes.len() {
-            return Err(Error::invalid(format!("the variable has {} bytes, not {}", own.len(), bytes.len())));
+        let mut held = lock(&self.bytes);
+        if held.len() != bytes.len() {
+            return Err(Error::invalid(format!("the variable has {} bytes, not {}", held.len(), bytes.len())));
         }
-        own.copy_from_slice(bytes);
+        held.copy_from_slice(bytes);
         Ok(())
     }
 }

@@ -27,7 +27,7 @@ pub use launch::{Argument, Launch, Variable};
 pub(crate) use launch::{ArgumentKind, Grid};
 pub(crate) use module::ModuleCode;
 pub use module::{Builds, CpuKernels, KERNEL_HEADER, Module};
-pub(crate) use program::{Call, Check, Loaded, Piece, Program};
+pub(crate) use program::{Call, Check, LoadedProgram, Piece, Program};
 pub(crate) use scratch::{Placed, Runner};
 pub use scratch::{Scratch, ScratchRange};
 pub(crate) use scratch_image::ImageMemory;

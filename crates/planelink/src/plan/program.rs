@@ -18,7 +18,7 @@ const MOST_THREADS: [u32; 3] = [1024, 1024, 64];
 const MOST_BLOCKS: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 
 /// A program with its kernels, as one of the three runners has loaded them.
-pub(crate) struct Loaded<Kernel> {
+pub(crate) struct LoadedProgram<Kernel> {
     pub program: Program,
     pub kernels: Vec<Kernel>,
 }
@@ -111,7 +111,10 @@ fn image_for_kernel() -> Error {
 }
 
 fn index_of(planes: &[Plane], plane: Plane) -> Result<usize> {
-    planes.iter().position(|own| *own == plane).ok_or_else(|| Error::invalid("the work did not declare this plane"))
+    planes
+        .iter()
+        .position(|declared| *declared == plane)
+        .ok_or_else(|| Error::invalid("the work did not declare this plane"))
 }
 
 impl Launch {
@@ -300,7 +303,7 @@ impl Program {
     }
 }
 
-impl<Kernel> Loaded<Kernel> {
+impl<Kernel> LoadedProgram<Kernel> {
     /// The launches of a frame, given what [`Program::patch`] wrote for it. With no planes a grid over one is the least.
     pub fn calls<'a>(&'a self, planes: &'a [PlaneUse], patched: &'a [u8]) -> impl Iterator<Item = Call<'a, Kernel>> {
         self.program.launches.iter().map(move |launch| Call {

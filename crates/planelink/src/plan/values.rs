@@ -153,8 +153,8 @@ impl Value {
         if (self.scalar, self.shape()) == (scalar, shape) {
             return Ok(());
         }
-        let (own, other) = (type_name(self.scalar, self.shape()), type_name(scalar, shape));
-        Err(Error::invalid(format!("value \"{name}\" is {own}, not {other}")))
+        let (declared, other) = (type_name(self.scalar, self.shape()), type_name(scalar, shape));
+        Err(Error::invalid(format!("value \"{name}\" is {declared}, not {other}")))
     }
 }
 
@@ -203,7 +203,7 @@ impl Values {
 
     /// It stays the same, since values are never removed.
     pub(crate) fn position(&self, name: &str) -> Result<usize> {
-        self.iter().position(|(own, _)| own == name).ok_or_else(|| {
+        self.iter().position(|(known, _)| known == name).ok_or_else(|| {
             let names: Vec<_> = self.iter().map(|(name, _)| name).collect();
             Error::invalid(format!("no value is named \"{name}\"; there are {names:?}"))
         })
@@ -225,7 +225,7 @@ impl Values {
     }
 
     pub(crate) fn set(&mut self, name: &str, new: Value) -> Result<()> {
-        if let Some((_, value)) = self.0.iter_mut().find(|(own, _)| **own == *name) {
+        if let Some((_, value)) = self.0.iter_mut().find(|(known, _)| **known == *name) {
             return value.check_type(name, new.scalar, new.shape()).map(|()| *value = new);
         }
         let numbers: usize = self.iter().map(|(_, value)| value.count()).sum();

@@ -37,8 +37,8 @@ impl<Job> State<Job> {
     }
 
     fn verdict(&self, value: u64) -> Option<Result<()>> {
-        let own = self.failures.iter().find(|(failed, _)| *failed == value);
-        match own.or(self.broken.as_ref().filter(|(first, _)| value >= *first)) {
+        let failure = self.failures.iter().find(|(failed, _)| *failed == value);
+        match failure.or(self.broken.as_ref().filter(|(first, _)| value >= *first)) {
             Some((_, error)) => Some(Err(error.clone())),
             None => (value <= self.settled).then_some(Ok(())),
         }

@@ -55,8 +55,8 @@ fn frames(rig: &Rig, frames: u32) {
     // The wanted results are the device's own. Those in floats, which take other shaders, vouch for them.
     let (wanted, mut in_floats) = (results(rig, &mut open(), &network, &pictures), open());
     in_floats.set_value("precision", 3f32).unwrap();
-    for (own, exact) in wanted.iter().zip(results(rig, &mut in_floats, &network, &pictures)) {
-        assert!(read(own).iter().zip(read(&exact)).all(|(own, exact)| own.abs_diff(exact) <= 4));
+    for (fast, exact) in wanted.iter().zip(results(rig, &mut in_floats, &network, &pictures)) {
+        assert!(read(fast).iter().zip(read(&exact)).all(|(fast, exact)| fast.abs_diff(exact) <= 4));
     }
     assert_ne!(read(&wanted[0]), read(&wanted[1]));
 

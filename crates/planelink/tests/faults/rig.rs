@@ -129,7 +129,7 @@ impl Rig {
 
     pub fn driver(&self) -> Driver {
         // SAFETY: the stand-in is ours.
-        let open = |own: &Arc<StandIn>| unsafe { Driver::open(None, own.path()) };
+        let open = |stand_in: &Arc<StandIn>| unsafe { Driver::open(None, stand_in.path()) };
         self.stand_in.as_ref().map_or_else(|| Driver::load(Api::Cuda), open).unwrap()
     }
 

@@ -90,7 +90,7 @@ fn frames(rig: &Rig, frames: u32) {
     let chains = [(); CHAINS].map(|()| Textures::new(rig, SIZE).unwrap());
     let kept = [(); CHAINS].map(|()| rig.gpu.texture(Format::R32Uint, SIZE[0], SIZE[1]).unwrap());
     let step_of = |chain: usize, round: u32| ((chain as u32) << 24) + round;
-    kept.iter().enumerate().for_each(|(at, own)| rig.gpu.write(own, &picture(SIZE, step_of(at, 0))).unwrap());
+    kept.iter().enumerate().for_each(|(at, texture)| rig.gpu.write(texture, &picture(SIZE, step_of(at, 0))).unwrap());
     let buffers = [recorder.begin(), recorder.begin()];
     buffers.into_iter().for_each(|commands| recorder.submit(commands));
 
@@ -103,9 +103,9 @@ fn frames(rig: &Rig, frames: u32) {
         }
         let [first, last] = buffers.map(|commands| recorder.restart(commands));
         copy(rig, first, kept.iter().zip(chains.iter().map(|chain| &chain.input)));
-        let bindings = chains.iter().enumerate().map(|(chain, own)| {
+        let bindings = chains.iter().enumerate().map(|(chain, textures)| {
             step.set(step_of(chain, round));
-            own.bind(*planes)
+            textures.bind(*planes)
         });
         // SAFETY: the commands are open and are submitted once, in order, and each frame has its own textures.
         unsafe {
@@ -129,8 +129,8 @@ fn frames(rig: &Rig, frames: u32) {
     }
     link.drain().unwrap();
     assert_eq!(link.failed_frames(), 0);
-    for (chain, own) in kept.iter().enumerate() {
-        assert_picture(&rig.gpu.read(own).unwrap().wait().unwrap(), SIZE, step_of(chain, rounds));
+    for (chain, texture) in kept.iter().enumerate() {
+        assert_picture(&rig.gpu.read(texture).unwrap().wait().unwrap(), SIZE, step_of(chain, rounds));
     }
     let (frames, time) = (rounds * CHAINS as u32, start.elapsed());
     early.unwrap().assert_flat(rig, format_args!("{frames} right frames on {} in {time:.1?}", rig.setup));

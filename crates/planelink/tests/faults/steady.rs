@@ -57,7 +57,7 @@ fn frames_make_nothing(rig: &Rig) -> Left {
         let [inputs, outputs] = [first, second].map(|commands| recorder.restart(commands));
         // SAFETY: the commands are open, and each frame has its own textures.
         let record =
-            |own: &Textures| unsafe { link.record_inputs(inputs, work, &own.bind(*planes), Delivery::SameFrame) };
+            |set: &Textures| unsafe { link.record_inputs(inputs, work, &set.bind(*planes), Delivery::SameFrame) };
         let tickets = textures.each_ref().map(record).map(Result::unwrap);
         recorder.submit(inputs);
         for ticket in &tickets {
@@ -79,7 +79,7 @@ fn frames_make_nothing(rig: &Rig) -> Left {
             let commands = recorder.restart(first);
             // SAFETY: the commands are open, and are submitted once.
             let tickets =
-                textures.each_ref().map(|own| unsafe { link.record(commands, work, &own.bind(*planes)) }.unwrap());
+                textures.each_ref().map(|set| unsafe { link.record(commands, work, &set.bind(*planes)) }.unwrap());
             recorder.submit(commands);
             tickets.iter().for_each(|ticket| _ = link.wait(ticket.frame()).unwrap());
         });

@@ -208,9 +208,9 @@ impl Headless {
     /// Colour is read as integers of the same size, which no driver changes.
     pub fn read(&self, resource: &impl AsRef<Resource>) -> Result<Readback> {
         let (gl, part) = (&self.context.gl, self.find(resource.as_ref()));
-        let (own, size) = (part.wrapped.format(), [part.wrapped.width(), part.wrapped.height()]);
-        let [internal, format, kind] = match own.texel_bytes() {
-            _ if own.is_depth() => names(own).unwrap(),
+        let (wrapped_format, size) = (part.wrapped.format(), [part.wrapped.width(), part.wrapped.height()]);
+        let [internal, format, kind] = match wrapped_format.texel_bytes() {
+            _ if wrapped_format.is_depth() => names(wrapped_format).unwrap(),
             1 => [gl::R8UI, gl::RED_INTEGER, gl::UNSIGNED_BYTE],
             2 => [gl::R16UI, gl::RED_INTEGER, gl::UNSIGNED_SHORT],
             4 => [gl::R32UI, gl::RED_INTEGER, gl::UNSIGNED_INT],
@@ -229,12 +229,17 @@ impl Headless {
             let framebuffer = gl.create_framebuffer().unwrap();
             gl.bind_framebuffer(gl::READ_FRAMEBUFFER, Some(framebuffer));
             gl.framebuffer_texture_2d(gl::READ_FRAMEBUFFER, point, gl::TEXTURE_2D, Some(copy), 0);
-            let texels = self.pixels(size, format, kind, if own == Format::D32FloatS8 { 8 } else { own.texel_bytes() });
+            let texels = self.pixels(
+                size,
+                format,
+                kind,
+                if wrapped_format == Format::D32FloatS8 { 8 } else { wrapped_format.texel_bytes() },
+            );
             gl.delete_framebuffer(framebuffer);
             gl.delete_texture(copy);
             texels
         };
-        Ok(Readback(match own {
+        Ok(Readback(match wrapped_format {
             Format::D24UnormS8 => words(&texels).flat_map(|word| (word >> 8).to_ne_bytes()).collect(),
             Format::D32FloatS8 => words(&texels).step_by(2).flat_map(u32::to_ne_bytes).collect(),
             _ => texels,

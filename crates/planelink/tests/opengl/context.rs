@@ -34,7 +34,7 @@ static EGL: LazyLock<Shared> = LazyLock::new(|| {
 
 /// Whether the name of the test's module has this word.
 pub fn asked_for(word: &str) -> bool {
-    std::thread::current().name().unwrap().split("::").next().unwrap().split('_').any(|own| own == word)
+    std::thread::current().name().unwrap().split("::").next().unwrap().split('_').any(|part| part == word)
 }
 
 pub fn function(name: &CStr) -> *const c_void {

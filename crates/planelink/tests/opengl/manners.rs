@@ -42,7 +42,7 @@ fn assert_refused<T: std::fmt::Debug>(result: Result<T>, words: &str) {
 pub fn the_state_is_left_as_it_was(machine: &Machine) {
     let (gl, contents) = (&machine.gpu.context.gl, any_texels(COLOUR, WINDOW, 1));
     let [source, target] =
-        [&contents, &vec![0; contents.len()]].map(|own| machine.texture(Route::HOST_WORKER, COLOUR, WINDOW, own));
+        [&contents, &vec![0; contents.len()]].map(|bytes| machine.texture(Route::HOST_WORKER, COLOUR, WINDOW, bytes));
     let (name, _) = framebuffer(machine, 0, [(gl::COLOR_ATTACHMENT0, gl::RGBA4)]);
     let (other, _) = framebuffer(machine, 0, [(gl::COLOR_ATTACHMENT0, gl::RGBA8)]);
     let buffers = [gl::PIXEL_PACK_BUFFER, gl::PIXEL_UNPACK_BUFFER];

@@ -44,9 +44,10 @@ pub fn memory_is_chosen_plane_by_plane(machine: &Machine) {
     let app = App::new(machine);
     let mut link = machine.link(None);
     let (input, output) = planes(&mut link);
-    let own = |usage| app.wrap(app.image(WORDS, [8, 8], usage, Default::default(), ImageLayout::GENERAL).desc(usage));
+    let wrapped =
+        |usage| app.wrap(app.image(WORDS, [8, 8], usage, Default::default(), ImageLayout::GENERAL).desc(usage));
     let (sampled, transferred, shared) =
-        (own(Usage::SAMPLED), own(Usage::TRANSFER_DST), machine.gpu.shared_texture(WORDS, 8, 8).unwrap());
+        (wrapped(Usage::SAMPLED), wrapped(Usage::TRANSFER_DST), machine.gpu.shared_texture(WORDS, 8, 8).unwrap());
 
     let kernel = machine.work(&mut link, Job::Stir, input, output);
     let choice = link.explain(&kernel, &[input.bind(&sampled), output.bind(&transferred)]).unwrap();

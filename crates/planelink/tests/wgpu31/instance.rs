@@ -48,10 +48,11 @@ pub fn validated(below: Option<&CStr>, messages: Arc<Messages>) -> wgpu::Instanc
             .message_type(Type::VALIDATION)
             .pfn_user_callback(Some(hear))
             .user_data(Arc::as_ptr(&messages).cast_mut().cast());
-        let (utils, own) = (ash::ext::debug_utils::Instance::new(&entry, &raw), (entry.clone(), raw.clone(), messages));
+        let (utils, kept) =
+            (ash::ext::debug_utils::Instance::new(&entry, &raw), (entry.clone(), raw.clone(), messages));
         let messenger = utils.create_debug_utils_messenger(&listener, None).unwrap();
         let destroy = Box::new(move || {
-            let (_entry, raw, _messages) = own;
+            let (_entry, raw, _messages) = kept;
             utils.destroy_debug_utils_messenger(messenger, None);
             raw.destroy_instance(None);
         });

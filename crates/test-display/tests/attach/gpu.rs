@@ -18,12 +18,12 @@ fn a_kernel_runs_inline_on_every_format_and_queue() {
     let runs = ROUTES
         .map(|(route, count)| (route, count, String::new()))
         .into_iter()
-        .chain(others.map(|own| (ROUTES[1].0, 100, own)));
-    for (route, count, own) in runs {
+        .chain(others.map(|player| (ROUTES[1].0, 100, player)));
+    for (route, count, player) in runs {
         let desk = Desk::new();
-        let mut game = desk.play(&format!("{INVERT} --route {route}"), &own);
+        let mut game = desk.play(&format!("{INVERT} --route {route}"), &player);
         game.comes_to(INVERTED, count);
-        assert!(game.ends().contains(route), "{own}");
+        assert!(game.ends().contains(route), "{player}");
     }
 }
 

@@ -81,14 +81,14 @@ impl Desk {
     }
 
     /// The player, under `planelink attach`. Neither list of options has a space within one.
-    pub fn attach(&self, options: &str, own: &str) -> Command {
+    pub fn attach(&self, options: &str, player_options: &str) -> Command {
         let mut command = self.command("planelink");
         command
             .arg("attach")
             .args(options.split_whitespace())
             .arg("--")
             .arg(built("player"))
-            .args(own.split_whitespace());
+            .args(player_options.split_whitespace());
         command
     }
 
@@ -122,8 +122,8 @@ impl Desk {
         Game { desk: self, child, frames, scale: 1 }
     }
 
-    pub fn play(&self, options: &str, own: &str) -> Game<'_> {
-        self.start(&mut self.attach(options, own))
+    pub fn play(&self, options: &str, player_options: &str) -> Game<'_> {
+        self.start(&mut self.attach(options, player_options))
     }
 
     pub fn read(&self, name: &str) -> String {
@@ -142,7 +142,7 @@ pub struct Game<'a> {
 pub fn shows(frame: &Shown, wanted: impl Fn(u32, u32) -> [f32; 3]) -> bool {
     let mut places = (0..frame.size[1]).flat_map(|y| (0..frame.size[0]).map(move |x| (x, y)));
     places.all(|(x, y)| {
-        frame.at(x, y).into_iter().zip(wanted(x, y)).all(|(own, wanted)| (own - wanted).abs() < 0.7 / 255.0)
+        frame.at(x, y).into_iter().zip(wanted(x, y)).all(|(shown, wanted)| (shown - wanted).abs() < 0.7 / 255.0)
     })
 }
 
@@ -162,8 +162,11 @@ impl Game<'_> {
 
     /// Blue is the same all over a frame, however it is filtered.
     pub fn is_plain(&self, frame: &Shown) -> bool {
-        let is_corner_right =
-            frame.at(0, 0).into_iter().zip(pattern(frame.number, 0, 0)).all(|(own, drawn)| (own - drawn).abs() < 0.02);
+        let is_corner_right = frame
+            .at(0, 0)
+            .into_iter()
+            .zip(pattern(frame.number, 0, 0))
+            .all(|(shown, drawn)| (shown - drawn).abs() < 0.02);
         let is_blue_right = shows(frame, |x, y| [frame.at(x, y)[0], frame.at(x, y)[1], pattern(frame.number, x, y)[2]]);
         if self.scale == 1 { self.has(frame, UNCHANGED) } else { is_corner_right && is_blue_right }
     }

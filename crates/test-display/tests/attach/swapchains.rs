@@ -56,8 +56,8 @@ fn inline_frames_are_ordered_with_the_programs_own() {
 #[test]
 fn the_work_learns_the_colour_space_and_its_values() {
     let desk = Desk::new();
-    let own = format!("--hdr10 --format {}", Format::A2B10G10R10_UNORM_PACK32.as_raw());
-    let mut game = desk.play(&format!("{INVERT} --compute cpu --set gain=2 --set gain=0.5"), &own);
+    let player = format!("--hdr10 --format {}", Format::A2B10G10R10_UNORM_PACK32.as_raw());
+    let mut game = desk.play(&format!("{INVERT} --compute cpu --set gain=2 --set gain=0.5"), &player);
     game.comes_to(|[red, green, blue]| [1.0 - red, green, blue / 2.0], 4);
     game.ends();
 }
@@ -65,11 +65,11 @@ fn the_work_learns_the_colour_space_and_its_values() {
 #[test]
 fn any_version_chain_and_way_of_waiting_is_served() {
     let srgb = format!("--minor 3 --chain --format {}", Format::B8G8R8A8_SRGB.as_raw());
-    for own in
+    for player in
         ["--minor 1 --queue described", "--minor 2 --chain", &srgb, "--minor 4", "--no-semaphore", "--late-present"]
     {
         let desk = Desk::new();
-        let mut game = desk.play(&format!("{INVERT} --compute cpu"), own);
+        let mut game = desk.play(&format!("{INVERT} --compute cpu"), player);
         game.comes_to(INVERTED, 8);
         game.ends();
     }
@@ -89,9 +89,9 @@ fn several_devices_threads_and_windows_each_get_the_work() {
 
 #[test]
 fn no_frame_loses_the_work_as_the_window_is_resized_and_minimised() {
-    for (scale, own) in [(1, ""), (1, "--no-old"), (2, ""), (3, "--no-old")] {
+    for (scale, player) in [(1, ""), (1, "--no-old"), (2, ""), (3, "--no-old")] {
         let desk = Desk::new();
-        let mut game = desk.play(&format!("{INVERT} --compute cpu --scale {scale}"), own);
+        let mut game = desk.play(&format!("{INVERT} --compute cpu --scale {scale}"), player);
         game.scale = scale;
         game.comes_to(INVERTED, 2);
         for size in [[61, 33], [0, 0], [17, 40], [40, 24]] {

@@ -123,7 +123,7 @@ pub(super) fn check_clusters(launch: &Launch) -> Outcome {
     let needs = launch.function.needs;
     let fits = match launch.cluster.or(needs.cluster) {
         Some(cluster) => {
-            needs.cluster.is_none_or(|own| own == cluster)
+            needs.cluster.is_none_or(|needed| needed == cluster)
                 && launch.grid.iter().zip(cluster).all(|(blocks, side)| blocks.is_multiple_of(side))
         }
         None => !needs.must_have_cluster,

@@ -44,10 +44,20 @@ fn size_of_buffer(buffer: u32) -> usize {
     size as usize
 }
 
-fn transfer(call: &Call, name: &CStr, own: &Registration, span: &Span) -> Outcome {
-    call.require(size_of_buffer(own.buffer) == own.size, "the buffer is gone, or its context is not current")?;
+fn transfer(call: &Call, name: &CStr, registration: &Registration, span: &Span) -> Outcome {
+    call.require(
+        size_of_buffer(registration.buffer) == registration.size,
+        "the buffer is gone, or its context is not current",
+    )?;
     // SAFETY: both functions have this type, and the span is as long as the buffer.
-    unsafe { function::<extern "C" fn(u32, usize, usize, usize)>(name)(own.buffer, 0, own.size, span.host_address()) };
+    unsafe {
+        function::<extern "C" fn(u32, usize, usize, usize)>(name)(
+            registration.buffer,
+            0,
+            registration.size,
+            span.host_address(),
+        )
+    };
     Ok(())
 }
 
@@ -61,37 +71,41 @@ entry_points!(
 
     #[export(Release: cuGraphicsUnregisterResource)]
     fn unregister(call: &Call, handle: u64) -> Outcome {
-        let own = call.destroy::<Registration>(handle)?;
-        call.require(lock(&own.mapping).is_none(), "it is mapped")?;
-        call.require(size_of_buffer(own.buffer) == own.size, "the buffer is gone, or its context is not current")
+        let registration = call.destroy::<Registration>(handle)?;
+        call.require(lock(&registration.mapping).is_none(), "it is mapped")?;
+        call.require(
+            size_of_buffer(registration.buffer) == registration.size,
+            "the buffer is gone, or its context is not current",
+        )
     }
 
     #[export(Context: cuGraphicsMapResources)]
     fn map(call: &Call, count: u32, handles: In<u64>, _stream: u64) -> Outcome {
         (0..count as usize).try_for_each(|index| {
-            let own = call.get::<Registration>(handles.at(index)?)?;
-            let span = Span::allocate(own.size).ok_or(OUT_OF_MEMORY)?;
-            transfer(call, c"glGetNamedBufferSubData", &own, &span)?;
-            let old = lock(&own.mapping).replace((place(call, span.clone(), Origin::Virtual, 0), span));
+            let registration = call.get::<Registration>(handles.at(index)?)?;
+            let span = Span::allocate(registration.size).ok_or(OUT_OF_MEMORY)?;
+            transfer(call, c"glGetNamedBufferSubData", &registration, &span)?;
+            let old = lock(&registration.mapping).replace((place(call, span.clone(), Origin::Virtual, 0), span));
             call.require(old.is_none(), "it is mapped already")
         })
     }
 
     #[export(Context: cuGraphicsResourceGetMappedPointer_v2)]
     fn address(call: &Call, address: Out<u64>, size: Out<usize>, handle: u64) -> Outcome {
-        let own = call.get::<Registration>(handle)?;
-        size.set_if_wanted(own.size);
-        address.set(lock(&own.mapping).as_ref().ok_or_else(|| call.misuse(INVALID_VALUE, "it is not mapped"))?.0)
+        let registration = call.get::<Registration>(handle)?;
+        size.set_if_wanted(registration.size);
+        address
+            .set(lock(&registration.mapping).as_ref().ok_or_else(|| call.misuse(INVALID_VALUE, "it is not mapped"))?.0)
     }
 
     #[export(Context: cuGraphicsUnmapResources)]
     fn unmap(call: &Call, count: u32, handles: In<u64>, on: u64) -> Outcome {
         stream(call, on)?.enqueue(call, || Ok(())).wait();
         (0..count as usize).try_for_each(|index| {
-            let own = call.get::<Registration>(handles.at(index)?)?;
+            let registration = call.get::<Registration>(handles.at(index)?)?;
             let (address, span) =
-                lock(&own.mapping).take().ok_or_else(|| call.misuse(INVALID_VALUE, "it is not mapped"))?;
-            transfer(call, c"glNamedBufferSubData", &own, &span).map(|()| call.machine.memory.remove(address))
+                lock(&registration.mapping).take().ok_or_else(|| call.misuse(INVALID_VALUE, "it is not mapped"))?;
+            transfer(call, c"glNamedBufferSubData", &registration, &span).map(|()| call.machine.memory.remove(address))
         })
     }
 );

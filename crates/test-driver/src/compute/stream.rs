@@ -57,7 +57,7 @@ static ORPHANED_WORK: Mutex<Vec<(u64, Marker)>> = Mutex::new(Vec::new());
 
 pub(super) fn end_legacy_stream(owner: u64) {
     lock(&LEGACY_STREAMS).remove(&owner);
-    lock(&PER_THREAD_STREAMS).retain(|own| own.0 != owner);
+    lock(&PER_THREAD_STREAMS).retain(|entry| entry.0 != owner);
 }
 
 /// Handles 0 and 1 name the legacy default stream, and 2 the calling thread's own.
@@ -67,7 +67,7 @@ pub(super) fn stream(call: &Call, handle: u64) -> Outcome<Arc<Stream>> {
     }
     if handle == 2 {
         let (owner, thread, mut all) = (context::owner(call), std::thread::current().id(), lock(&PER_THREAD_STREAMS));
-        let known = all.iter().find(|own| (own.0, own.1) == (owner, thread)).map(|own| own.2.clone());
+        let known = all.iter().find(|entry| (entry.0, entry.1) == (owner, thread)).map(|entry| entry.2.clone());
         let new = || Arc::new(Stream { queue: Queue::new(), order: Order::Blocking });
         return Ok(known.unwrap_or_else(|| all.push_mut((owner, thread, new())).2.clone()));
     }
@@ -80,7 +80,7 @@ fn markers(call: &Call, wanted: impl Fn(Order) -> bool) -> Vec<Marker> {
     let legacy = lock(&LEGACY_STREAMS).get(&owner).cloned();
     let created = call.machine.all::<Stream>().into_iter().filter(|found| found.1 == owner).map(|found| found.0);
     let per_thread =
-        Vec::from_iter(lock(&PER_THREAD_STREAMS).iter().filter(|own| own.0 == owner).map(|own| own.2.clone()));
+        Vec::from_iter(lock(&PER_THREAD_STREAMS).iter().filter(|entry| entry.0 == owner).map(|entry| entry.2.clone()));
     created
         .chain(legacy)
         .chain(per_thread)

@@ -77,7 +77,7 @@ impl Footage {
     pub fn numbers(&self, number: usize, ending: &str) -> Vec<f32> {
         let bytes = fs::read(self.folder.join(format!("{}x{}/{number:04}.{ending}", RENDER[0], RENDER[1]))).unwrap();
         match ending.ends_with("f16") {
-            true => bytes.as_chunks().0.iter().map(|own| half::f16::from_le_bytes(*own).into()).collect(),
+            true => bytes.as_chunks().0.iter().map(|pair| half::f16::from_le_bytes(*pair).into()).collect(),
             false => bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect(),
         }
     }
@@ -117,7 +117,7 @@ impl Footage {
             };
             let mixed = |channel: usize| {
                 let row = |(j, weight): (usize, f32)| {
-                    taps(x, RENDER[0]).map(|(i, own)| colour[4 * (j * RENDER[0] + i) + channel] * own * weight)
+                    taps(x, RENDER[0]).map(|(i, across)| colour[4 * (j * RENDER[0] + i) + channel] * across * weight)
                 };
                 taps(y, RENDER[1]).into_iter().flat_map(row).sum()
             };

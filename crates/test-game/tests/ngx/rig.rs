@@ -135,7 +135,7 @@ impl Run {
                 command.env_remove("VK_ADD_LAYER_PATH").arg(wine).arg(Path::new(&folder).join("game.exe"))
             }
         };
-        let has = |option: &str| self.options[1].iter().any(|own| own == option);
+        let has = |option: &str| self.options[1].iter().any(|given| given == option);
         let usual = [
             ("--render", "96x54".into()),
             ("--output", "288x162".into()),

@@ -76,7 +76,7 @@ fn try_gatherer(run: Run, route: &str) {
     let played = run.game("--output 192x108 --mode 2").with(DISGUISED).play();
     let mut sum = vec![0.0; 4 * RENDER[0] * RENDER[1]];
     for number in 0..=JUDGED {
-        sum.iter_mut().zip(FOOTAGE.without_jitter(number)).for_each(|(sum, own)| *sum += own);
+        sum.iter_mut().zip(FOOTAGE.without_jitter(number)).for_each(|(sum, value)| *sum += value);
         let texel = |index: usize| {
             let (x, y) = (index % (2 * RENDER[0]) / 2, index / (2 * RENDER[0]) / 2);
             let at = |back: usize, channel: usize| {

@@ -27,8 +27,8 @@ pub fn are_wanted() -> bool {
     settings::current().is_some_and(|settings| settings.ngx) && !is_under_wine()
 }
 
-fn missing(own: &[vk::ExtensionProperties]) -> Vec<&'static CStr> {
-    NAMES.into_iter().filter(|name| own.iter().all(|own| own.extension_name_as_c_str() != Ok(name))).collect()
+fn missing(offered: &[vk::ExtensionProperties]) -> Vec<&'static CStr> {
+    NAMES.into_iter().filter(|name| offered.iter().all(|other| other.extension_name_as_c_str() != Ok(name))).collect()
 }
 
 /// The names that the driver is to get.
@@ -42,8 +42,8 @@ pub unsafe fn without_ours(
 ) -> Vec<*const c_char> {
     // SAFETY: the caller's promise.
     unsafe {
-        let own = are_wanted().then(|| instance.raw.enumerate_device_extension_properties(physical).ok()).flatten();
-        let ours = own.map(|own| missing(&own)).unwrap_or_default();
+        let offered = are_wanted().then(|| instance.raw.enumerate_device_extension_properties(physical).ok()).flatten();
+        let ours = offered.map(|offered| missing(&offered)).unwrap_or_default();
         names.iter().copied().filter(|name| !ours.contains(&CStr::from_ptr(*name))).collect()
     }
 }

@@ -48,8 +48,8 @@ def _frames(job: Job, recording: Recording) -> list[Frame]:
     frames = [Frame(job.noise(generator, number), [], []) for number in range(FRAMES)]
     job.restore_state()
     for frame in frames:
-        for own, new in zip(recording.arguments, frame.arguments, strict=True):
-            own.copy_(new)
+        for argument, new in zip(recording.arguments, frame.arguments, strict=True):
+            argument.copy_(new)
         recording.graph.replay()
         frame.recorded = recording.pictures()
     job.restore_state()

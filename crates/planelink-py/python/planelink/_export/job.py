@@ -55,9 +55,9 @@ class Job:
         first = next(iter(examples.values()))
         if margin is not None and not 0 <= 2 * margin < min(first.shape[2:]):
             raise InvalidError(f"a margin of {margin} leaves nothing of a {first.shape[3]}x{first.shape[2]} tile")
-        own = [*state, *(network.buffers() if isinstance(network, torch.nn.Module) else ())]
+        changing = [*state, *(network.buffers() if isinstance(network, torch.nn.Module) else ())]
         numbers = {name: _check_value(name, value, first.device) for name, value in values.items()}
-        return Job(network, examples, names, numbers, [(tensor, tensor.clone()) for tensor in own], margin)._tried()
+        return Job(network, examples, names, numbers, [(tensor, tensor.clone()) for tensor in changing], margin)._tried()
 
     def _tried(self) -> "Job":
         """Runs the network once, to learn what it changes and to refuse what no file can hold."""
@@ -103,13 +103,13 @@ class Job:
             if example.shape[2:] == (1, 1):
                 return example
             sides = zip(example.shape[2:], size[::-1], self.size[::-1], strict=True)
-            return torch.nn.functional.interpolate(example, [-(-own * new // old) for own, new, old in sides])
+            return torch.nn.functional.interpolate(example, [-(-side * new // old) for side, new, old in sides])
 
         return replace(self, inputs={name: resized(example) for name, example in self.inputs.items()})
 
     def channels_last(self) -> "Job":
         """The order of a texture, and the fastest for a convolution. A network that takes views may refuse it."""
-        inputs = {name: own.contiguous(memory_format=torch.channels_last) for name, own in self.inputs.items()}
+        inputs = {name: tensor.contiguous(memory_format=torch.channels_last) for name, tensor in self.inputs.items()}
         try:
             (job := replace(self, inputs=inputs)).call(*job.examples())
         except RuntimeError:
@@ -135,7 +135,7 @@ class Job:
         results = self.results(*arguments)
         if len(results) != len(self.outputs):
             raise InvalidError(f"the network returns {len(results)} results, and outputs names {len(self.outputs)}")
-        return [check_picture(f"output {name!r}", own) for name, own in zip(self.outputs, results, strict=True)]
+        return [check_picture(f"output {name!r}", result) for name, result in zip(self.outputs, results, strict=True)]
 
     def restore_state(self) -> None:
         with torch.no_grad():

@@ -87,7 +87,7 @@ def _follows_frame(state: Tensor) -> bool:
 def _start(job: Job, size: tuple[int, int]) -> list[Tensor]:
     def at_size(state: Tensor) -> Tensor:
         sides = (
-            -(-own * new // old) for own, new, old in zip(state.shape[-2:], size[::-1], job.size[::-1], strict=True)
+            -(-side * new // old) for side, new, old in zip(state.shape[-2:], size[::-1], job.size[::-1], strict=True)
         )
         return state.new_full((*state.shape[:-2], *sides), state.flatten()[0].item())
 
@@ -131,9 +131,9 @@ def _difference(job: Job, model: "onnx.ModelProto", size: tuple[int, int]) -> fl
         arguments = sized.noise(generator, frame)
         # At its own size the network itself is the judge, which also finds state that was not declared.
         wanted = (
-            job.call(*(own.clone() for own in arguments)) if size == job.size else _Stateless(job)(*arguments, *theirs)
+            job.call(*(tensor.clone() for tensor in arguments)) if size == job.size else _Stateless(job)(*arguments, *theirs)
         )
-        given = dict(zip(_names(job)[0], [*(own.contiguous().cpu().numpy() for own in arguments), *ours], strict=True))
+        given = dict(zip(_names(job)[0], [*(tensor.contiguous().cpu().numpy() for tensor in arguments), *ours], strict=True))
         found = session.run(None, {port.name: given[port.name] for port in session.get_inputs()})
         theirs, ours = list(wanted[count:]), found[count:]
         for one, other in zip(wanted[:count], found, strict=False):

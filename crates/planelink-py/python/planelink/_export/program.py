@@ -111,9 +111,9 @@ def build(job: Job, recording: Recording) -> Program:
         for block in builder.blocks
     }
     for region in REGIONS:
-        own = [block for block in blocks if block.region == region]
-        size = layout.place(own)
-        filled = [(block.offset, contents) for block in own if (contents := blocks[block]) and contents.strip(b"\0")]
+        within = [block for block in blocks if block.region == region]
+        size = layout.place(within)
+        filled = [(block.offset, contents) for block in within if (contents := blocks[block]) and contents.strip(b"\0")]
         fields[region] = {"bytes": size, "contents": sorted(filled)}
     return Program(fields, blocks, [tensor.shape[1] for tensor in recording.results])
 
@@ -147,7 +147,7 @@ def assemble(job: Job, programs: list[Program]) -> _Model:
             {"name": name, "channels": count} for name, count in zip(job.outputs, programs[0].channels, strict=True)
         ],
         "values": [
-            {"name": name, "shape": own.shape, "default": own.flatten().tolist()} for name, own in job.values.items()
+            {"name": name, "shape": value.shape, "default": value.flatten().tolist()} for name, value in job.values.items()
         ],
         "margin": job.margin,
         "programs": [plain(program.fields) for program in programs],

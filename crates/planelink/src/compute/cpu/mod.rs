@@ -14,7 +14,7 @@ pub(crate) use steps::step_kernels;
 
 use crate::{
     Error, Module, Result,
-    plan::{Call, CpuKernel, FramePlan, Loaded, Threads},
+    plan::{Call, CpuKernel, FramePlan, LoadedProgram, Threads},
 };
 
 /// The most threads in one piece of a launch, and the pieces that each core should have at least.
@@ -24,7 +24,7 @@ const PIECES_TO_A_CORE: u64 = 8;
 const SCRATCH_ALIGNMENT: usize = 256;
 
 pub(crate) struct CpuProgram {
-    pub loaded: Loaded<CpuKernel>,
+    pub loaded: LoadedProgram<CpuKernel>,
     /// They keep the kernels' code loaded.
     pub _modules: Vec<Module>,
     pub pool: Arc<Pool>,

@@ -33,7 +33,7 @@ impl Pool {
             std::thread::Builder::new()
                 .name("planelink-cpu".into())
                 .spawn(|| thread.run())
-                .map(|own| threads.0.push(own))
+                .map(|thread| threads.0.push(thread))
         };
         let rayon = rayon::ThreadPoolBuilder::new().spawn_handler(spawn).build();
         let rayon = rayon.map_err(|error| Error::unavailable(format!("the CPU's threads did not start: {error}")))?;

@@ -110,12 +110,12 @@ fn need_of(before: &[Token<'_>], word: &str) -> Option<&'static str> {
 
 /// For each item, what it needs that the CPU lacks.
 fn needs(items: &[Item<'_>]) -> Vec<Option<String>> {
-    let own = |item: &Item<'_>| {
+    let direct_needs = |item: &Item<'_>| {
         item.tokens.iter().enumerate().find_map(|(at, token)| {
             need_of(&item.tokens[..at], token.text).map(|what| format!("needs {what} ({})", token.text))
         })
     };
-    let mut needs: Vec<_> = items.iter().map(own).collect();
+    let mut needs: Vec<_> = items.iter().map(direct_needs).collect();
     let mut users: HashMap<&str, Vec<usize>> = HashMap::new();
     for (index, item) in items.iter().enumerate() {
         let words: HashSet<_> = item.tokens.iter().filter(|token| token.is_word()).map(|token| token.text).collect();

@@ -49,9 +49,9 @@ unsafe extern "C" fn fill_bytes(mut arguments: *const u8, threads: &Threads) {
     unsafe {
         let (to, bytes, pattern): (u64, _, [u8; 4]) =
             (next(&mut arguments), next(&mut arguments), next(&mut arguments));
-        let own = share(threads, bytes);
-        let own = std::slice::from_raw_parts_mut(pointer(to + own.start), (own.end - own.start) as usize);
-        let (words, rest) = own.as_chunks_mut();
+        let part = share(threads, bytes);
+        let part = std::slice::from_raw_parts_mut(pointer(to + part.start), (part.end - part.start) as usize);
+        let (words, rest) = part.as_chunks_mut();
         words.fill(pattern);
         rest.copy_from_slice(&pattern[..rest.len()]);
     }
@@ -61,8 +61,8 @@ unsafe extern "C" fn copy_bytes(mut arguments: *const u8, threads: &Threads) {
     // SAFETY: see the module.
     unsafe {
         let [from, to, bytes]: [u64; 3] = next(&mut arguments);
-        let own = share(threads, bytes);
-        pointer(to + own.start).copy_from_nonoverlapping(pointer(from + own.start), (own.end - own.start) as usize);
+        let part = share(threads, bytes);
+        pointer(to + part.start).copy_from_nonoverlapping(pointer(from + part.start), (part.end - part.start) as usize);
     }
 }
 

@@ -161,9 +161,9 @@ pub(super) fn describe(device: &ID3D12Device) -> GraphicsInfo {
     // The Linux drivers know no LUID, but Wine's Direct3D 12 stands on a Vulkan device that has what they do know.
     if planelink_driver::wine::is_present() {
         let all = crate::vulkan::Headless::builder().devices().unwrap_or_default();
-        let named = Vec::from_iter(all.iter().filter(|own| own.name == info.name));
+        let named = Vec::from_iter(all.iter().filter(|adapter| adapter.name == info.name));
         if let Some(same) =
-            all.iter().find(|own| own.luid == info.luid).or(named.first().copied().filter(|_| named.len() == 1))
+            all.iter().find(|adapter| adapter.luid == info.luid).or(named.first().copied().filter(|_| named.len() == 1))
         {
             (info.uuid, info.pci) = (same.uuid, same.pci);
         }

@@ -73,14 +73,14 @@ impl Shadow {
         if self.sharing.is_ok() {
             return Ok(());
         }
-        let [own, vulkans] = self.formats(resource)?;
-        Ok(scope.upload(&self.texture, &converted(gpu.vulkan.read(resource)?.wait()?, [vulkans, own]))?)
+        let [opengls, vulkans] = self.formats(resource)?;
+        Ok(scope.upload(&self.texture, &converted(gpu.vulkan.read(resource)?.wait()?, [vulkans, opengls]))?)
     }
 
     /// In OpenGL, and in Vulkan.
     fn formats(&self, resource: &Resource) -> Result<[Format; 2]> {
-        let (own, _) = formats_of(self.texture.image().texel())?;
-        Ok([own, if let Extent::Image { format, .. } = resource.facts().extent { format } else { own }])
+        let (opengls, _) = formats_of(self.texture.image().texel())?;
+        Ok([opengls, if let Extent::Image { format, .. } = resource.facts().extent { format } else { opengls }])
     }
 }
 

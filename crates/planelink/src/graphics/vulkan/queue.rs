@@ -270,9 +270,9 @@ mod tests {
     use crate::vulkan::{Device, DeviceDesc, Headless};
 
     fn again(gpu: &Headless, change: impl FnOnce(DeviceDesc, vk::Queue) -> DeviceDesc) -> Device {
-        let own = &gpu.device().0;
-        let desc = DeviceDesc::new(&own.instance, own.physical, &own.raw, vk::Queue::null(), own.queue.family);
-        let desc = change(desc.buffer_device_address(true), *lock(&own.queue.turn));
+        let inner = &gpu.device().0;
+        let desc = DeviceDesc::new(&inner.instance, inner.physical, &inner.raw, vk::Queue::null(), inner.queue.family);
+        let desc = change(desc.buffer_device_address(true), *lock(&inner.queue.turn));
         // SAFETY: the device outlives the result, and one thread uses the queue.
         unsafe { Device::new(desc) }.unwrap()
     }

@@ -93,7 +93,7 @@ pub(super) struct Samplers(Mutex<Vec<(Filter, Border, Owned<vk::Sampler>)>>);
 impl Samplers {
     pub fn get(&self, gpu: &Arc<Gpu>, filter: Filter, border: Border) -> Result<vk::Sampler> {
         let mut known = lock(&self.0);
-        if let Some((.., sampler)) = known.iter().find(|own| (own.0, own.1) == (filter, border)) {
+        if let Some((.., sampler)) = known.iter().find(|entry| (entry.0, entry.1) == (filter, border)) {
             return Ok(**sampler);
         }
         let raw_filter = if filter == Filter::Linear { vk::Filter::LINEAR } else { vk::Filter::NEAREST };

@@ -62,8 +62,10 @@ impl Headless {
     fn transfer(&self, resource: &Resource, host: &OwnedBuffer, way: Way) -> Result<u64> {
         let (gpu, facts) = (&self.device().0, resource.facts());
         let (image, range) = (resource.object::<Arc<Image>>(), resource.object::<Arc<Range>>());
-        let ours =
-            image.map(|image| &image.gpu).or(range.map(|range| &range.gpu)).is_some_and(|own| Arc::ptr_eq(own, gpu));
+        let ours = image
+            .map(|image| &image.gpu)
+            .or(range.map(|range| &range.gpu))
+            .is_some_and(|owner| Arc::ptr_eq(owner, gpu));
         let [before, after] = layouts_of(resource);
         let (allowed, resting, copying) = match way {
             Way::In => (facts.transfer_read, after, ImageLayout::TRANSFER_SRC_OPTIMAL),

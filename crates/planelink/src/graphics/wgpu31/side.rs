@@ -45,7 +45,7 @@ impl Around<'_> {
 
 /// wgpu's command buffers for one half of a frame: those ahead of what the side beneath submits, and those behind.
 #[derive(Default)]
-struct Own {
+struct WgpuCommands {
     ahead: Vec<wgpu::CommandBuffer>,
     behind: Vec<wgpu::CommandBuffer>,
 }
@@ -72,9 +72,12 @@ pub(super) fn over(beneath: GraphicsSide, carrier: Carrier, queue: &Arc<WgpuQueu
 }
 
 /// Takes one of the two lists out of each batch.
-fn taken(batches: &mut [Batch<'_>], list: fn(&mut Own) -> &mut Vec<wgpu::CommandBuffer>) -> Vec<wgpu::CommandBuffer> {
-    let owns = batches.iter_mut().filter_map(|batch| batch.encoded.of_face.as_mut()?.downcast_mut());
-    owns.flat_map(|own| take(list(own))).collect()
+fn taken(
+    batches: &mut [Batch<'_>],
+    list: fn(&mut WgpuCommands) -> &mut Vec<wgpu::CommandBuffer>,
+) -> Vec<wgpu::CommandBuffer> {
+    let all = batches.iter_mut().filter_map(|batch| batch.encoded.of_face.as_mut()?.downcast_mut());
+    all.flat_map(|wgpus| take(list(wgpus))).collect()
 }
 
 fn tracked(plane: &PlaneUse) -> Option<&Tracked> {
@@ -112,16 +115,16 @@ impl Record for Recorder {
 
     fn encode(&mut self, half: Half, steps: Steps, frame: &Recording<'_>) -> Result<Encoded> {
         let Self { beneath, queue, .. } = self;
-        let (planes, mut own, mut commands) = (frame.planes, Own::default(), None);
+        let (planes, mut wgpus, mut commands) = (frame.planes, WgpuCommands::default(), None);
         check_distinct(planes)?;
         if self.is_direct {
             commands = beneath.encode(half, steps, frame)?.commands;
             if steps.copy_in {
                 let copy = |encoder: &mut _| planes.iter().for_each(|plane| shadow_copies::copy_in(encoder, plane));
-                own.ahead.push(queue.encode(copy)?);
+                wgpus.ahead.push(queue.encode(copy)?);
             }
             for plane in planes.iter().filter(|plane| steps.copy_out && plane.shape.access.writes()) {
-                own.behind.push(queue.encode(|encoder| shadow_copies::copy_out(encoder, plane))?);
+                wgpus.behind.push(queue.encode(|encoder| shadow_copies::copy_out(encoder, plane))?);
             }
         } else {
             // Each half has transitions of its own, since another thread's submission can come between the two.
@@ -129,11 +132,11 @@ impl Record for Recorder {
                 Half::Before => steps.launch || plane.shape.access.reads(),
                 Half::After => plane.shape.access.writes(),
             });
-            own.ahead.push(queue.encode(|encoder| make_ready(&queue.device, encoder, used.filter_map(tracked)))?);
+            wgpus.ahead.push(queue.encode(|encoder| make_ready(&queue.device, encoder, used.filter_map(tracked)))?);
             // SAFETY: the command buffer is open and empty, and goes to this queue right behind the transitions.
-            own.ahead.push(queue.encode_raw(|raw| unsafe { beneath.record(raw.into(), steps, frame, None) })?);
+            wgpus.ahead.push(queue.encode_raw(|raw| unsafe { beneath.record(raw.into(), steps, frame, None) })?);
         }
-        Ok(Encoded { commands, of_face: Some(Box::new(own)) })
+        Ok(Encoded { commands, of_face: Some(Box::new(wgpus)) })
     }
 
     fn finished(&self, slot: usize, planes: &[PlaneUse]) -> Option<Duration> {
@@ -149,7 +152,7 @@ impl Submit for Submitter {
         let waits_midway = rest.iter().any(|batch| batch.wait.is_some());
         let mut around = if let (Extras::Wgpu(around), true) = (extras, starts) { Some(around) } else { None };
         let before = around.as_mut().map(|around| take(&mut around.before)).unwrap_or_default();
-        let ours = taken(batches, |own| &mut own.ahead);
+        let ours = taken(batches, |wgpus| &mut wgpus.ahead);
 
         let Carrier::Wgpu(device) = carrier else {
             if !ours.is_empty() {
@@ -158,7 +161,8 @@ impl Submit for Submitter {
             // SAFETY: the batches' own command buffers are those of the side beneath.
             let progress = unsafe { beneath.submit(batches, &mut Extras::None) }?;
             // Each goes alone, so that an output that was destroyed meanwhile takes no other with it.
-            for error in taken(batches, |own| &mut own.behind).into_iter().filter_map(|copy| queue.submit([copy]).err())
+            for error in
+                taken(batches, |wgpus| &mut wgpus.behind).into_iter().filter_map(|copy| queue.submit([copy]).err())
             {
                 log::warn!("an output went while its frame was being submitted: {error}");
             }

@@ -114,8 +114,8 @@ fn main() {
                 .map(|_| headless.create_headless_surface(&Default::default(), None).unwrap()),
         );
         std::thread::scope(|scope| {
-            for own in surfaces.chunks(args.windows as usize) {
-                scope.spawn(move || play(args, &open(args, entry, instance), own));
+            for share in surfaces.chunks(args.windows as usize) {
+                scope.spawn(move || play(args, &open(args, entry, instance), share));
             }
         });
         if let Some(status) = args.abandon {
@@ -137,10 +137,12 @@ fn main() {
 unsafe fn open(args: &Args, entry: &ash::Entry, instance: &ash::Instance) -> Gpu {
     unsafe {
         let all = instance.enumerate_physical_devices().unwrap().into_iter();
-        let is_cpu = |own: &_| instance.get_physical_device_properties(*own).device_type == vk::PhysicalDeviceType::CPU;
+        let is_cpu = |physical: &_| {
+            instance.get_physical_device_properties(*physical).device_type == vk::PhysicalDeviceType::CPU
+        };
         let physical = all.min_by_key(is_cpu).unwrap();
         let kinds =
-            instance.get_physical_device_queue_family_properties(physical).into_iter().map(|own| own.queue_flags);
+            instance.get_physical_device_queue_family_properties(physical).into_iter().map(|family| family.queue_flags);
         let compute = (0..)
             .zip(kinds)
             .find(|(_, kind)| kind.contains(vk::QueueFlags::COMPUTE) && !kind.contains(vk::QueueFlags::GRAPHICS));
@@ -183,7 +185,7 @@ unsafe fn open(args: &Args, entry: &ash::Entry, instance: &ash::Instance) -> Gpu
 unsafe fn play(args: &Args, gpu: &Gpu, surfaces: &[vk::SurfaceKHR]) {
     unsafe {
         let (mut windows, mut started, mut cpu_us) =
-            (Vec::from_iter(surfaces.iter().map(|own| Window::new(gpu, *own))), Instant::now(), Vec::new());
+            (Vec::from_iter(surfaces.iter().map(|surface| Window::new(gpu, *surface))), Instant::now(), Vec::new());
         let timed = args.time.unwrap_or(1);
         let info = vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::TIMESTAMP).query_count(2 * timed);
         let stamps = gpu.device.create_query_pool(&info, None).unwrap();

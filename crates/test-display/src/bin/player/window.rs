@@ -59,7 +59,7 @@ impl Window {
             device.device_wait_idle().unwrap();
             for slot in self.slots.drain(..) {
                 device.destroy_image_view(slot.view, None);
-                [slot.acquired, slot.drawn].into_iter().for_each(|own| device.destroy_semaphore(own, None));
+                [slot.acquired, slot.drawn].into_iter().for_each(|semaphore| device.destroy_semaphore(semaphore, None));
                 device.destroy_fence(slot.fence, None);
                 device.destroy_buffer(slot.upload.0, None);
                 device.free_memory(slot.upload.1, None);

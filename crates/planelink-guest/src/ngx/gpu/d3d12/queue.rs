@@ -95,7 +95,7 @@ impl Queue {
             *used = Instant::now();
             return Ok(known.clone());
         }
-        let format = Format::ALL.iter().copied().find(|own| d3d12::format_to_dxgi(*own) == Some(image.format.0));
+        let format = Format::ALL.iter().copied().find(|known| d3d12::format_to_dxgi(*known) == Some(image.format.0));
         let desc = d3d12::TextureDesc::new(image.resource.as_raw(), d3d12::State::UNORDERED_ACCESS).format(format);
         // SAFETY: NGX's contract gives an output this state.
         let texture = unsafe { self.gpu.wrap_texture(desc) }?;

@@ -163,7 +163,7 @@ impl Semaphore for Retiring<Fence> {
     }
 }
 
-fn own<T: Any>(object: &dyn Any) -> Result<&T> {
+fn downcast<T: Any>(object: &dyn Any) -> Result<&T> {
     object.downcast_ref().ok_or_else(|| Error::invalid("the object belongs to another graphics API"))
 }
 
@@ -248,7 +248,7 @@ impl Record for Recorder {
     ) -> Result<()> {
         // SAFETY: the caller vouches for the list and for the states of the resources.
         unsafe {
-            let (list, flag) = (super::list_of(commands)?, marker.map(|marker| own::<Flag>(marker)).transpose()?);
+            let (list, flag) = (super::list_of(commands)?, marker.map(|marker| downcast::<Flag>(marker)).transpose()?);
             self.record_steps(&list, steps, frame);
             flag.into_iter().for_each(|flag| flag.raise(&list));
         }
@@ -274,14 +274,14 @@ impl Submit for Submitter {
         let queue = &self.queue.raw;
         for batch in batches {
             if let Some((fence, value)) = batch.wait {
-                own::<Retiring<Fence>>(fence)?.wait_on(queue, value)?;
+                downcast::<Retiring<Fence>>(fence)?.wait_on(queue, value)?;
             }
             if let Some(commands) = batch.encoded.commands {
                 // SAFETY: the list was closed by `encode`, and the slot keeps the frame's plan until it has run.
                 unsafe { queue.ExecuteCommandLists(&[Some(super::list_of(commands)?.into())]) };
             }
             if let Some((fence, value)) = batch.signal {
-                own::<Retiring<Fence>>(fence)?.signal_on(queue, value)?;
+                downcast::<Retiring<Fence>>(fence)?.signal_on(queue, value)?;
             }
             if batch.last {
                 self.submitted += 1;

@@ -23,13 +23,13 @@ pub(super) static HOOK: &[u8] = cfg_select! {
 
 const PREFIX: &str = "planelink-capture-";
 
-pub struct Stage {
+pub struct HookSetup {
     listener: UnixListener,
     shared: NamedTempFile,
     _folder: TempDir,
 }
 
-impl Stage {
+impl HookSetup {
     /// Sets everything up, and points `command` at it.
     pub fn new(command: &mut Command) -> Result<Self> {
         let runtime = std::env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from);
