@@ -14,17 +14,9 @@ use crate::{
 
 const NAMES: [&CStr; 2] = [nvx::binary_import::NAME, nvx::image_view_handle::NAME];
 
-/// There the game's calls go to `nvngx.dll`, and vkd3d-proton would rely on the extensions.
-fn is_under_wine() -> bool {
-    // SAFETY: nothing is loaded, and a handle is closed once.
-    unsafe {
-        let found = libc::dlopen(c"ntdll.so".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        !found.is_null() && libc::dlclose(found) == 0
-    }
-}
-
+/// Under Wine the game's calls go to `nvngx.dll`, and vkd3d-proton would rely on the extensions.
 pub fn are_wanted() -> bool {
-    settings::current().is_some_and(|settings| settings.ngx) && !is_under_wine()
+    settings::current().is_some_and(|settings| settings.ngx) && !super::is_under_wine()
 }
 
 fn missing(offered: &[vk::ExtensionProperties]) -> Vec<&'static CStr> {

@@ -12,6 +12,7 @@ mod queue;
 mod semaphore;
 mod surface;
 mod swapchain;
+mod tools;
 
 use std::ffi::{CStr, c_char, c_void};
 
@@ -46,6 +47,14 @@ macro_rules! by_name {
     };
 }
 
+fn is_under_wine() -> bool {
+    // SAFETY: nothing is loaded, and a handle is closed once.
+    unsafe {
+        let found = libc::dlopen(c"ntdll.so".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        !found.is_null() && libc::dlclose(found) == 0
+    }
+}
+
 fn always(name: &CStr) -> vk::PFN_vkVoidFunction {
     by_name! { name;
         b"vkGetInstanceProcAddr" => get_instance_proc_addr as PFN_vkGetInstanceProcAddr,
@@ -60,6 +69,12 @@ fn always(name: &CStr) -> vk::PFN_vkVoidFunction {
 fn for_offering(name: &CStr) -> vk::PFN_vkVoidFunction {
     by_name! { name;
         b"vkEnumerateDeviceExtensionProperties" => extensions::enumerate as PFN_vkEnumerateDeviceExtensionProperties,
+    }
+}
+
+fn for_wine(name: &CStr) -> vk::PFN_vkVoidFunction {
+    by_name! { name;
+        b"vkGetPhysicalDeviceToolProperties" => tools::properties as PFN_vkGetPhysicalDeviceToolProperties,
     }
 }
 
@@ -138,7 +153,8 @@ unsafe extern "system" fn get_instance_proc_addr(handle: vk::Instance, name: *co
         always(CStr::from_ptr(name)).or_else(|| {
             let next = (INSTANCES.get(handle)?.get_proc_addr)(handle, name)?;
             let offering = for_offering(CStr::from_ptr(name)).filter(|_| extensions::are_wanted());
-            offering.or(for_surfaces(CStr::from_ptr(name))).or(Some(next))
+            let telling = for_wine(CStr::from_ptr(name)).filter(|_| is_under_wine());
+            offering.or(telling).or(for_surfaces(CStr::from_ptr(name))).or(Some(next))
         })
     }
 }

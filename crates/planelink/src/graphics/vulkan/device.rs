@@ -24,8 +24,8 @@ const PITCH_ALIGNMENT: u32 = 16;
 
 /// Describes a device that the application created, and one of its queues.
 pub struct DeviceDesc {
-    instance: ash::Instance,
-    physical: vk::PhysicalDevice,
+    pub(crate) instance: ash::Instance,
+    pub(crate) physical: vk::PhysicalDevice,
     device: ash::Device,
     queue: vk::Queue,
     family: u32,

@@ -38,6 +38,7 @@ mod side;
 mod stand_in;
 mod submission;
 mod texture;
+mod tool;
 mod transfer;
 
 /// The version of `ash` whose types this module speaks.

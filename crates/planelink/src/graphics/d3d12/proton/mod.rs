@@ -11,7 +11,7 @@ use windows::Win32::Graphics::Direct3D12::*;
 
 use self::interop::Interop;
 use super::{State, com, fence::Queue};
-use crate::{Error, Format, GraphicsInfo, Resource, Result, vulkan};
+use crate::{Error, Format, GraphicsInfo, Resource, Result, ShaderFeatures, vulkan};
 
 #[derive(Clone)]
 pub(super) struct Proton {
@@ -53,6 +53,8 @@ impl Proton {
                 .extensions(extensions.iter().map(|name| name.as_c_str()))
                 .features(shared.interop.features()?)
                 .buffer_device_address(true);
+            let of_layer = ShaderFeatures::enabled_by_layer(&desc.instance, desc.physical);
+            desc = desc.features(of_layer);
             (desc.lock_drains_queue, desc.keeps_heaps_bound) = (true, !changes_heaps);
             // Reflex moves a queue that it is told is out of band to another `VkQueue`.
             let owner = shared.clone();

@@ -3,6 +3,7 @@
 mod bridge;
 mod driver;
 mod frames;
+mod layer;
 mod proton;
 mod sharing;
 mod stalls;
