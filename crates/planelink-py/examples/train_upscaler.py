@@ -71,7 +71,9 @@ def patches_of(picture: Tensor) -> Tensor:
 
 def train(pictures: list[Tensor], steps: int) -> Upscaler:
     # Smaller copies add finer detail, and have less of a camera's noise.
-    smaller = [F.interpolate(picture, scale_factor=0.7, mode="bicubic", antialias=True).clamp(0, 1) for picture in pictures]
+    smaller = [
+        F.interpolate(picture, scale_factor=0.7, mode="bicubic", antialias=True).clamp(0, 1) for picture in pictures
+    ]
     patches = torch.cat([patches_of(picture) for picture in pictures + smaller if min(picture.shape[2:]) >= PATCH])
     network = Upscaler().cuda()
     optimiser = torch.optim.Adam(network.parameters(), fused=True)

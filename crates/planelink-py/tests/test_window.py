@@ -66,7 +66,9 @@ def eventually(look):
 def find(display, title):
     def look():
         windows = display.screen().root.query_tree().children
-        return [each for each in windows if each.get_wm_name() == title and each.get_attributes().map_state == X.IsViewable]
+        return [
+            each for each in windows if each.get_wm_name() == title and each.get_attributes().map_state == X.IsViewable
+        ]
 
     return eventually(look)[0]
 

@@ -24,7 +24,9 @@ def test_any_strides_and_type_are_taken(publish, back_end, place, planar):
             picture = noise(index).transpose(2, 0, 1) if planar else noise(index)
             strided = np.asfortranarray(picture), picture[::-1].copy()[::-1], picture.repeat(2, 1)[None, :, ::2]
             renderer.draw()
-            next(link).write("output", [*(Placed(array, place) for array in strided), *in_each_type(picture, place)][index])
+            next(link).write(
+                "output", [*(Placed(array, place) for array in strided), *in_each_type(picture, place)][index]
+            )
             expected.append(noise(index))
     for picture in expected:
         renderer.assert_shows(picture)

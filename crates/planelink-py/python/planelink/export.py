@@ -114,7 +114,9 @@ def main() -> None:
         import torch
 
         network = network.half() if arguments.half else network
-        element = next((weight.dtype for weight in network.parameters()), torch.float16 if arguments.half else torch.float32)
+        element = next(
+            (weight.dtype for weight in network.parameters()), torch.float16 if arguments.half else torch.float32
+        )
         inputs = {name: torch.rand(1, *shape, device=device, dtype=element) for name, shape in arguments.input}
         options = {"sizes": arguments.size, "margin": arguments.margin, "tune": arguments.tune}
         export(network, arguments.output, inputs=inputs, outputs=arguments.outputs, **options)

@@ -57,7 +57,9 @@ class Job:
             raise InvalidError(f"a margin of {margin} leaves nothing of a {first.shape[3]}x{first.shape[2]} tile")
         changing = [*state, *(network.buffers() if isinstance(network, torch.nn.Module) else ())]
         numbers = {name: _check_value(name, value, first.device) for name, value in values.items()}
-        return Job(network, examples, names, numbers, [(tensor, tensor.clone()) for tensor in changing], margin)._tried()
+        return Job(
+            network, examples, names, numbers, [(tensor, tensor.clone()) for tensor in changing], margin
+        )._tried()
 
     def _tried(self) -> "Job":
         """Runs the network once, to learn what it changes and to refuse what no file can hold."""

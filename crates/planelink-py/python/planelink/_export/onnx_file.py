@@ -131,9 +131,13 @@ def _difference(job: Job, model: "onnx.ModelProto", size: tuple[int, int]) -> fl
         arguments = sized.noise(generator, frame)
         # At its own size the network itself is the judge, which also finds state that was not declared.
         wanted = (
-            job.call(*(tensor.clone() for tensor in arguments)) if size == job.size else _Stateless(job)(*arguments, *theirs)
+            job.call(*(tensor.clone() for tensor in arguments))
+            if size == job.size
+            else _Stateless(job)(*arguments, *theirs)
         )
-        given = dict(zip(_names(job)[0], [*(tensor.contiguous().cpu().numpy() for tensor in arguments), *ours], strict=True))
+        given = dict(
+            zip(_names(job)[0], [*(tensor.contiguous().cpu().numpy() for tensor in arguments), *ours], strict=True)
+        )
         found = session.run(None, {port.name: given[port.name] for port in session.get_inputs()})
         theirs, ours = list(wanted[count:]), found[count:]
         for one, other in zip(wanted[:count], found, strict=False):

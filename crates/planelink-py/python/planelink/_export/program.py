@@ -147,7 +147,8 @@ def assemble(job: Job, programs: list[Program]) -> _Model:
             {"name": name, "channels": count} for name, count in zip(job.outputs, programs[0].channels, strict=True)
         ],
         "values": [
-            {"name": name, "shape": value.shape, "default": value.flatten().tolist()} for name, value in job.values.items()
+            {"name": name, "shape": value.shape, "default": value.flatten().tolist()}
+            for name, value in job.values.items()
         ],
         "margin": job.margin,
         "programs": [plain(program.fields) for program in programs],
