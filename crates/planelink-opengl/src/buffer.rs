@@ -66,8 +66,10 @@ impl Scope<'_> {
         Ok(())
     }
 
-    /// Fills the start of a buffer from [`Self::new_buffer`].
+    /// Waits for the context, and fills the start of a buffer from [`Self::new_buffer`].
     pub fn write_buffer(&self, buffer: &Buffer, contents: &[u8]) -> Result<()> {
+        // NVIDIA's driver does not wait for a shader that has yet to read the buffer, which would then see these bytes.
+        self.finish();
         self.set(State::Buffer(PIXEL_PACK_BUFFER), buffer.owned.name_in(self.context)?);
         // SAFETY: the contents are this long, and the driver checks that they fit.
         unsafe { self.gl.BufferSubData(PIXEL_PACK_BUFFER, 0, contents.len() as isize, contents.as_ptr().cast()) };

@@ -187,6 +187,15 @@ def test_a_write_takes_any_order_strides_and_type(context, gl, place):
     assert_array_equal(read_back(renderbuffer, components=4), expected)
 
 
+@pytest.mark.parametrize("place", PLACES)
+def test_writes_that_follow_closely_keep_their_own_pictures(context, gl, place):
+    pictures = [noise(seed) for seed in range(100)]
+    arrays, textures = [Placed(picture, place) for picture in pictures], [context.texture(SIZE, 4) for _ in pictures]
+    for texture, array in zip(textures, arrays, strict=True):
+        gl.write(texture.glo, array)
+    assert_array_equal([read_back(texture) for texture in textures], pictures)
+
+
 @pytest.mark.parametrize("options", [{}, {"internal_format": SRGB8_ALPHA8}])
 def test_a_tensor_goes_back_with_alpha_kept(context, gl, options):
     picture = noise(1)
