@@ -29,8 +29,8 @@ pub(crate) struct Faults {
 struct Plan {
     failing: Vec<(String, Injected)>,
     aborting: Vec<String>,
-    /// How many calls are still to succeed before one fails, counting only those of one name if it is given.
-    countdown: Option<(u64, Option<String>)>,
+    /// How many calls of this name are still to succeed before one fails.
+    countdown: Option<(u64, String)>,
     last_failed: Option<String>,
     stalls: Vec<Hold>,
 }
@@ -50,8 +50,8 @@ impl Faults {
         lock(&self.plan).aborting.push(call.to_owned());
     }
 
-    pub(crate) fn fail_nth(&self, skipped: u64, call: Option<&str>) {
-        lock(&self.plan).countdown = Some((skipped, call.map(str::to_owned)));
+    pub(crate) fn fail_once(&self, call: &str, skipped: u64) {
+        lock(&self.plan).countdown = Some((skipped, call.to_owned()));
     }
 
     pub(crate) fn heal(&self) -> Option<String> {
@@ -84,8 +84,7 @@ impl Faults {
             plan = self.changed.wait_timeout(plan, left).expect("no holder of the plan panics").0;
         }
         let mut how = plan.failing.iter().find(|rule| rule.0 == call).map(|rule| rule.1);
-        let counts = |(_, name): &mut (u64, Option<String>)| counted && name.as_ref().is_none_or(|name| name == call);
-        if let Some((left, name)) = plan.countdown.take_if(counts) {
+        if let Some((left, name)) = plan.countdown.take_if(|(_, name)| counted && name == call) {
             plan.countdown = left.checked_sub(1).map(|left| (left, name));
             how = how.or((left == 0).then_some(Injected::Usual));
         }

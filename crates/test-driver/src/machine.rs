@@ -87,7 +87,6 @@ impl Machine {
         match (key, number) {
             ("fail", None) => self.faults.fail(call, Injected::Usual),
             ("fail", Some(code)) => self.faults.fail(call, Injected::Code(code.parse().ok()?)),
-            ("fail_nth", None) => self.faults.fail_nth(value.parse().ok()?, None),
             ("stall", None) => self.faults.stall(call, LONGEST_STALL),
             ("stall", Some(limit)) => self.faults.stall(call, Duration::from_millis(limit.parse().ok()?)),
             ("abort", None) => self.faults.abort(call),

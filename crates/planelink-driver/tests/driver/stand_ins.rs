@@ -176,26 +176,36 @@ fn a_semaphore_never_reaches_a_driver_that_would_abort() {
     });
 }
 
+/// Only polling repeats a call more often.
+const MOST_OCCURRENCES: u64 = 100;
+
 #[test]
 fn each_call_fails_in_turn_and_nothing_leaks() {
     for flavour in FLAVOURS {
         let stand_in = with_kernels(StandIn::new(flavour));
+        let run = || {
+            let context = open(&stand_in, 0)?;
+            let _current = context.enter()?;
+            [imports, work::copies, work::arrays, work::launches].iter().try_for_each(|check| check(&context))
+        };
+        run().unwrap();
         let mut reported = 0;
-        for skipped in 0.. {
-            stand_in.fail_nth(skipped);
-            let outcome = open(&stand_in, 0).and_then(|context| {
-                let _current = context.enter()?;
-                [imports, work::copies, work::arrays, work::launches].iter().try_for_each(|check| check(&context))
-            });
-            let Some(failed) = stand_in.heal() else {
-                outcome.unwrap();
-                break;
-            };
-            println!("{flavour:?}: {failed} gave {outcome:?}");
-            stand_in.report().assert_clean();
-            if let Err(error) = outcome {
-                assert!(error.call() == failed && error.to_string().starts_with(&format!("{failed} failed with 2 (")));
-                reported += 1;
+        // By name, since polling moves a call's place among all the calls from one run to the next.
+        for call in stand_in.report().calls.keys() {
+            for skipped in 0..MOST_OCCURRENCES {
+                stand_in.fail_once(call, skipped);
+                let outcome = run();
+                let Some(failed) = stand_in.heal() else {
+                    outcome.unwrap();
+                    break;
+                };
+                println!("{flavour:?}: {failed} gave {outcome:?}");
+                stand_in.report().assert_clean();
+                if let Err(error) = outcome {
+                    assert_eq!(error.call(), failed);
+                    assert!(error.to_string().starts_with(&format!("{failed} failed with 2 (")), "{error}");
+                    reported += 1;
+                }
             }
         }
         assert!(reported > 40, "{reported}");

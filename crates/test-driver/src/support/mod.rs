@@ -37,7 +37,6 @@ use crate::settings::{self, Flavour};
 /// | `loss=reported\|silent` | With `silent`, an inline fault shows only in a long wait on a fence, as on NVIDIA's driver |
 /// | `latency_us=N` | The pause before each piece of queued work; 100 by default |
 /// | `fail=CALL[:CODE]` | See [`fail`](Self::fail) |
-/// | `fail_nth=N` | See [`fail_nth`](Self::fail_nth) |
 /// | `stall=CALL[:MILLISECONDS]` | Holds up the call, once |
 /// | `abort=CALL` | Aborts the process in the call |
 /// | `source=FILE` | See [`add_source`](Self::add_source) |
@@ -135,14 +134,9 @@ impl StandIn {
         self.machine.faults.fail(call, Injected::Code(code));
     }
 
-    /// Lets `skipped` calls that can fail succeed, on either side, and fails the next one.
-    pub fn fail_nth(&self, skipped: u64) {
-        self.machine.faults.fail_nth(skipped, None);
-    }
-
     /// Lets `skipped` calls of this name succeed, and fails the next one.
     pub fn fail_once(&self, call: &str, skipped: u64) {
-        self.machine.faults.fail_nth(skipped, Some(call));
+        self.machine.faults.fail_once(call, skipped);
     }
 
     /// Ends all failures, a kernel fault's too, and names the last call that was made to fail.

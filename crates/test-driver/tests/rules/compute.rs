@@ -111,12 +111,10 @@ fn a_kernel_is_built_from_its_source() {
 #[test]
 fn the_nth_call_fails_once() {
     let (stand_in, context) = open(Flavour::Hip6);
-    let failed = (0..).map_while(|skipped| {
-        stand_in.fail_nth(skipped);
-        let made = DeviceBuffer::new(&context, 4);
-        stand_in.heal().inspect(|call| assert_eq!(made.unwrap_err().call(), call))
-    });
-    assert_eq!(failed.last().as_deref(), Some("hipMalloc"));
+    stand_in.fail_once("hipMalloc", 1);
+    let failed = [(); 3].map(|()| DeviceBuffer::new(&context, 4).err().map(|error| error.call()));
+    assert_eq!(failed, [None, Some("hipMalloc"), None]);
+    assert_eq!(stand_in.heal().as_deref(), Some("hipMalloc"));
 }
 
 #[test]
