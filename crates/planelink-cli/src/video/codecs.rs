@@ -19,7 +19,7 @@ const fn lossless(name: &'static str) -> Codec {
     codec(name, name, "", "")
 }
 
-pub const CODECS: [Codec; 18] = [
+pub const CODECS: [Codec; 23] = [
     codec("h264", "libx264", "-crf 15.5", ""),
     codec("hevc", "libx265", "-crf 16", ""),
     codec("av1", "libsvtav1", "-crf 14", "-preset 7"),
@@ -31,7 +31,12 @@ pub const CODECS: [Codec; 18] = [
     codec("mpeg1video", "mpeg1video", "-q:v 1.6 -qmin 1", ""),
     codec("mjpeg", "mjpeg", "-q:v 1 -qmin 1", ""),
     codec("prores", "prores_ks", "", ""),
+    codec("dnxhd", "dnxhd", "", ""),
+    lossless("rawvideo"),
+    lossless("v210"),
     lossless("ffv1"),
+    lossless("ffvhuff"),
+    lossless("magicyuv"),
     lossless("huffyuv"),
     lossless("utvideo"),
     lossless("qtrle"),

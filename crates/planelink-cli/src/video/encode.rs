@@ -73,6 +73,8 @@ impl Encoding<'_> {
             given.conversion(["iw", "ih"], &colour, &self.format),
             colour.tagging(),
             format!("setsar={aspect}:10000"),
+            // A frame that no filter has touched lies unaligned in its packet, and ffmpeg 9's DNxHR encoder crashes on it.
+            "copy".to_owned(),
         ]);
         filters.extend(self.filters.iter().map(|filter| (*filter).to_owned()));
         filters.push(if self.encoder == "gif" { PALETTES.to_owned() } else { format!("format={}", self.format) });
@@ -97,6 +99,15 @@ impl Encoding<'_> {
                     source.and_then(|source| source.field("profile")).filter(|name| *name == "XQ").map(|_| "4444xq");
                 command.args(["-profile:v:0", if self.format.contains("444") { kept.unwrap_or("4444") } else { "hq" }])
             }
+            // The older profiles take only a few sizes.
+            "dnxhd" if !self.has_option("-profile*") => {
+                let profile = match &*self.format {
+                    "yuv422p" => "dnxhr_hq",
+                    "yuv422p10le" => "dnxhr_hqx",
+                    _ => "dnxhr_444",
+                };
+                command.args(["-profile:v:0", profile])
+            }
             _ => command,
         };
     }
@@ -105,7 +116,14 @@ impl Encoding<'_> {
         let is_deep = ["9", "10", "12", "14", "16", "48", "64"]
             .iter()
             .any(|bits| self.format.trim_end_matches(['l', 'b', 'e']).ends_with(bits));
-        let all = [(self.loses_alpha(), "its alpha"), (self.footage.is_deep && !is_deep, "all but 8 bits")];
+        let was_full = self.footage.source.map(Stream::has_full_chroma).unwrap_or_default();
+        let loses_chroma =
+            was_full.into_iter().zip(self.is_halved()).any(|(was_full, is_halved)| was_full && is_halved);
+        let all = [
+            (self.loses_alpha(), "its alpha"),
+            (self.footage.is_deep && !is_deep, "all but 8 bits"),
+            (loses_chroma, "some of its chroma resolution"),
+        ];
         all.into_iter().filter(|(is_lost, _)| *is_lost).map(|(_, name)| name.to_owned())
     }
 }

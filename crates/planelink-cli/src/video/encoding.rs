@@ -46,7 +46,7 @@ fn take<'a>(options: &mut Vec<&'a str>, names: &str) -> Vec<&'a str> {
 }
 
 fn is_rgb(format: &str) -> bool {
-    !lists("yu* uy* nv* p0* p2* p4* gray* ya*", format)
+    !lists("yu* yv* uy* nv* p0* p2* p4* gray* ya*", format)
 }
 
 impl Footage<'_> {
@@ -66,7 +66,7 @@ impl Footage<'_> {
     /// The first of an encoder's formats that suits. With `keeps` the source's own comes first.
     fn format_among(&self, encoder: &str, formats: &[String], keeps: bool) -> String {
         let yuv = self.source.and_then(Stream::yuv);
-        let stored = self.source.and_then(|source| source.field("pix_fmt")).map(str::to_owned);
+        let stored = self.source.and_then(Stream::format_to_keep).map(str::to_owned);
         let mut wanted = Vec::from_iter([yuv.map(|yuv| yuv.name()), stored].into_iter().flatten().filter(|_| keeps));
         let stays_rgb = yuv.is_none() && !lists(FOR_YUV, encoder) && encoder != "wrapped_avframe";
         for (is_wanted, names) in [
@@ -98,8 +98,11 @@ impl<'a> Encoding<'a> {
             (Kind::of(output).context("it is no video's name")?, Vec::from_iter(options.split_whitespace()));
         let (filters, format) = (take(&mut options, "-vf -filter:v*"), take(&mut options, "-pix_fmt*").pop());
         let named = take(&mut options, "-c:v* -codec:v* -vcodec").pop();
+        // Each kind of file holds only some formats with no compression, and the source shows one.
+        let raw_format = footage.source.filter(|source| source.is_in(kind.format)).and_then(Stream::format_to_keep);
+        let source_codec = footage.source.and_then(|source| source.field("codec_name"));
         let source_codec =
-            footage.source.and_then(|source| source.field("codec_name")).filter(|name| lists(kind.video, name));
+            source_codec.filter(|name| lists(kind.video, name) && (*name != "rawvideo" || raw_format.is_some()));
         // Few players take H.264 of over 8 bits.
         let deeper = Some("hevc").filter(|name| footage.is_deep && lists(kind.usual_video, name));
         let names = source_codec.into_iter().chain(deeper).chain(kind.usual_video.split(' '));
@@ -109,6 +112,7 @@ impl<'a> Encoding<'a> {
         let mut chosen = None;
         for (encoder, keeps) in named.map_or_else(|| ours.collect(), |named| vec![(named, true)]) {
             let Some(formats) = pixel_formats(encoder)? else { continue };
+            let format = format.or(raw_format.filter(|_| encoder == "rawvideo" && source_codec == Some(encoder)));
             let format = format.map_or_else(|| footage.format_among(encoder, &formats, keeps), str::to_owned);
             let found = Self {
                 footage,
@@ -152,11 +156,16 @@ impl<'a> Encoding<'a> {
         if self.encoder == "mjpeg" { Colour { matrix: "bt470bg".into(), is_full: true, ..colour } } else { colour }
     }
 
+    /// Whether the chroma has half as many samples, across and down.
+    pub(super) fn is_halved(&self) -> [bool; 2] {
+        let has = |marks: &[&str]| marks.iter().any(|mark| self.format.contains(mark));
+        [has(&["420", "422", "nv", "p0"]), has(&["420", "nv12", "p0"])]
+    }
+
     /// The size at which frames of this size are coded. Most codecs need even sides where they halve the chroma.
     pub fn size_for(&self, size: [u32; 2]) -> [u32; 2] {
         let takes_any = lists("libvpx* libaom* ffv1 mjpeg wrapped_avframe", &self.encoder);
-        let is_halved = |marks: &[&str]| !takes_any && marks.iter().any(|mark| self.format.contains(mark));
-        let steps = [is_halved(&["420", "422", "nv", "p0"]), is_halved(&["420", "nv12", "p0"])];
+        let steps = self.is_halved().map(|is_halved| is_halved && !takes_any);
         [0, 1].map(|axis| size[axis].next_multiple_of(1 + u32::from(steps[axis])))
     }
 }

@@ -46,7 +46,8 @@ const TRANSPORT: Kind = Kind {
 const KINDS: [Kind; 11] = [
     Kind {
         endings: "mkv", format: "matroska",
-        video: "h264 hevc av1 vp9 vp8 mpeg4 mpeg2video mjpeg prores ffv1 huffyuv utvideo", usual_video: "h264 hevc vp9 ffv1",
+        video: "h264 hevc av1 vp9 vp8 mpeg4 mpeg2video mjpeg prores dnxhd v210 ffv1 ffvhuff huffyuv magicyuv utvideo rawvideo",
+        usual_video: "h264 hevc vp9 ffv1",
         audio: "aac ac3 eac3 mp2 mp3 dts truehd opus vorbis flac alac wavpack tta pcm_s16le pcm_s24le pcm_s32le pcm_f32le",
         usual_audio: Some(["flac"; 2]),
         subtitles: "subrip ass webvtt dvd_subtitle dvb_subtitle hdmv_pgs_subtitle", usual_subtitles: Some("ass"),
@@ -63,7 +64,8 @@ const KINDS: [Kind; 11] = [
         subtitles: "mov_text dvd_subtitle", usual_subtitles: Some("mov_text"), has_chapters: true, ..BARE
     },
     Kind {
-        endings: "mov", format: "mov", video: "h264 hevc prores mpeg4 mjpeg qtrle png", usual_video: "h264 hevc prores",
+        endings: "mov", format: "mov", video: "h264 hevc prores dnxhd mpeg4 mjpeg qtrle png v210 rawvideo",
+        usual_video: "h264 hevc prores",
         audio: "aac ac3 eac3 mp3 alac pcm_s16* pcm_s24* pcm_s32* pcm_f32*", usual_audio: Some(["aac", "alac"]),
         subtitles: "mov_text", usual_subtitles: Some("mov_text"), has_chapters: true, ..BARE
     },
@@ -77,11 +79,13 @@ const KINDS: [Kind; 11] = [
         audio: "mp2 mp3 ac3 dts", usual_audio: Some(["ac3"; 2]), subtitles: "dvd_subtitle", has_one_rate: true, ..BARE
     },
     Kind {
-        endings: "avi", format: "avi", video: "h264 mpeg4 mjpeg ffv1 huffyuv utvideo png", usual_video: "h264 mpeg4 ffv1",
+        endings: "avi", format: "avi", video: "h264 mpeg4 mjpeg v210 ffv1 ffvhuff huffyuv magicyuv utvideo png rawvideo",
+        usual_video: "h264 mpeg4 ffv1",
         audio: "mp2 mp3 ac3 pcm_s16le pcm_s24le pcm_u8", usual_audio: Some(["ac3", "pcm_s16le"]), has_one_rate: true, ..BARE
     },
     Kind {
-        endings: "nut", format: "nut", video: "h264 hevc vp9 mpeg4 mjpeg ffv1 huffyuv utvideo", usual_video: "h264 hevc ffv1",
+        endings: "nut", format: "nut", video: "h264 hevc vp9 mpeg4 mjpeg ffv1 ffvhuff huffyuv magicyuv utvideo rawvideo",
+        usual_video: "h264 hevc ffv1",
         audio: "aac ac3 mp2 mp3 opus vorbis flac pcm_s16* pcm_s24* pcm_f32*", usual_audio: Some(["flac"; 2]), has_chapters: true,
         ..BARE
     },

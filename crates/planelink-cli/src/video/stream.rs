@@ -105,9 +105,25 @@ impl Stream {
     /// In such a file ffmpeg counts time from the first packet of the streams that are used. So whoever reads some of
     /// them gets these options for a further output, which uses all.
     pub(super) fn clock(&self, input: usize) -> Vec<String> {
-        let jumps = self.file["format"]["format_name"].as_str().is_some_and(|name| lists("mpegts mpeg ogg flv", name));
+        let jumps = ["mpegts", "mpeg", "ogg", "flv"].iter().any(|format| self.is_in(format));
         let options = format!("-map {input}:V:0 -map {input}:a? -c copy -f null -");
         options.split(' ').filter(|_| jumps).map(str::to_owned).collect()
+    }
+
+    /// Whether its file is of this one of ffmpeg's formats.
+    pub(super) fn is_in(&self, format: &str) -> bool {
+        self.file["format"]["format_name"].as_str().is_some_and(|names| names.split(',').any(|name| name == format))
+    }
+
+    /// Its pixel format, unless that has too few colours for a result, or is a sensor's.
+    pub(super) fn format_to_keep(&self) -> Option<&str> {
+        self.field("pix_fmt").filter(|format| !lists("pal8 mono* bayer*", format))
+    }
+
+    /// Whether it has colour for each pixel, across and down.
+    pub(super) fn has_full_chroma(&self) -> [bool; 2] {
+        let is_grey = self.format["nb_components"].as_u64() < Some(3) && self.format["flags"]["palette"] != 1;
+        ["log2_chroma_w", "log2_chroma_h"].map(|name| !is_grey && self.format[name].as_u64().unwrap_or(0) == 0)
     }
 
     pub fn is_deep(&self) -> bool {

@@ -1,6 +1,6 @@
 //! A video's colours, shape and quality.
 
-use super::{Desk, codecs, ffmpeg, raw, streams};
+use super::{Desk, codecs, ffmpeg, probe, raw, streams};
 use crate::pictures::noise;
 use crate::support::{json, succeeds, validated};
 
@@ -138,6 +138,53 @@ fn the_codec_is_kept_and_loses_no_more_than_x264_at_crf_18() {
         succeeds(&mut desk.run("in.mkv -o out.mkv --kernel copy"));
         assert_eq!(codecs(&desk, "out.mkv"), codecs(&desk, "in.mkv"));
         assert!(error("out.mkv", "in.mkv") < 1.26 * error("good.mkv", "in.mkv"), "{encoder}");
+    }
+}
+
+#[test]
+fn lossless_and_editing_codecs_are_kept() {
+    let desk = Desk::new();
+    for (ending, encoder, format) in [
+        ("avi", "rawvideo", "bgr24"),
+        ("avi", "rawvideo", "yuyv422"),
+        ("mov", "rawvideo", "rgb24"),
+        ("mkv", "rawvideo", "yuv420p"),
+        ("nut", "rawvideo", "rgb48le"),
+        ("mov", "v210", "yuv422p10le"),
+        ("avi", "magicyuv", "gbrp"),
+        ("mkv", "ffvhuff", "yuv444p"),
+        ("mov", "dnxhd -profile:v dnxhr_sq", "yuv422p"),
+        ("mov", "dnxhd -profile:v dnxhr_hqx", "yuv422p10le"),
+        ("mkv", "dnxhd -profile:v dnxhr_444", "yuv444p10le"),
+    ] {
+        let [input, output] = ["in", "out"].map(|name| format!("{name}.{ending}"));
+        ffmpeg(&desk, &format!("-y -f lavfi -i testsrc=256x120:d=0.08 -c:v {encoder} -pix_fmt {format} {input}"));
+        succeeds(&mut desk.run(&format!("{input} -o {output} --kernel copy")));
+        let kind = |name| probe(&desk, name, "-show_entries stream=codec_name,pix_fmt");
+        assert_eq!(kind(&output), kind(&input));
+        assert!(
+            encoder.starts_with("dnxhd") || raw(&desk, &output, "") == raw(&desk, &input, ""),
+            "{encoder} {format}"
+        );
+    }
+}
+
+#[test]
+fn a_palette_is_not_kept_at_the_cost_of_its_colours() {
+    let desk = Desk::new();
+    ffmpeg(&desk, "-f lavfi -i testsrc2=64x48:d=0.08,split[a][b];[b]palettegen[b];[a][b]paletteuse -c:v png in.mov");
+    succeeds(&mut desk.run("in.mov -o out.mov --kernel copy"));
+    assert!(raw(&desk, "out.mov", "-pix_fmt rgb24") == raw(&desk, "in.mov", "-pix_fmt rgb24"));
+}
+
+#[test]
+fn lost_chroma_is_named() {
+    let desk = Desk::new();
+    for (format, is_lost) in [("bgr0", true), ("yuv422p", true), ("yuv420p", false), ("gray", false)] {
+        ffmpeg(&desk, &format!("-y -f lavfi -i testsrc=64x48:d=0.08 -c:v ffv1 -pix_fmt {format} in.mkv"));
+        let ran = desk.run("in.mkv -o out.mp4 --kernel copy").output().unwrap();
+        let said = String::from_utf8_lossy(&ran.stderr);
+        assert!(ran.status.success() && said.contains("chroma resolution") == is_lost, "{format}: {said}");
     }
 }
 
