@@ -69,9 +69,14 @@ impl Encoding<'_> {
             let (right, bottom) = (width - size[0], height - size[1]);
             filters.push(format!("pad={width}:{height},fillborders=right={right}:bottom={bottom}:mode=smear"));
         }
+        // The filter `scale` makes grey of more than 8 bits 0.4% too bright.
+        if self.footage.is_deep && self.footage.yuv.is_none() && self.format.starts_with("gray") {
+            let [red, blue] = colour.luma().1;
+            filters.push(format!("colorchannelmixer={red}:{}:{blue},extractplanes=r", 1.0 - red - blue));
+        }
         filters.extend([
             given.conversion(["iw", "ih"], &colour, &self.format),
-            colour.tagging(),
+            self.tags().tagging(),
             format!("setsar={aspect}:10000"),
             // A frame that no filter has touched lies unaligned in its packet, and ffmpeg 9's DNxHR encoder crashes on it.
             "copy".to_owned(),
@@ -80,7 +85,7 @@ impl Encoding<'_> {
         filters.push(if self.encoder == "gif" { PALETTES.to_owned() } else { format!("format={}", self.format) });
         command
             .args(["-map", "0:v", "-filter:v:0", &filters.join(","), "-c:v:0", &self.encoder])
-            .args(colour.options());
+            .args(self.tags().options());
         if let Some(source) = source.filter(|_| self.footage.yuv.is_some() && colour.matrix != "gbr") {
             command.args(["-chroma_sample_location", source.chroma_location()]);
         }

@@ -152,8 +152,24 @@ impl<'a> Encoding<'a> {
     pub(super) fn colour(&self) -> Colour {
         let given = self.footage.source.map_or_else(Colour::srgb, Stream::colour);
         let colour = if is_rgb(&self.format) { given.as_rgb() } else { given.as_yuv() };
-        // A JPEG decoder knows no other.
-        if self.encoder == "mjpeg" { Colour { matrix: "bt470bg".into(), is_full: true, ..colour } } else { colour }
+        if self.encoder == "mjpeg" {
+            // A JPEG decoder knows no other.
+            Colour { matrix: "bt470bg".into(), is_full: true, ..colour }
+        } else {
+            // ffmpeg reads all grey as having the full range.
+            Colour { is_full: colour.is_full || self.is_grey(), ..colour }
+        }
+    }
+
+    fn is_grey(&self) -> bool {
+        lists("gray* ya*", &self.format)
+    }
+
+    /// What the result says of its colours. Grey keeps its numbers, so it also keeps a tag that some players heed.
+    pub(super) fn tags(&self) -> Colour {
+        let is_limited = |source: &Stream| source.is_grey() && source.field("color_range") == Some("tv");
+        let colour = self.colour();
+        Colour { is_full: colour.is_full && !(self.is_grey() && self.footage.source.is_some_and(is_limited)), ..colour }
     }
 
     /// Whether the chroma has half as many samples, across and down.

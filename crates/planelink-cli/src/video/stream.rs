@@ -122,8 +122,7 @@ impl Stream {
 
     /// Whether it has colour for each pixel, across and down.
     pub(super) fn has_full_chroma(&self) -> [bool; 2] {
-        let is_grey = self.format["nb_components"].as_u64() < Some(3) && self.format["flags"]["palette"] != 1;
-        ["log2_chroma_w", "log2_chroma_h"].map(|name| !is_grey && self.format[name].as_u64().unwrap_or(0) == 0)
+        ["log2_chroma_w", "log2_chroma_h"].map(|name| !self.is_grey() && self.format[name].as_u64().unwrap_or(0) == 0)
     }
 
     pub fn is_deep(&self) -> bool {
@@ -145,9 +144,11 @@ impl Stream {
     }
 
     fn is_rgb(&self) -> bool {
-        self.format["flags"]["rgb"] == 1
-            || self.format["flags"]["palette"] == 1
-            || self.format["nb_components"].as_u64() < Some(3)
+        self.format["flags"]["rgb"] == 1 || self.format["flags"]["palette"] == 1 || self.is_grey()
+    }
+
+    pub(super) fn is_grey(&self) -> bool {
+        self.format["nb_components"].as_u64() < Some(3) && self.format["flags"]["palette"] != 1
     }
 
     pub(super) fn colour(&self) -> Colour {

@@ -178,6 +178,38 @@ fn a_palette_is_not_kept_at_the_cost_of_its_colours() {
 }
 
 #[test]
+fn grey_keeps_its_range() {
+    let desk = Desk::new();
+    for (ending, options, range) in [
+        ("avi", "-c:v rawvideo", "pc"),
+        ("mov", "-c:v png -pix_fmt ya8", "pc"),
+        ("mkv", "-c:v ffv1", "pc"),
+        ("mkv", "-c:v ffv1 -pix_fmt gray16le", "pc"),
+        ("mkv", "-c:v ffv1", "tv"),
+    ] {
+        let [input, output] = ["in", "out"].map(|name| format!("{name}.{ending}"));
+        let ramp = "color=s=64x16:d=0.08,format=gray,geq=lum=X*255/63";
+        ffmpeg(&desk, &format!("-y -f lavfi -i {ramp},setparams=range={range} -color_range {range} {options} {input}"));
+        succeeds(&mut desk.run(&format!("{input} -o {output} --kernel copy")));
+        let kind = |name| probe(&desk, name, "-show_entries stream=pix_fmt,color_range");
+        assert_eq!(kind(&output), kind(&input));
+        let [ours, wanted] = [&output, &input].map(|name| raw(&desk, name, ""));
+        if options.contains("16le") {
+            let sample = |bytes: &[u8]| u16::from_le_bytes([bytes[0], bytes[1]]);
+            let errors =
+                ours.chunks(2).zip(wanted.chunks(2)).map(|(ours, wanted)| sample(ours).abs_diff(sample(wanted)));
+            assert!(ours.len() == wanted.len() && errors.max() <= Some(1));
+        } else {
+            assert_eq!(ours, wanted, "{options} {range}");
+        }
+
+        succeeds(&mut desk.run(&format!("{input} -o out.y4m --kernel copy")));
+        let luma = raw(&desk, "out.y4m", "-pix_fmt yuv420p");
+        assert!(luma[0].abs_diff(16) <= 1 && luma[63].abs_diff(235) <= 1, "{options} {range}: {:?}", &luma[..64]);
+    }
+}
+
+#[test]
 fn lost_chroma_is_named() {
     let desk = Desk::new();
     for (format, is_lost) in [("bgr0", true), ("yuv422p", true), ("yuv420p", false), ("gray", false)] {
