@@ -62,8 +62,9 @@ impl Encoding<'_> {
 
     /// `size` is that of the frames, and `aspect` that of their pixels.
     fn add_video(&self, command: &mut Command, size: [u32; 2], aspect: f64) {
-        let (given, colour, source) = (self.footage.colour(), self.colour(), self.footage.source);
+        let (given, source) = (self.footage.colour(), self.footage.source);
         let [width, height] = self.size_for(size);
+        let (colour, tags) = (self.colour([width, height]), self.tags([width, height]));
         let mut filters = vec![given.tagging()];
         if [width, height] != size {
             let (right, bottom) = (width - size[0], height - size[1]);
@@ -76,16 +77,14 @@ impl Encoding<'_> {
         }
         filters.extend([
             given.conversion(["iw", "ih"], &colour, &self.format),
-            self.tags().tagging(),
+            tags.tagging(),
             format!("setsar={aspect}:10000"),
             // A frame that no filter has touched lies unaligned in its packet, and ffmpeg 9's DNxHR encoder crashes on it.
             "copy".to_owned(),
         ]);
         filters.extend(self.filters.iter().map(|filter| (*filter).to_owned()));
         filters.push(if self.encoder == "gif" { PALETTES.to_owned() } else { format!("format={}", self.format) });
-        command
-            .args(["-map", "0:v", "-filter:v:0", &filters.join(","), "-c:v:0", &self.encoder])
-            .args(self.tags().options());
+        command.args(["-map", "0:v", "-filter:v:0", &filters.join(","), "-c:v:0", &self.encoder]).args(tags.options());
         if let Some(source) = source.filter(|_| self.footage.yuv.is_some() && colour.matrix != "gbr") {
             command.args(["-chroma_sample_location", source.chroma_location()]);
         }

@@ -12,6 +12,8 @@ const WITH_ALPHA: &str = "yuva420p yuva444p10le";
 const RGB_WITH_ALPHA: &str = "rgba argb bgra gbrap";
 /// The encoders whose RGB few players take.
 const FOR_YUV: &str = "libx26* libvpx* libaom* libsvt* h264_* hevc_* av1_*";
+/// The encoders that leave it to the file to name the colours.
+const WITHOUT_TAGS: &str = "wrapped_avframe rawvideo v210 ffv1 ffvhuff huffyuv mpeg4 mpeg1video";
 
 /// The frames that an encoder is given.
 #[derive(Clone, Copy)]
@@ -149,26 +151,36 @@ impl<'a> Encoding<'a> {
             && (is_beside || !lists("yuva* gbrap* rgba* bgra* argb abgr ya* pal8 rgb32", &self.format))
     }
 
-    pub(super) fn colour(&self) -> Colour {
-        let given = self.footage.source.map_or_else(Colour::srgb, Stream::colour);
-        let colour = if is_rgb(&self.format) { given.as_rgb() } else { given.as_yuv() };
-        if self.encoder == "mjpeg" {
-            // A JPEG decoder knows no other.
-            Colour { matrix: "bt470bg".into(), is_full: true, ..colour }
-        } else {
-            // ffmpeg reads all grey as having the full range.
-            Colour { is_full: colour.is_full || self.is_grey(), ..colour }
-        }
-    }
-
     fn is_grey(&self) -> bool {
         lists("gray* ya*", &self.format)
     }
 
+    /// The colours of a result of this size. Where it cannot name them, they are those that players guess.
+    pub(super) fn colour(&self, size: [u32; 2]) -> Colour {
+        let given = self.footage.source.map_or_else(Colour::srgb, Stream::colour);
+        if is_rgb(&self.format) {
+            return given.as_rgb();
+        }
+        let mut colour = given.as_yuv();
+        let has_tags = lists("matroska webm mp4 mov", self.kind.format) || !lists(WITHOUT_TAGS, &self.encoder);
+        // Nobody guesses BT.2020's primaries, so whoever takes such a file must be told its colours anyway.
+        if !has_tags && colour.primaries != "bt2020" {
+            colour.matrix = Colour::usual(size).matrix;
+        }
+        colour.is_full = match &*self.encoder {
+            // ffmpeg reads all grey so.
+            _ if self.is_grey() => true,
+            "mpeg1video" | "mpeg2video" => false,
+            encoder => colour.is_full && (has_tags || encoder == "wrapped_avframe"),
+        };
+        // A JPEG decoder knows no other.
+        if self.encoder == "mjpeg" { Colour { matrix: "bt470bg".into(), is_full: true, ..colour } } else { colour }
+    }
+
     /// What the result says of its colours. Grey keeps its numbers, so it also keeps a tag that some players heed.
-    pub(super) fn tags(&self) -> Colour {
+    pub(super) fn tags(&self, size: [u32; 2]) -> Colour {
         let is_limited = |source: &Stream| source.is_grey() && source.field("color_range") == Some("tv");
-        let colour = self.colour();
+        let colour = self.colour(size);
         Colour { is_full: colour.is_full && !(self.is_grey() && self.footage.source.is_some_and(is_limited)), ..colour }
     }
 

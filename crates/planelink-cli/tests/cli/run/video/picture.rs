@@ -210,6 +210,26 @@ fn grey_keeps_its_range() {
 }
 
 #[test]
+fn a_result_that_cannot_name_its_colours_has_those_that_players_guess() {
+    let desk = Desk::new();
+    let source = "-f lavfi -i color=0x28b43c:s=64x48:d=0.08,format=rgb24";
+    ffmpeg(&desk, &format!("{source} -c:v png rgb.mov"));
+    ffmpeg(&desk, &format!("{source} -pix_fmt yuvj420p -qp 0 full.mp4"));
+    ffmpeg(&desk, &format!("{source} -pix_fmt yuv420p -c:v ffv1 small.avi"));
+    for (run, matrix) in [
+        ("rgb.mov -o out.y4m", "bt601"),
+        ("full.mp4 -o out.mpg", "bt601"),
+        ("small.avi -o out.avi --scale 2", "bt601"),
+        ("small.avi -o out.avi --size 1280x64", "bt709"),
+    ] {
+        succeeds(&mut desk.run(run));
+        let shown = format!("-vf scale=in_color_matrix={matrix}:in_range=tv:flags=accurate_rnd -pix_fmt rgb24");
+        let pixel = &raw(&desk, run.split(' ').nth(2).unwrap(), &shown)[..3];
+        assert!(pixel.iter().zip([40, 180, 60]).all(|(ours, wanted)| ours.abs_diff(wanted) <= 4), "{run}: {pixel:?}");
+    }
+}
+
+#[test]
 fn lost_chroma_is_named() {
     let desk = Desk::new();
     for (format, is_lost) in [("bgr0", true), ("yuv422p", true), ("yuv420p", false), ("gray", false)] {
