@@ -69,6 +69,8 @@ impl Footage<'_> {
     fn format_among(&self, encoder: &str, formats: &[String], keeps: bool) -> String {
         let yuv = self.source.and_then(Stream::yuv);
         let stored = self.source.and_then(Stream::format_to_keep).map(str::to_owned);
+        // Y4M has no codec to keep, and holds any planar format without alpha.
+        let keeps = keeps || encoder == "wrapped_avframe" && yuv.is_some_and(|yuv| !yuv.has_alpha);
         let mut wanted = Vec::from_iter([yuv.map(|yuv| yuv.name()), stored].into_iter().flatten().filter(|_| keeps));
         let stays_rgb = yuv.is_none() && !lists(FOR_YUV, encoder) && encoder != "wrapped_avframe";
         for (is_wanted, names) in [

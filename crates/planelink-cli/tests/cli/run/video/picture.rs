@@ -150,6 +150,8 @@ fn lossless_and_editing_codecs_are_kept() {
         ("mov", "rawvideo", "rgb24"),
         ("mkv", "rawvideo", "yuv420p"),
         ("nut", "rawvideo", "rgb48le"),
+        ("y4m", "wrapped_avframe", "yuv444p"),
+        ("y4m", "wrapped_avframe -strict -1", "yuv422p12le"),
         ("mov", "v210", "yuv422p10le"),
         ("avi", "magicyuv", "gbrp"),
         ("mkv", "ffvhuff", "yuv444p"),
